@@ -1,0 +1,13 @@
+package ucxrx
+
+/*
+#cgo pkg-config: ucx
+#cgo LDFLAGS: -luct -lucs -ldl
+
+#include <ucp/api/ucp.h>
+
+#if UCP_API_VERSION < UCP_VERSION(1, 13)
+#error "ucxrx needs UCX 1.13 or later: install a newer libucx-dev, or point PKG_CONFIG_PATH at one"
+#endif
+*/
+import "C"

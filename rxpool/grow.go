@@ -1,0 +1,107 @@
+package rxpool
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/ucxrx/ucxrx/ucp"
+)
+
+// Reserve and Grow are one mechanism: Depth descriptors of BufferSize. Reserve
+// merely starts at MaxSize.
+
+// hotBytes bounds the memory that messages cycle through. Going round 32
+// buffers of 1 MiB takes 1.6 times as long as reusing one that is in cache.
+const hotBytes = 128 << 10
+
+// setWindow posts fewer receives ahead as messages get larger. The other
+// descriptors are posted as soon as a message waits for one.
+func (p *Pool) setWindow(size int) {
+	if n := min(max(hotBytes/max(size, 1), 1), p.cfg.Depth); n != p.window && p.state == running {
+		p.window = n
+		p.q.SetWindow(n)
+	}
+}
+
+// replenish brings the descriptors in use up to Depth.
+func (p *Pool) replenish() {
+	if p.growing > 0 || p.state != running {
+		return
+	}
+	p.offerSize = p.stats.BufferSize
+	for p.inUse < p.depth() {
+		d, err := p.newDescriptor(p.offerSize)
+		if err != nil {
+			p.trouble = fmt.Errorf("rxpool: no memory for %d buffers of %d bytes: "+
+				"lower Depth or MaxSize, or use mode Probe: %w", p.cfg.Depth, p.offerSize, err)
+			p.q.Wake(false)
+			return
+		}
+		p.inUse++
+		p.q.Offer(d.slot)
+	}
+}
+
+// retry returns the trouble that kept the pool from making a descriptor, unless
+// it is over or the pool can do with those it has.
+func (p *Pool) retry() error {
+	p.trouble = nil
+	p.restock()
+	err := p.trouble
+	if p.cfg.Mode != Probe && p.inUse > 0 {
+		p.trouble = nil // reported once
+	}
+	return err
+}
+
+func (p *Pool) restock() {
+	switch {
+	case p.depth() <= 0:
+		p.trouble = errAllStuck
+		p.q.Wake(true)
+	case p.cfg.Mode == Probe:
+		p.fit()
+	default:
+		p.replenish()
+	}
+}
+
+// outgrown reports whether d's message was lost for a size that the pool may grow to.
+func (p *Pool) outgrown(d *descriptor) bool {
+	return p.cfg.Mode == Grow && d.size <= p.cfg.MaxSize && errors.Is(d.err, ucp.ErrTruncated)
+}
+
+// stopForGrowth cancels the short receives at once, so that further large
+// messages wait unharmed in UCX until a receiver has called NextSize. One that
+// a message has matched is not cancelled, and completes as usual.
+func (p *Pool) stopForGrowth() {
+	p.growing++
+	p.offerSize = 0
+	for _, d := range p.withdraw() {
+		p.recycle(d)
+	}
+}
+
+// grow runs without the lock, and posts again even if NextSize panics.
+func (p *Pool) grow(have int, lost *LostError) {
+	size := powerOfTwo(lost.Size)
+	defer func() {
+		p.q.Lock()
+		defer p.q.Unlock()
+		if lost.Size > p.stats.BufferSize {
+			p.stats.BufferSize = min(size, p.cfg.MaxSize)
+			p.stats.Grown++
+		}
+		p.growing--
+		p.replenish()
+	}()
+	if lost.Size <= have {
+		return // the pool has grown since
+	}
+	if next := p.cfg.NextSize(have, lost.Size); next >= lost.Size {
+		size = next
+	} else {
+		lost.Err = fmt.Errorf("%w; NextSize(%d, %d) returned %d, and must return at least need: grew to %d instead",
+			lost.Err, have, lost.Size, next, min(size, p.cfg.MaxSize))
+	}
+}

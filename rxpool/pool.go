@@ -1,0 +1,162 @@
+package rxpool
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/ucxrx/ucxrx/internal/recvq"
+	"github.com/ucxrx/ucxrx/ucp"
+)
+
+// Pool receives the messages of one worker that match its filter.
+type Pool struct {
+	cfg Config
+	q   recvq.Queue // its lock, the worker's, guards all below
+
+	state     state
+	completed fifo
+	stats     Stats
+	trouble   error // for the next receive that finds no message
+
+	descriptors []*descriptor // by id
+	freeIDs     []int
+	inUse       int // descriptors that are neither stuck nor shelved
+	offerSize   int // a released descriptor of this size is offered again; 0: none is
+	window      int
+	withdrawn   []*descriptor
+	takeBack    func(id int)
+
+	growing int // Grow: truncations whose LostError nobody has received yet
+	shelves
+	upkeep
+}
+
+type state uint8
+
+const (
+	running state = iota
+	draining
+	closed
+)
+
+var errClosed = fmt.Errorf("rxpool: pool is closed: %w", ucp.ErrClosed)
+
+// New starts a pool on w. It takes messages that are already waiting, too.
+func New(w *ucp.Worker, cfg Config) (*Pool, error) {
+	cfg, err := cfg.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	p := &Pool{cfg: cfg}
+	p.takeBack = func(id int) { p.withdrawn = append(p.withdrawn, p.descriptors[id]) }
+	p.q, err = recvq.Open(w, recvq.Config{
+		Tag: uint64(cfg.Filter.Tag), Mask: uint64(cfg.Filter.Mask), Sized: cfg.Mode == Probe,
+	}, (*owner)(p))
+	if err != nil {
+		return nil, fmt.Errorf("rxpool: %w", err)
+	}
+	defer p.q.Unlock()
+	p.timer = time.AfterFunc(time.Hour, p.tend)
+	p.timer.Stop()
+
+	switch cfg.Mode {
+	case Reserve:
+		p.stats.BufferSize = cfg.MaxSize
+	case Grow:
+		p.stats.BufferSize = cfg.InitialSize
+	case Probe:
+		return p, nil
+	}
+	p.setWindow(0)
+	if p.replenish(); p.trouble != nil {
+		p.shut()
+		return nil, p.trouble
+	}
+	p.q.Poll()
+	return p, nil
+}
+
+// owner is the Pool as its queue sees it.
+type owner Pool
+
+func (o *owner) Harvest(batch []recvq.Completion) {
+	p := (*Pool)(o)
+	largest := 0
+	for i := range batch {
+		c := &batch[i]
+		d := p.descriptors[c.ID]
+		d.tag, d.size, d.seq, d.err, d.used = ucp.Tag(c.Tag), c.Size, c.Seq, c.Err, true
+		written := min(c.Size, len(d.mem))
+		largest = max(largest, written)
+		if written > d.touched {
+			p.touch(d, written)
+		}
+		if d.stuck {
+			p.unstick(d)
+		}
+		if p.cfg.Ordered {
+			p.completed.pushInOrder(d)
+		} else {
+			p.completed.push(d)
+		}
+		if d.err != nil && p.outgrown(d) {
+			p.stopForGrowth()
+		}
+	}
+	p.recent = max(p.recent, largest)
+	p.stats.PeakQueued = max(p.stats.PeakQueued, p.completed.n)
+	if p.cfg.Mode != Probe && (largest > hotBytes/p.cfg.Depth || p.window != p.cfg.Depth) {
+		p.setWindow(largest)
+	}
+	p.q.Wake(false)
+}
+
+func (o *owner) Unfit(size int) { (*Pool)(o).unfit(size) }
+func (o *owner) Stirred()       { (*Pool)(o).schedule() }
+func (o *owner) Shut()          { (*Pool)(o).shut() }
+
+// Drain stops taking messages. Those already matched are still delivered, and
+// then receives return io.EOF. Later messages wait in the worker, for another
+// pool.
+func (p *Pool) Drain() {
+	p.q.Lock()
+	defer p.q.Unlock()
+	if p.state == running {
+		p.stop(draining)
+		p.q.Stop()
+		p.q.Wake(true)
+	}
+}
+
+// stop frees every descriptor that has no message.
+func (p *Pool) stop(next state) {
+	p.state, p.offerSize = next, 0
+	for _, d := range p.withdraw() {
+		p.recycle(d)
+	}
+	p.evict(p.stats.ReservedBytes)
+}
+
+// Close wakes every waiter with ucp.ErrClosed and frees the buffers. Held
+// messages stay valid until their Release. Messages that were matched and not
+// yet received are dropped, and counted in Stats; Drain first to get them.
+func (p *Pool) Close() error {
+	p.q.Lock()
+	defer p.q.Unlock()
+	p.shut()
+	return nil
+}
+
+func (p *Pool) shut() {
+	if p.state == closed {
+		return
+	}
+	p.stop(closed)
+	p.timer.Stop()
+	arriving, _ := p.q.Posted()
+	p.stats.Dropped += uint64(arriving + p.stats.Stuck + p.completed.n)
+	for p.completed.n > 0 {
+		p.recycle(p.completed.pop())
+	}
+	p.q.Close()
+}

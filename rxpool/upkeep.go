@@ -1,0 +1,171 @@
+package rxpool
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"time"
+)
+
+// Upkeep gives memory back and replaces stuck descriptors. It runs on a timer,
+// but only from the arrival of traffic until there is nothing left to do.
+
+const (
+	// trimEvery is how long memory must go unused before it is given back.
+	trimEvery = time.Second
+	// keepResident bytes of each buffer are not worth trimming.
+	keepResident = 16 << 10
+	// trimBudget bounds the bytes given back in one hold of the lock.
+	trimBudget = 32 << 20
+	// maxStuck descriptors are replaced. Further ones reduce the depth.
+	maxStuck = 256
+)
+
+var errAllStuck = errors.New("rxpool: dead or stopped senders have left all descriptors, or all of MaxBytes, " +
+	"stuck in half-arrived messages, which only closing the worker frees: replace the worker")
+
+type upkeep struct {
+	timer     *time.Timer
+	scheduled bool
+	sinceTrim time.Duration
+	recent    int // the largest message since the last trim
+
+	// sightings say, oldest first, for how long receives have been matched.
+	sightings []sighting
+}
+
+// sighting covers the receives with a Seq below before.
+type sighting struct {
+	before uint64
+	age    time.Duration
+}
+
+func (p *Pool) period() time.Duration {
+	return max(min(p.cfg.StallTime/4, trimEvery/2), time.Millisecond)
+}
+
+func (p *Pool) schedule() {
+	if !p.scheduled {
+		p.scheduled = true
+		p.timer.Reset(p.period())
+	}
+}
+
+func (p *Pool) tend() {
+	p.q.Lock()
+	defer p.q.Unlock()
+	p.scheduled = false
+	if p.state == closed {
+		return
+	}
+	p.findStuck()
+	if p.sinceTrim += p.period(); p.sinceTrim >= trimEvery {
+		p.trim()
+	}
+	if p.state != closed && (len(p.sightings) > 0 || slices.ContainsFunc(p.descriptors, trimmable)) {
+		p.schedule()
+	}
+}
+
+func trimmable(d *descriptor) bool { return d != nil && d.touched > keepResident && !d.stuck }
+
+// touch notes that d's first n bytes are resident.
+func (p *Pool) touch(d *descriptor, n int) {
+	page := os.Getpagesize()
+	n = min((n+page-1)/page*page, len(d.mem))
+	p.stats.ResidentBytes += n - d.touched
+	p.stats.PeakResidentBytes = max(p.stats.PeakResidentBytes, p.stats.ResidentBytes)
+	d.touched = n
+}
+
+// reoffer undoes withdraw, keeping the warmest descriptor on top.
+func (p *Pool) reoffer(withdrawn []*descriptor) {
+	for _, d := range slices.Backward(withdrawn) {
+		p.q.Offer(d.slot)
+	}
+}
+
+// trim gives back the pages that recent messages did not need. It only touches
+// descriptors whose cancel UCX has confirmed: a message may be filling the rest.
+func (p *Pool) trim() {
+	recent := p.recent
+	p.recent, p.sinceTrim = 0, 0
+	for more := true; more && p.state == running; {
+		budget := trimBudget
+		shrink := func(d *descriptor) {
+			keep := keepResident
+			if d.used {
+				keep = max(keep, recent, p.recent)
+			}
+			// Half the pages, at least, or steady traffic of varying size would fault them in again.
+			if budget > 0 && d.touched > 2*keep-keepResident {
+				budget -= d.touched - keep
+				p.q.Trim(d.slot, keep)
+				p.touch(d, keep)
+				p.stats.Trimmed++
+			}
+		}
+		withdrawn := p.withdraw()
+		for _, d := range withdrawn {
+			shrink(d)
+		}
+		p.reoffer(withdrawn)
+		for _, shelf := range p.shelf {
+			for _, d := range shelf {
+				shrink(d)
+			}
+		}
+		more = budget <= 0
+		p.q.Unlock() // let messages through
+		p.q.Lock()
+	}
+	for _, d := range p.descriptors {
+		if d != nil {
+			d.used = false
+		}
+	}
+}
+
+// findStuck abandons the receives that have been matched for StallTime. UCX
+// does not say which are matched, but those are the ones that a cancel leaves.
+func (p *Pool) findStuck() {
+	p.reoffer(p.withdraw())
+	matched, oldest := p.q.Posted()
+	p.sightings = slices.DeleteFunc(p.sightings, func(s sighting) bool { return s.before <= oldest })
+	if matched == 0 {
+		return
+	}
+	next := p.q.NextSeq()
+	if !p.q.Paused() { // a paused worker moves no message
+		p.age()
+	} else if len(p.sightings) > 0 {
+		return
+	}
+	p.sightings = append(p.sightings, sighting{before: next})
+}
+
+func (p *Pool) age() {
+	for i := range p.sightings {
+		s := &p.sightings[i]
+		if s.age += p.period(); s.age < p.cfg.StallTime {
+			continue
+		}
+		for _, oldest := p.q.Posted(); oldest < s.before; _, oldest = p.q.Posted() {
+			p.descriptors[p.q.AbandonOldest()].stuck = true
+			p.stats.Stuck++
+			p.inUse--
+		}
+		p.restock()
+		p.q.Wake(true) // Ordered and Drain go on without them
+	}
+}
+
+// unstick takes back a descriptor that has completed after all.
+func (p *Pool) unstick(d *descriptor) {
+	d.stuck = false
+	p.stats.Stuck--
+	p.inUse++
+}
+
+// depth is how many descriptors may be in use.
+func (p *Pool) depth() int { return p.cfg.Depth - max(p.stats.Stuck-maxStuck, 0) }

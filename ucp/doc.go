@@ -1,0 +1,11 @@
+// Package ucp sends tagged messages over UCX: RDMA, shared memory or TCP.
+//
+// A [Context] holds the transports. A [Worker] on it has an [Address], which
+// peers get by any means and pass to [Worker.Connect] for an [Endpoint] to send
+// on. To receive, put an [github.com/ucxrx/ucxrx/rxpool.Pool] on the
+// worker, or use [Worker.StartRecv] when sizes are known.
+//
+// Every zero-valued config works, and every method is safe from any goroutine.
+// Nobody has to call a progress function: a goroutine that waits drives the
+// worker, and a background loop does when none is waiting.
+package ucp

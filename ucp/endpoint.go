@@ -1,0 +1,252 @@
+package ucp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ucxrx/ucxrx/internal/evloop"
+)
+
+// EndpointConfig sets up an Endpoint.
+type EndpointConfig struct {
+	// NoFailureDetection selects UCX's error mode NONE, which most C peers use.
+	// Two workers that connect to each other must choose alike. In this mode
+	// UCX may hang on, or abort over, a peer that dies.
+	NoFailureDetection bool
+	// Linger is how long Close may wait for sent messages to leave. Zero means
+	// 1 s, and negative not at all.
+	Linger time.Duration
+	// ConnectTimeout is how long the peer's worker has to answer before the
+	// endpoint fails. Zero means 30 s, and negative no limit.
+	ConnectTimeout time.Duration
+}
+
+const (
+	defaultLinger         = time.Second
+	defaultConnectTimeout = 30 * time.Second
+)
+
+// Endpoint sends to one peer's worker.
+type Endpoint struct {
+	w    *Worker
+	cfg  EndpointConfig
+	done chan struct{}
+	once sync.Once
+
+	// Guarded by the worker's lock.
+	c          cEndpoint // nil once ended
+	refusal    error     // why sends are refused: the failure, or Close
+	err        error     // set when done is closed
+	transports []string
+	packs      bool // large slices are packed into UCX's segments, not staged
+	failure    *op
+	deadline   *time.Timer
+	lifeline   *evloop.Watch
+	lifelineFD int
+
+	oldest, newest *op    // unsettled sends and flushes
+	sends, flushed uint64 // counts of sends
+	left           int    // bytes that cancelled Sends have left with UCX
+	settled        event  // one of its ops has
+}
+
+// Connect returns an endpoint to the worker at a. It does not wait for the
+// peer: sends queue until it answers, and fail if it does not.
+func (w *Worker) Connect(a Address, cfg EndpointConfig) (*Endpoint, error) {
+	header, native, err := a.open()
+	if err == nil {
+		err = header.checkPeer(w.context.agreed)
+	}
+	if err != nil {
+		return nil, err
+	}
+	w.lock()
+	defer w.unlock()
+	failure, err := w.admit()
+	if err != nil {
+		return nil, err
+	}
+	lifeline, lifelineErr := -1, error(nil)
+	if header.Origin.isLocal() {
+		if lifeline, lifelineErr = header.Origin.openLifeline(); errors.Is(lifelineErr, ErrPeerGone) {
+			return nil, lifelineErr
+		}
+	}
+	var ep *Endpoint
+	if c, said, s := cConnect(failure.c, native, !cfg.NoFailureDetection); s != statusOK {
+		err = setupError("connect", s, said)
+	} else if ep = w.newEndpoint(c, failure, cfg); sharesMemory(ep.transports) && lifeline >= 0 {
+		if err = ep.watchLifeline(lifeline, header.Origin); err == nil {
+			return ep, nil
+		}
+		ep.fail(err)
+	}
+	if lifeline >= 0 {
+		_ = unix.Close(lifeline) // other transports see the peer go by themselves
+	}
+	if err != nil {
+		return nil, err
+	}
+	return ep, nil
+}
+
+func (w *Worker) newEndpoint(c cEndpoint, failure *op, cfg EndpointConfig) *Endpoint {
+	ep := &Endpoint{w: w, c: c, cfg: cfg, failure: failure, done: make(chan struct{})}
+	w.takeOp(failure, opFailure)
+	failure.endpoint = ep
+	w.endpoints[ep] = struct{}{}
+	ep.describe()
+
+	// A flush ends when the wire-up has.
+	if o, _ := ep.startFlush(opWireUp); o != nil && cfg.ConnectTimeout >= 0 {
+		limit := cmp.Or(cfg.ConnectTimeout, defaultConnectTimeout)
+		ep.deadline = time.AfterFunc(limit, func() {
+			w.lock()
+			defer w.unlock()
+			if ep.deadline != nil {
+				ep.fail(fmt.Errorf("ucp: %w: no answer in %v: it is stopped, cut off, not receiving while its pools "+
+					"are full, or in the other error mode (see EndpointConfig)", ErrPeerGone, limit))
+			}
+		})
+	}
+	return ep
+}
+
+// wired notes that the peer has answered.
+func (ep *Endpoint) wired() {
+	ep.stopDeadline()
+	ep.describe()
+}
+
+func (ep *Endpoint) stopDeadline() {
+	if ep.deadline != nil {
+		ep.deadline.Stop()
+		ep.deadline = nil
+	}
+}
+
+func (ep *Endpoint) describe() {
+	ep.transports = parseTransports(cDescribe(ep.c))
+	// Packing needs a forced close to take the slice back from UCX, and only
+	// pays where UCX would copy anyway.
+	ep.packs = sharesMemory(ep.transports) && !ep.cfg.NoFailureDetection
+}
+
+// dataLane matches the lanes in UCX's description that carry messages.
+var dataLane = regexp.MustCompile(`(?m)lane\[\d+\]: +\d+:(\w+)/.* (?:am|am_bw#\d+|rma_bw#\d+|tag_offload)\b`)
+
+func parseTransports(description string) (names []string) {
+	for _, lane := range dataLane.FindAllStringSubmatch(description, -1) {
+		if !slices.Contains(names, lane[1]) {
+			names = append(names, lane[1])
+		}
+	}
+	return names
+}
+
+func sharesMemory(transports []string) bool {
+	return slices.ContainsFunc(transports, func(t string) bool { return t == "posix" || t == "sysv" || t == "xpmem" })
+}
+
+func (ep *Endpoint) watchLifeline(fd int, peer origin) (err error) {
+	if peer.Network != here().Network {
+		return fmt.Errorf("ucp: connect: %w: UCX chose shared memory, but its wake-ups cannot reach the peer's "+
+			"network namespace: share the namespace, or leave sm out of Transports", ErrUnreachable)
+	}
+	w := ep.w
+	ep.lifelineFD = fd
+	ep.lifeline, err = w.context.loop.Add(fd, evloop.OneShot, func(evloop.Events) {
+		w.lock()
+		defer w.unlock()
+		if ep.c != nil {
+			w.settle() // what the peer wrote before it went is still good
+			ep.fail(errWorkerGone)
+		}
+	})
+	return err
+}
+
+// Transports names what UCX chose to carry messages, such as "posix", "tcp" or
+// "rc_verbs".
+func (ep *Endpoint) Transports() []string {
+	ep.w.lock()
+	defer ep.w.unlock()
+	return slices.Clone(ep.transports)
+}
+
+// Done is closed when the endpoint has failed or been closed.
+func (ep *Endpoint) Done() <-chan struct{} { return ep.done }
+
+// Err is nil until Done is closed, and then says why it was.
+func (ep *Endpoint) Err() error {
+	ep.w.lock()
+	defer ep.w.unlock()
+	return ep.err
+}
+
+// fail ends the endpoint and settles its ops, without waiting for UCX.
+func (ep *Endpoint) fail(cause error) {
+	if ep.c == nil {
+		return
+	}
+	w := ep.w
+	ep.stopDeadline()
+	if ep.lifeline != nil {
+		ep.lifeline.Remove()
+		_ = unix.Close(ep.lifelineFD)
+	}
+	cDisconnect(ep.c, !ep.cfg.NoFailureDetection)
+	ep.c, ep.refusal, ep.err = nil, cause, cause
+	for ep.oldest != nil {
+		if ep.packs {
+			ep.oldest.c.data = nil
+		}
+		w.settleOp(ep.oldest, cause)
+	}
+	w.settleOp(ep.failure, nil)
+	if ep.failure.c.status == cInt32(statusOK) { // else UCX has ended it, and collectOps retires it
+		w.retireOp(ep.failure)
+	}
+	delete(w.endpoints, ep)
+	close(ep.done)
+	w.touch()
+}
+
+// Close waits up to Linger for what was sent to leave, and ends the endpoint.
+// It fails if that took too long, or if sends were cut off meanwhile. A failure
+// before Close is Err's to report. Later calls wait for the first and return nil.
+//
+// If the peer has an endpoint to this worker, that one may fail too.
+func (ep *Endpoint) Close() (err error) {
+	ep.once.Do(func() {
+		linger := cmp.Or(ep.cfg.Linger, defaultLinger)
+		ctx, cancel := context.WithTimeout(context.Background(), linger)
+		defer cancel()
+		ep.w.lock()
+		defer ep.w.unlock()
+		if ep.c == nil {
+			return
+		}
+		ep.refusal = errEndpointClosed
+		if err = ep.awaitSends(ctx); err == nil {
+			// A peer that goes now has closed first, as it may once it has everything.
+			if err = ep.flush(ctx); errors.Is(err, ErrPeerGone) {
+				err = nil
+			}
+		}
+		if errors.Is(err, context.DeadlineExceeded) {
+			err = fmt.Errorf("ucp: close: the peer did not take what was sent within the Linger of %v, "+
+				"so some may be lost: %w", max(linger, 0), err)
+		}
+		ep.fail(errEndpointClosed)
+	})
+	return err
+}

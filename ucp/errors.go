@@ -1,0 +1,95 @@
+package ucp
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+)
+
+// Errors for errors.Is.
+var (
+	// ErrClosed means that this side closed the object, or one above it.
+	ErrClosed = net.ErrClosed
+	// ErrTruncated means that a message was larger than its buffer. UCX has
+	// destroyed it, and its sender saw success.
+	ErrTruncated error = statusTruncated
+	// ErrUnreachable means that no transport leads to the peer.
+	ErrUnreachable error = statusUnreachable
+	// ErrPeerGone means that the peer died, closed its side or never answered.
+	// UCX does not tell these apart.
+	ErrPeerGone = errors.New("peer is gone")
+	// ErrCanceled is the result of a receive that Cancel withdrew.
+	ErrCanceled = errors.New("receive was canceled")
+	// ErrWedged means that the worker hears nothing more over shared memory,
+	// because a sender was killed or stopped while writing to it.
+	ErrWedged = errors.New("worker is wedged")
+)
+
+// status is a ucs_status_t.
+type status int8
+
+func (s status) Error() string { return strings.ToLower(cStatusText(s)) }
+
+// recvError is the error of a receive that this side did not cancel.
+func (s status) recvError() error {
+	switch s {
+	case statusOK:
+		return nil
+	case statusTruncated:
+		return ErrTruncated
+	default:
+		return fmt.Errorf("%w: its message did not arrive whole (%w)", ErrPeerGone, s)
+	}
+}
+
+// endpointError is the error of an endpoint or a send that UCX has failed.
+func (s status) endpointError() error {
+	switch s {
+	case statusNoMemory:
+		return fmt.Errorf("ucp: %w", s)
+	case statusUnsupported:
+		return fmt.Errorf("ucp: the peer uses the other error mode (%w): "+
+			"give both ends the same EndpointConfig.NoFailureDetection", s)
+	default:
+		return fmt.Errorf("ucp: %w (%w)", ErrPeerGone, s)
+	}
+}
+
+// hints pair a phrase from UCX or the system with the way out.
+var hints = []struct{ phrase, hint string }{
+	{"too many open files", "raise the descriptor limit (ulimit -n)"},
+	{"locked memory", "raise the locked-memory limit (ulimit -l)"},
+	{"shared memory", "give /dev/shm more room (--shm-size in a container), or set Transports to tcp"},
+	{"/dev/shm", "give /dev/shm more room (--shm-size in a container), or set Transports to tcp"},
+	{"is not available", "correct Config.Transports and Devices, or UCX_TLS and UCX_NET_DEVICES"},
+	{"are not available", "correct Config.Transports and Devices, or UCX_TLS and UCX_NET_DEVICES"},
+	{"cannot allocate memory", "check the address-space limit (ulimit -v) and vm.overcommit_memory"},
+	{"no active messages transport", "enable a transport that both ends have, on devices that reach each other"},
+}
+
+// setupError joins the cause, what UCX logged about it and the way out. A
+// status alone rarely says what is wrong.
+func setupError(action string, cause error, said string) error {
+	detail := ""
+	if said != "" {
+		detail = " (UCX: " + said + ")"
+	}
+	all := strings.ToLower(cause.Error() + detail)
+	for _, h := range hints {
+		if strings.Contains(all, h.phrase) {
+			detail += ": " + h.hint
+			break
+		}
+	}
+	return fmt.Errorf("ucp: %s: %w%s", action, cause, detail)
+}
+
+func closedError(what string) error { return fmt.Errorf("ucp: %s is closed: %w", what, ErrClosed) }
+
+var (
+	errContextClosed  = closedError("context")
+	errWorkerClosed   = closedError("worker")
+	errEndpointClosed = closedError("endpoint")
+	errBufferClosed   = closedError("buffer")
+)

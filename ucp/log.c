@@ -1,0 +1,71 @@
+/* Takes UCX's log away from stdout. UCX logs from its own thread and under our
+ * locks, so records go through a pipe and never call into Go. */
+#include "ucx.h"
+
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <ucs/debug/log_def.h>
+#include <unistd.h>
+
+static pthread_mutex_t pipe_lock = PTHREAD_MUTEX_INITIALIZER;
+static int pipe_fd               = -1;
+static unsigned dropped;
+static __thread rx_said *capture;
+
+void rx_log_to(int fd)
+{
+    pthread_mutex_lock(&pipe_lock);
+    pipe_fd = fd;
+    pthread_mutex_unlock(&pipe_lock);
+}
+
+void rx_log_capture(rx_said *said)
+{
+    capture = said;
+}
+
+/* A record is "level dropped file:line text\0", small enough to be written whole or not at all. */
+static void forward(ucs_log_level_t level, const char *file, unsigned line, const char *text)
+{
+    const char *slash = strrchr(file, '/');
+    char record[PIPE_BUF];
+    int length;
+
+    pthread_mutex_lock(&pipe_lock);
+    if (pipe_fd >= 0) {
+        length  = snprintf(record, sizeof(record), "%d %u %.200s:%u %s", level, dropped,
+                           slash != NULL ? slash + 1 : file, line, text);
+        dropped = write(pipe_fd, record, length + 1) < 0 ? dropped + 1 : 0;
+    }
+    pthread_mutex_unlock(&pipe_lock);
+}
+
+static ucs_log_func_rc_t on_log(const char *file, unsigned line, const char *function,
+                                ucs_log_level_t level, const ucs_log_component_config_t *component,
+                                const char *format, va_list args)
+{
+    char text[PIPE_BUF / 2];
+    va_list copy;
+
+    va_copy(copy, args);
+    vsnprintf(text, sizeof(text), format, copy);
+    va_end(copy);
+    /* Names are checked beforehand, so this only means that a transport is not in use. */
+    if (strncmp(format, "invalid configuration", strlen("invalid configuration")) == 0) {
+        level = UCS_LOG_LEVEL_DEBUG;
+    }
+    if (capture != NULL && level <= UCS_LOG_LEVEL_WARN) {
+        size_t used = strlen(capture->text);
+
+        snprintf(capture->text + used, sizeof(capture->text) - used, "%s%.400s", used != 0 ? "; " : "", text);
+    }
+    forward(level, file, line, text);
+    return ucs_global_opts.log_file[0] != '\0' ? UCS_LOG_FUNC_RC_CONTINUE : UCS_LOG_FUNC_RC_STOP;
+}
+
+void rx_log_install(void)
+{
+    ucs_log_push_handler(on_log);
+}

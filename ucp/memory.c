@@ -1,0 +1,29 @@
+/* Buffers come and go through libc, whose calls UCX hooks. After a raw system
+ * call, its RDMA registration cache would go on using the old pages. */
+#include "ucx.h"
+
+#include <sys/mman.h>
+
+#define HUGE_PAGE ((size_t)2 << 20)
+
+char *rx_map(size_t size)
+{
+    char *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+    if (data == MAP_FAILED) {
+        return NULL;
+    }
+    /* Where huge pages are always on, a small message would commit a whole one. */
+    madvise(data, size < HUGE_PAGE ? size : HUGE_PAGE, MADV_NOHUGEPAGE);
+    return data;
+}
+
+void rx_trim(char *data, size_t size)
+{
+    madvise(data, size, MADV_DONTNEED);
+}
+
+void rx_unmap(char *data, size_t size)
+{
+    munmap(data, size);
+}

@@ -1,0 +1,145 @@
+/* The C half of package ucp. Unless noted, a function needs its worker's lock.
+ * Hot calls take handles as uintptr_t, which spares cgo's pointer check. */
+#ifndef UCXRX_UCX_H
+#define UCXRX_UCX_H
+
+#include <stdint.h>
+#include <ucp/api/ucp.h>
+
+typedef struct rx_worker rx_worker;
+typedef struct rx_queue rx_queue;
+typedef struct rx_op rx_op;
+
+/* Ended operations, oldest first, linked by next. */
+typedef struct {
+    rx_op *head, *tail;
+} rx_list;
+
+/* One operation. UCX's request lies directly in front of it, so no operation
+ * allocates one and no request is left to free when the worker goes. */
+struct rx_op {
+    rx_op *next, *prev;
+    rx_worker *worker;
+    rx_queue *queue; /* of a slot */
+    char *data;
+    size_t capacity;
+    size_t length;
+    uint64_t tag;
+    uint64_t seq;
+    void *copy; /* malloc'ed bytes of a send, freed when it ends */
+    void *base; /* start of the allocation */
+    int32_t id;
+    int32_t status;
+    uint8_t abandoned;  /* not in its queue's posted list */
+    uint8_t cancelling; /* tells our cancel from UCX's, which means a dead sender */
+};
+
+struct rx_queue {
+    rx_queue *next;
+    rx_worker *worker;
+    uint64_t tag, mask;
+    rx_op *spare;           /* offered and not posted: a stack, for warm caches */
+    rx_op *oldest, *newest; /* posted, in match order */
+    rx_list done;
+    uint64_t next_seq;
+    size_t least, most; /* sizes that the spare slots accept */
+    size_t unfit_size;
+    int32_t posted, window;
+    int32_t wanted;  /* goroutines waiting on it */
+    uint8_t sized;   /* reports messages that it has no slot for */
+    uint8_t blocked; /* a message waits for a slot */
+    uint8_t unfit;   /* RX_UNFIT_* */
+};
+
+enum { RX_UNFIT_NO, RX_UNFIT_NEW, RX_UNFIT_TOLD };
+
+struct rx_worker {
+    ucp_worker_h ucp;
+    size_t request_size;
+    ucp_datatype_t slice_type;
+    rx_queue *queues;
+    rx_list done;
+    int32_t pending; /* operations, other than slots, that need progress */
+    uint8_t news;    /* Go has something to collect */
+    uint8_t pinged;  /* a canary's message has arrived */
+};
+
+static inline void rx_append(rx_list *list, rx_op *op)
+{
+    op->next = NULL;
+    if (list->head == NULL) {
+        list->head = op;
+    } else {
+        list->tail->next = op;
+    }
+    list->tail       = op;
+    op->worker->news = 1;
+}
+
+/* What UCX logged, at warning level or worse, during one call. */
+typedef struct {
+    char text[1024];
+} rx_said;
+
+/* log.c; thread-safe */
+void rx_log_install(void);
+void rx_log_to(int fd);
+void rx_log_capture(rx_said *said);
+
+/* cloexec.c; thread-safe */
+void rx_cloexec_install(void);
+
+/* settings.c; thread-safe */
+void rx_load_modules(void);
+ucs_status_t rx_setting_check(const char *name, const char *value, char *spelled, size_t size);
+ucs_status_t rx_transport_setting(const char *transport, const char *settings, const char *name,
+                                  char *value, size_t size);
+ucs_status_t rx_context_create(const char *settings, ucp_context_h *context, rx_said *said);
+
+/* memory.c; thread-safe */
+char *rx_map(size_t size);
+void rx_trim(char *data, size_t size);
+void rx_unmap(char *data, size_t size);
+
+/* worker.c */
+enum { RX_ACTIVE = 1, RX_STALLED = 2 };
+ucs_status_t rx_worker_create(ucp_context_h context, rx_worker **worker, int *fd, rx_said *said);
+void rx_worker_destroy(rx_worker *worker);
+rx_op *rx_op_create(rx_worker *worker, int32_t id);
+void rx_op_destroy(rx_op *op);
+void rx_op_finish(rx_op *op, ucs_status_t status);
+int rx_poll(uintptr_t worker, int64_t spin_ns, int greedy, const int32_t *contended);
+
+/* recv.c */
+void rx_queue_fill(rx_queue *queue);
+void rx_queue_claim(rx_queue *queue);
+void rx_queue_unlist(rx_op *op);
+void rx_queue_withdraw(rx_queue *queue);
+ucs_status_t rx_recv(rx_op *op, uint64_t tag, uint64_t mask);
+int rx_recv_cancel(rx_op *op);
+
+/* send.c */
+#define RX_SMALL_MAX 16384
+#define RX_BATCH_BYTES 64
+typedef struct {
+    uint64_t tag;
+    uint64_t length;
+    char data[RX_BATCH_BYTES];
+} rx_batched;
+ucs_status_t rx_slice_type_create(ucp_datatype_t *type);
+int rx_send_small(uintptr_t ep, uintptr_t op, uint64_t tag, const char *data, size_t length);
+int rx_send_direct(uintptr_t ep, uintptr_t op, uint64_t tag, const char *data, size_t length);
+int rx_send_slice(uintptr_t ep, uintptr_t op, uint64_t tag, const char *data, size_t length);
+int rx_send_batch(uintptr_t ep, uintptr_t op, const rx_batched *batch, int count, int *sent);
+int rx_flush(uintptr_t ep, uintptr_t op);
+
+/* endpoint.c */
+ucs_status_t rx_connect(rx_op *failure, const char *address, int detect, ucp_ep_h *ep, rx_said *said);
+void rx_disconnect(ucp_ep_h ep, int force);
+char *rx_describe(ucp_ep_h ep);
+
+/* canary.c */
+ucs_status_t rx_canary_listen(rx_worker *worker);
+void rx_canary_ping(ucp_ep_h ep);
+
+#endif

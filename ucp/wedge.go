@@ -1,0 +1,109 @@
+package ucp
+
+import (
+	"fmt"
+	"time"
+)
+
+// All senders to a worker share one FIFO in shared memory. A sender claims a
+// slot, fills it and marks it ready; if it dies in between, the worker waits at
+// that slot for ever. No UCX setting or call skips it.
+//
+// The symptom is that the worker cannot be armed, which a full FIFO at a peer
+// causes too. To tell them apart, a canary, a second worker in this process,
+// pings this one through the same FIFO.
+
+const (
+	wedgeSuspicion = time.Second // of failing to arm, before each ping
+	wedgeVerdict   = time.Second // for the ping to arrive
+)
+
+var errWedged = fmt.Errorf("ucp: %w: a shared-memory sender was killed or stopped in the middle of a write, "+
+	"and nothing behind it can be read: replace the worker, or give each sender its own, as package link does", ErrWedged)
+
+// wedge is the part of a Worker that detects this.
+type wedge struct {
+	canary    *cWorker
+	canaryOp  *cOp
+	canaryEP  cEndpoint
+	noCanary  bool // it would not use shared memory
+	nextCheck time.Duration
+	pingOut   bool
+	wedges    uint64 // verdicts so far
+	wedged    bool
+}
+
+func (s *wedge) clear() { s.nextCheck, s.wedged = 0, false }
+
+func (w *Worker) checkWedge(t time.Duration) {
+	if w.noCanary || w.closing {
+		return
+	}
+	if w.pingOut {
+		cProgress(w.canary)
+		if w.c.pinged != 0 {
+			w.pingOut, w.c.pinged = false, 0
+			w.wedge.clear()
+		}
+	}
+	switch {
+	case w.nextCheck == 0:
+		w.nextCheck = t + wedgeSuspicion
+	case t < w.nextCheck:
+	case w.pingOut && t-w.nextCheck < wedgeVerdict: // else this process was the one asleep
+		w.nextCheck = t + wedgeVerdict
+		w.reportWedge()
+	default:
+		w.nextCheck = t + wedgeVerdict
+		if !w.pingOut && w.openCanary() {
+			cCanaryPing(w.canaryEP)
+			w.pingOut = true
+		}
+	}
+}
+
+func (w *Worker) reportWedge() {
+	w.wedges++
+	w.wedged = true
+	for _, q := range w.queues {
+		w.fire(&q.ready, true)
+	}
+	for _, o := range w.ops.all {
+		w.fire(&o.done, true)
+	}
+}
+
+func (w *Worker) openCanary() bool {
+	if w.canary != nil {
+		return true
+	}
+	canary, _, err := w.context.createWorker()
+	if err != nil {
+		return false // tried again at the next check
+	}
+	w.canary, w.canaryOp = canary, cOpCreate(canary, 0)
+	if w.canaryOp != nil {
+		var s status
+		if w.canaryEP, _, s = cConnect(w.canaryOp, w.address.Native(), true); s == statusOK &&
+			sharesMemory(parseTransports(cDescribe(w.canaryEP))) {
+			return true
+		}
+	}
+	w.closeCanary()
+	w.noCanary = true
+	return false
+}
+
+func (w *Worker) closeCanary() {
+	if w.canaryEP != nil {
+		cDisconnect(w.canaryEP, true)
+		cProgress(w.canary)
+	}
+	if w.canary != nil {
+		cWorkerDestroy(w.canary)
+	}
+	if w.canaryOp != nil {
+		cOpDestroy(w.canaryOp)
+	}
+	w.canary, w.canaryOp, w.canaryEP, w.pingOut = nil, nil, nil, false
+}

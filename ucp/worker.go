@@ -1,0 +1,192 @@
+package ucp
+
+import (
+	"bytes"
+	"maps"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ucxrx/ucxrx/internal/evloop"
+)
+
+// WorkerConfig sets up a Worker.
+type WorkerConfig struct {
+	// Spin is how long a waiting goroutine polls a silent worker before it
+	// sleeps. Zero means 200 µs, and none for a while if that keeps failing.
+	// Negative means not at all.
+	Spin time.Duration
+}
+
+// Worker is a point to which messages are sent, and the engine of its
+// endpoints. One mutex guards it, so use several workers to use several cores.
+type Worker struct {
+	context *Context
+	address Address
+	origin  origin
+	watch   *evloop.Watch
+	once    sync.Once
+
+	// mu guards everything below, the worker's endpoints, queues and pools, and
+	// their C halves. Nobody sleeps while holding it.
+	mu        sync.Mutex
+	contended atomic.Int32 // goroutines waiting for mu; a poller gives way
+
+	c         *cWorker // nil once destroyed
+	closing   bool
+	endpoints map[*Endpoint]struct{}
+	queues    []*queue
+	ops       opTable
+	stages    stageCache
+	batch     []cBatched
+
+	waiting
+	background
+	wedge
+}
+
+// NewWorker makes a worker.
+func (c *Context) NewWorker(cfg WorkerConfig) (*Worker, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return nil, errContextClosed
+	}
+	w := &Worker{context: c, endpoints: make(map[*Endpoint]struct{})}
+	w.waiting.init(cfg.Spin)
+	if err := w.open(); err != nil {
+		return nil, err
+	}
+	c.workers[w] = struct{}{}
+	return w, nil
+}
+
+func (c *Context) createWorker() (handle *cWorker, fd int, err error) {
+	setupMu.Lock()
+	defer setupMu.Unlock()
+	handle, fd, said, s := cWorkerCreate(c.c)
+	if s != statusOK {
+		return nil, 0, setupError("create worker", s, said)
+	}
+	return handle, fd, nil
+}
+
+func (w *Worker) open() error {
+	handle, fd, err := w.context.createWorker()
+	if err != nil {
+		return err
+	}
+	w.lock()
+	defer w.unlock()
+	native, s := cWorkerAddress(handle)
+	if s != statusOK {
+		err = s
+	} else if w.origin, err = newLifeline(); err == nil {
+		if w.watch, err = w.context.loop.Add(fd, evloop.OneShot, w.onReady); err != nil {
+			_ = unix.Close(int(w.origin.FD))
+		}
+	}
+	if err != nil {
+		cWorkerDestroy(handle)
+		return setupError("create worker", err, "")
+	}
+	w.c = handle
+	w.address = sealAddress(addressHeader{UCX: cVersion(), Agreed: w.context.agreed, Origin: w.origin}, native)
+	w.startService()
+	return nil
+}
+
+// Address is what a peer passes to Connect.
+func (w *Worker) Address() Address { return bytes.Clone(w.address) }
+
+func (w *Worker) lock() {
+	if !w.mu.TryLock() {
+		w.lockContended()
+	}
+}
+
+// handoverTries covers the few hundred nanoseconds in which a poller gives way.
+const handoverTries = 2000
+
+func (w *Worker) lockContended() {
+	w.contended.Add(1)
+	defer w.contended.Add(-1)
+	for range handoverTries {
+		if w.mu.TryLock() {
+			return
+		}
+	}
+	w.mu.Lock()
+}
+
+func (w *Worker) unlock() { w.mu.Unlock() }
+
+// giveWay lets the goroutines that want the lock have it. A plain unlock and
+// lock would starve them, since the mutex favours a running goroutine.
+func (w *Worker) giveWay() {
+	w.unlock()
+	for try := 0; w.contended.Load() != 0; try++ {
+		if try == handoverTries {
+			runtime.Gosched()
+			break
+		}
+	}
+	w.lock()
+}
+
+// Close closes the worker's pools and endpoints, and then the worker. It takes
+// at most the longest Linger, and fails if sent messages may not have arrived.
+// Later calls wait for the first and return nil.
+func (w *Worker) Close() (err error) {
+	w.once.Do(func() {
+		w.lock()
+		w.closing = true
+		for _, q := range slices.Clone(w.queues) {
+			q.shut()
+		}
+		w.cancelReceives()
+		endpoints := slices.Collect(maps.Keys(w.endpoints))
+		w.unlock()
+
+		err = closeAll(endpoints)
+		<-w.watch.Remove()
+		w.destroy()
+
+		w.context.mu.Lock()
+		delete(w.context.workers, w)
+		w.context.mu.Unlock()
+	})
+	return err
+}
+
+func (w *Worker) destroy() {
+	w.lock()
+	defer w.unlock()
+	w.settle()
+	w.ticker.Stop()
+	w.closeCanary()
+	cWorkerDestroy(w.c)
+	w.c = nil
+	_ = unix.Close(int(w.origin.FD))
+	// Only now has UCX let go of the buffers of operations that never ended.
+	for _, q := range w.queues {
+		q.destroy()
+	}
+	w.queues = nil
+	w.destroyOps()
+	w.stages.clear()
+}
+
+// settle lets UCX finish closing the endpoints, as far as it can at once.
+func (w *Worker) settle() {
+	for range drainRounds {
+		if !cProgress(w.c) {
+			break
+		}
+	}
+	w.collect()
+}
