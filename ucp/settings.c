@@ -30,7 +30,7 @@ static const ucs_config_field_t *find(const ucs_config_field_t *field, const cha
 {
     size_t skip = strlen(prefix);
 
-    for (; field->name != NULL; field++) {
+    for (; field != NULL && field->name != NULL; field++) {
         if (field->parser.read == ucs_config_sscanf_table) {
             const char *inner = field->name;
             const ucs_config_field_t *found;
