@@ -1,0 +1,78 @@
+package options
+
+import (
+	"io"
+	"strings"
+
+	"github.com/spf13/pflag"
+)
+
+const synopsis = `rxbench measures tagged messages received through an rxpool.
+
+Usage:
+  rxbench [flags]               both ends on this machine
+  rxbench --server [flags]      wait for one client's run
+  rxbench HOST[:PORT] [flags]   run against that server
+
+Examples:
+  rxbench --transport tcp --sizes 1..4MiB
+  rxbench -t tag_bw -s 64k -n 100000 -c 0,1
+  rxbench --validate --mode grow --sizes 0,1..64MiB
+
+Flags:
+`
+
+// secondFlag marks the process that a self-contained run starts.
+const secondFlag = "second-process"
+
+// newFlags takes values as text, so that every complaint about one is ours.
+func newFlags() *pflag.FlagSet {
+	f := pflag.NewFlagSet("rxbench", pflag.ContinueOnError)
+	f.SetOutput(io.Discard)
+	f.SortFlags = false
+	f.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		return pflag.NormalizedName(strings.ToLower(name))
+	})
+	f.StringP("test", "t", "", "`TEST` to run: tag_lat (ping-pong, the default) or tag_bw (stream)")
+	f.StringP("size", "s", "", "message `SIZE`, like 8, 4k or 1MiB; k is 1,024")
+	f.String("sizes", "", "`LIST` of sizes and doubling ranges, like 0,1..4MiB")
+	f.StringP("iterations", "n", "", "measure `N` iterations of each size (default: up to 1s of them)")
+	f.StringP("warmup", "w", "", "warm up with `N` iterations (default: 10000, fewer if slow)")
+	f.StringP("outstanding", "O", "", "tag_bw: at most `N` unfinished sends (default: 32, fewer above 2MiB)")
+	f.String("transport", "", "`KIND` to insist on: shm, tcp, rdma or auto (the default)")
+	f.String("mode", "", "pool `MODE`: reserve (the default), grow or probe")
+	f.Bool("validate", false, "check every byte; the timings then include the checks")
+	f.String("timeout", "", "give up on a peer that is silent for `TIME` (default 30s)")
+	f.BoolP("final", "f", false, "print only final numbers, no progress")
+	f.BoolP("csv", "v", false, "print ucx_perftest's CSV columns")
+	f.Bool("json", false, "print one JSON document")
+	f.StringP("cpus", "c", "", "run on this `LIST` of CPUs; a self-contained run gives each end half")
+	f.Bool("server", false, "wait for a client, which chooses what to run")
+	f.String("bind", "", "`ADDRESS` that the server listens on (default 127.0.0.1)")
+	f.StringP("port", "p", "", "the server's TCP `PORT` (default 13337)")
+	f.Bool("version", false, "print the version of UCX in use")
+	f.BoolP("help", "h", false, "print this text")
+	f.Bool(secondFlag, false, "")
+	f.Lookup(secondFlag).Hidden = true
+	return f
+}
+
+// Usage is the text for --help.
+func Usage() string { return synopsis + newFlags().FlagUsages() }
+
+// SecondArgs is the command line of a self-contained run's second process.
+func SecondArgs(cpus []int) []string {
+	args := []string{"--" + secondFlag}
+	if len(cpus) > 0 {
+		args = append(args, "--cpus", formatCPUs(cpus))
+	}
+	return args
+}
+
+// spelling names a flag the way most people write it.
+func spelling(f *pflag.Flag) string {
+	if f.Shorthand != "" {
+		return "-" + f.Shorthand
+	}
+	return "--" + f.Name
+}

@@ -1,0 +1,213 @@
+// Package options turns a command line into what to do. Each of its errors is
+// one line that names the fix.
+package options
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/bench"
+)
+
+const (
+	defaultPort    = 13337 // as in ucx_perftest
+	defaultTimeout = 30 * time.Second
+	maxIterations  = 1_000_000_000_000
+	// Under --validate each unfinished send has its own bytes.
+	maxValidatedWindow int64 = 4 << 30
+)
+
+// Role is the part that this process plays.
+type Role int
+
+// The roles.
+const (
+	SelfContained Role = iota // the client of a Second that it starts
+	Second
+	Client
+	Server
+	Help
+	Version
+)
+
+// Format is the form of the report.
+type Format int
+
+// The formats.
+const (
+	Table Format = iota
+	CSV
+	JSON
+)
+
+// Options is a checked command line.
+type Options struct {
+	Role    Role
+	Address string // host:port to dial or to listen on
+	CPUs    []int
+	Setup   bench.Setup
+	Plan    bench.Plan
+	Format  Format
+	Final   bool
+	// Ignored lists a server's flags that only a client can act on. They are
+	// no error, since ucx_perftest's users give both ends the same line.
+	Ignored []string
+}
+
+// parser keeps the first error, so that the flags read as a list.
+type parser struct {
+	flags *pflag.FlagSet
+	err   error
+}
+
+// Parse reads the arguments after the program's name.
+func Parse(args []string) (Options, error) {
+	p := &parser{flags: newFlags()}
+	if err := checkDashes(p.flags, args); err != nil {
+		return Options{}, err
+	}
+	if err := p.flags.Parse(args); err != nil {
+		return Options{}, withHint(p.flags, err)
+	}
+	switch {
+	case p.on("help"):
+		return Options{Role: Help}, nil
+	case p.on("version"):
+		return Options{Role: Version}, nil
+	}
+	p.err = checkWords(p.flags)
+	o := Options{Final: p.on("final"), Format: p.format(), CPUs: value(p, "cpus", nil, parseCPUs)}
+	o.Plan = p.plan()
+	o.Setup = bench.Setup{
+		Transport: choice(p, "transport", bench.Auto, bench.Transports),
+		Mode:      choice(p, "mode", bench.Reserve, bench.Modes),
+		Largest:   slices.Max(o.Plan.Sizes),
+		Timeout:   value(p, "timeout", defaultTimeout, parseTimeout),
+	}
+	if o.Role, o.Address = p.role(); o.Role == Server {
+		o.Ignored = p.clientFlags()
+	}
+	return o, p.err
+}
+
+func (p *parser) on(name string) bool { return p.flags.Lookup(name).Value.String() == "true" }
+
+func (p *parser) refuseIf(wrong bool, fix string) {
+	if wrong && p.err == nil {
+		p.err = errors.New(fix)
+	}
+}
+
+func value[T any](p *parser, name string, fallback T, parse func(string) (T, error)) T {
+	f := p.flags.Lookup(name)
+	if !f.Changed || p.err != nil {
+		return fallback
+	}
+	v, err := parse(f.Value.String())
+	if err != nil {
+		p.err = fmt.Errorf("%s: %w", spelling(f), err)
+		return fallback
+	}
+	return v
+}
+
+func choice[T ~string](p *parser, name string, fallback T, choices []T) T {
+	return value(p, name, fallback, func(s string) (T, error) { return parseChoice(s, choices) })
+}
+
+func number[T int | int64](p *parser, name string, fallback, low, high T) T {
+	return value(p, name, fallback, func(s string) (T, error) { return parseNumber(s, low, high) })
+}
+
+func (p *parser) format() Format {
+	p.refuseIf(p.on("csv") && p.on("json"), "-v and --json are two formats; keep one")
+	switch {
+	case p.on("csv"):
+		return CSV
+	case p.on("json"):
+		return JSON
+	}
+	return Table
+}
+
+func (p *parser) plan() bench.Plan {
+	plan := bench.Plan{
+		Test:       choice(p, "test", bench.Latency, bench.Tests),
+		Sizes:      p.sizes(),
+		Iterations: number[int64](p, "iterations", 0, 1, maxIterations),
+		Warmup:     number[int64](p, "warmup", -1, 0, maxIterations),
+		Window:     number(p, "outstanding", 0, 0, bench.MaxWindow),
+		Validate:   p.on("validate"),
+	}
+	p.refuseIf(plan.Test == bench.Latency && plan.Window > 1,
+		"a ping-pong has one message in flight; drop -O or add -t tag_bw")
+	p.refuseIf(plan.Validate && int64(plan.Window)*int64(slices.Max(plan.Sizes)) > maxValidatedWindow,
+		"--validate would need over 4 GiB of send buffers; lower -O")
+	return plan
+}
+
+func (p *parser) sizes() []int {
+	p.refuseIf(p.flags.Changed("size") && p.flags.Changed("sizes"), "-s and --sizes both set the size; keep one")
+	sizes := []int{8, 64, 1 << 10, 8 << 10, 64 << 10, 1 << 20, 4 << 20}
+	// A count suits one size only, and the CSV has no column for the size.
+	if p.flags.Changed("iterations") || p.on("csv") {
+		sizes = []int{8}
+	}
+	sizes = value(p, "size", sizes, func(s string) ([]int, error) {
+		// To ucx_perftest a list is the pieces of one message.
+		if strings.Contains(s, ",") || strings.Contains(s, "..") {
+			return nil, fmt.Errorf("takes one size; for several write --sizes %q", s)
+		}
+		size, err := parseSize(s)
+		return []int{size}, err
+	})
+	return value(p, "sizes", sizes, parseSizes)
+}
+
+func (p *parser) role() (Role, string) {
+	host := strings.TrimSpace(p.flags.Arg(0))
+	if p.on("server") {
+		p.refuseIf(host != "", fmt.Sprintf("--server takes no host; to listen there write --bind %q", host))
+		bind := value(p, "bind", "127.0.0.1", func(s string) (string, error) { return strings.TrimSpace(s), nil })
+		return Server, p.address(bind, 0)
+	}
+	p.refuseIf(p.flags.Changed("bind"), "--bind is for the server; add --server")
+	if host != "" {
+		return Client, p.address(host, 1)
+	}
+	p.refuseIf(p.flags.Changed("port"), "a self-contained run opens no port; drop -p, or add --server or a host")
+	if p.on(secondFlag) {
+		return Second, ""
+	}
+	return SelfContained, ""
+}
+
+// address joins a host, which may bring its own port, with -p.
+func (p *parser) address(host string, lowestPort int) string {
+	port := number(p, "port", defaultPort, lowestPort, 65535)
+	if h, text, err := net.SplitHostPort(host); err == nil {
+		p.refuseIf(p.flags.Changed("port"), fmt.Sprintf("%q and -p both set the port; keep one", host))
+		port, err = parseNumber(text, lowestPort, 65535)
+		p.refuseIf(err != nil, fmt.Sprintf("the port in %q: %v", host, err))
+		host = h
+	}
+	// An empty host would mean every interface, say from an unset variable.
+	p.refuseIf(host == "", "the address is empty; name one, like 127.0.0.1")
+	return net.JoinHostPort(strings.Trim(host, "[]"), strconv.Itoa(port))
+}
+
+func (p *parser) clientFlags() (names []string) {
+	p.flags.Visit(func(f *pflag.Flag) {
+		if !slices.Contains([]string{"server", "bind", "port", "cpus"}, f.Name) {
+			names = append(names, spelling(f))
+		}
+	})
+	return names
+}

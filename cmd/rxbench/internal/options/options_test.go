@@ -1,0 +1,135 @@
+package options
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/affinity"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/bench"
+)
+
+func TestSizesAsPeopleTypeThem(t *testing.T) {
+	for text, want := range map[string][]int{
+		"4k,4K,4kb,4KB,4KiB,4kib,4Ki, 4 KiB ,4096,4096B": {4096, 4096, 4096, 4096, 4096, 4096, 4096, 4096, 4096, 4096},
+		"1.5k,1M,1GiB,8 bytes":                           {1536, 1 << 20, 1 << 30, 8},
+		"0,1..8":                                         {0, 1, 2, 4, 8},
+		"0..2":                                           {0, 1, 2},
+		"3 .. 16":                                        {3, 6, 12, 16},
+		"1M..4MiB,8..8":                                  {1 << 20, 2 << 20, 4 << 20, 8},
+	} {
+		got, err := parseSizes(text)
+		require.NoError(t, err, text)
+		assert.Equal(t, want, got, text)
+	}
+}
+
+func TestPerftestLettersKeepTheirMeaning(t *testing.T) {
+	o, err := Parse([]string{"node7", "-t", "TAG-BW", "-s4k", "-n", "1_000", "-w", "0", "-O", "8", "-p", "99", "-fv",
+		"--Transport= TCP ", "--MODE", "Grow", "--validate", "--timeout", "2 M"})
+	require.NoError(t, err)
+	assert.Equal(t, Options{
+		Role: Client, Address: "node7:99", Format: CSV, Final: true,
+		Setup: bench.Setup{Transport: bench.TCP, Mode: bench.Grow, Largest: 4096, Timeout: 2 * time.Minute},
+		Plan:  bench.Plan{Test: bench.Bandwidth, Sizes: []int{4096}, Iterations: 1000, Window: 8, Validate: true},
+	}, o)
+}
+
+func TestRolesAndAddresses(t *testing.T) {
+	for line, want := range map[string]struct {
+		role    Role
+		address string
+	}{
+		"":                             {SelfContained, ""},
+		"--server":                     {Server, "127.0.0.1:13337"},
+		"--server --bind 0.0.0.0 -p 0": {Server, "0.0.0.0:0"},
+		"127.0.0.1":                    {Client, "127.0.0.1:13337"},
+		"node7:99":                     {Client, "node7:99"},
+		"::1":                          {Client, "[::1]:13337"},
+		"[::1]":                        {Client, "[::1]:13337"},
+		"[::1]:99":                     {Client, "[::1]:99"},
+		"-h":                           {Help, ""},
+		"--version":                    {Version, ""},
+	} {
+		o, err := Parse(strings.Fields(line))
+		require.NoError(t, err, line)
+		assert.Equal(t, want.role, o.Role, line)
+		assert.Equal(t, want.address, o.Address, line)
+	}
+}
+
+func TestACountAloneMeansEightBytes(t *testing.T) {
+	o, err := Parse([]string{"-n", "1000000"})
+	require.NoError(t, err)
+	assert.Equal(t, []int{8}, o.Plan.Sizes)
+}
+
+func TestAServerListsTheFlagsItIgnores(t *testing.T) {
+	o, err := Parse(strings.Fields("--server -p 99 -t tag_bw --mode grow"))
+	require.NoError(t, err)
+	assert.Equal(t, []string{"-t", "--mode"}, o.Ignored)
+}
+
+func TestTheSecondProcessUnderstandsItsArguments(t *testing.T) {
+	cpus, err := affinity.Allowed()
+	require.NoError(t, err)
+	o, err := Parse(SecondArgs(cpus))
+	require.NoError(t, err)
+	assert.Equal(t, Second, o.Role)
+	assert.Equal(t, cpus, o.CPUs)
+	assert.NotContains(t, Usage(), secondFlag)
+}
+
+func TestEachMistakeGetsOneLineWithTheFix(t *testing.T) {
+	for line, fix := range map[string]string{
+		"-t put_lat":                       "use tag_lat or tag_bw",
+		"--transport ib":                   "use shm, tcp, rdma or auto",
+		"--mode fixed":                     "use reserve, grow or probe",
+		"-s big":                           "like 8, 4k or 1MiB",
+		"-s -1":                            "like 8, 4k or 1MiB",
+		"-s 1.5":                           "like 8, 4k or 1MiB",
+		"-s 2G":                            "at most 1.0 GiB",
+		"-s 99999999999999999999999":       "at most 1.0 GiB",
+		"-s 8,64":                          `write --sizes "8,64"`,
+		"-s 4 KiB":                         "without spaces",
+		"--sizes 8, 64":                    "without spaces",
+		"--sizes 1 .. 4k":                  "without spaces",
+		"--sizes 1-4k":                     "1..4MiB",
+		"--sizes 8,":                       "1..4MiB",
+		"--sizes 4k..1":                    "write 1..4k",
+		"-s 8 --sizes 8":                   "keep one",
+		"-n 0":                             "from 1 to",
+		"-n 1e6":                           "plain digits",
+		"-w -1":                            "from 0 to",
+		"-n":                               "-n needs a value",
+		"-O 4":                             "add -t tag_bw",
+		"-t tag_bw -O 99 -s 1G --validate": "lower -O",
+		"-c 99999":                         "choose from",
+		"-v --json":                        "keep one",
+		"--json=yes":                       "write --json alone",
+		"--timeout 5":                      "like 30s",
+		"-validate":                        "write --validate",
+		"-sizes=8":                         "write --sizes",
+		"--transports tcp":                 "did you mean --transport?",
+		"--zzz":                            "--help",
+		"-o 4":                             "did you mean -O?",
+		"-x tcp":                           "use --transport",
+		"-p 99":                            "add --server",
+		"--bind 127.0.0.1":                 "add --server",
+		"--server --bind=":                 "like 127.0.0.1",
+		"--server node7":                   "write --bind",
+		"server":                           "write --server",
+		"node7 node8":                      "at most one",
+		"node7 -p 70000":                   "to 65535",
+		"node7:http":                       "to 65535",
+		"node7:99 -p 99":                   "keep one",
+	} {
+		_, err := Parse(strings.Fields(line))
+		if assert.ErrorContains(t, err, fix, line) {
+			assert.NotContains(t, err.Error(), "\n", line)
+		}
+	}
+}

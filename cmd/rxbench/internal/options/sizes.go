@@ -1,0 +1,61 @@
+package options
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/bench"
+)
+
+var (
+	sizeSyntax = regexp.MustCompile(`^(?:(\d+) *(?:b|bytes?)?|(\d+(?:\.\d+)?) *([kmgt])(?:i|b|ib)?)$`)
+	unitSyntax = regexp.MustCompile(`^(?i:[kmg]i?b|[kmgb]|bytes?)(?:$|,|\.\.)`)
+)
+
+// parseSize reads every unit as a power of 1,024, as ucx_perftest does.
+func parseSize(text string) (int, error) {
+	text = strings.TrimSpace(text)
+	m := sizeSyntax.FindStringSubmatch(strings.ToLower(text))
+	if m == nil {
+		return 0, fmt.Errorf("%q is not a size; write one like 8, 4k or 1MiB, or with --sizes 8,4k or 1..4MiB", text)
+	}
+	binary := m[1]
+	if binary == "" {
+		binary = m[2] + m[3] + "ib"
+	}
+	size, err := humanize.ParseBytes(binary)
+	if err != nil || size > bench.MaxSize {
+		return 0, fmt.Errorf("%s is too large; use at most %s", text, humanize.IBytes(bench.MaxSize))
+	}
+	return int(size), nil
+}
+
+// parseSizes reads a comma-separated list of sizes and doubling ranges.
+func parseSizes(text string) ([]int, error) {
+	var sizes []int
+	for item := range strings.SplitSeq(text, ",") {
+		from, to, isRange := strings.Cut(item, "..")
+		if !isRange {
+			to = from
+		}
+		first, err := parseSize(from)
+		if err != nil {
+			return nil, err
+		}
+		last, err := parseSize(to)
+		if err != nil {
+			return nil, err
+		}
+		if first > last {
+			return nil, fmt.Errorf("the range runs backwards; write %s..%s", strings.TrimSpace(to), strings.TrimSpace(from))
+		}
+		for size := first; size < last; size = max(2*size, 1) {
+			sizes = append(sizes, size)
+		}
+		sizes = append(sizes, last)
+	}
+	return sizes, nil
+}

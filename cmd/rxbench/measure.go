@@ -1,0 +1,91 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+
+	"golang.org/x/term"
+
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/affinity"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/bench"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/options"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/report"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/session"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/spawn"
+)
+
+// measure plays the client and prints the report.
+func measure(ctx context.Context, o options.Options, side session.Side) error {
+	out := newWriter(o.Format)
+	progress := report.NewProgressLine(os.Stderr)
+	client := session.Client{
+		Side: side,
+		OnStart: func(r bench.Run) error {
+			progress.Clear()
+			return out.Start(r)
+		},
+		OnResult: func(r bench.Result) error {
+			progress.Clear()
+			return out.Result(r)
+		},
+	}
+	if !o.Final && term.IsTerminal(int(os.Stderr.Fd())) {
+		client.OnProgress = progress.Show
+	}
+	against := againstChild
+	if o.Role == options.Client {
+		against = againstServer
+	}
+	err := against(ctx, o, client)
+	progress.Clear()
+
+	status := report.Complete
+	switch {
+	case err != nil && ctx.Err() != nil:
+		status, err = report.Interrupted, context.Cause(ctx)
+	case err != nil:
+		status = report.Failed
+	}
+	return errors.Join(err, out.End(status, err))
+}
+
+func newWriter(f options.Format) report.Writer {
+	switch f {
+	case options.CSV:
+		return report.NewCSV(os.Stdout)
+	case options.JSON:
+		return report.NewJSON(os.Stdout)
+	default:
+		return report.NewTable(os.Stdout)
+	}
+}
+
+func againstServer(ctx context.Context, o options.Options, client session.Client) error {
+	if err := affinity.Pin(o.CPUs); err != nil {
+		return err
+	}
+	dialer := net.Dialer{Timeout: o.Setup.Timeout}
+	conn, err := dialer.DialContext(ctx, "tcp", o.Address)
+	if err != nil {
+		return fmt.Errorf("%w; start rxbench --server there, with --bind ADDRESS if it is another machine", err)
+	}
+	return client.Run(ctx, conn, o.Setup, o.Plan)
+}
+
+func againstChild(ctx context.Context, o options.Options, client session.Client) error {
+	ours, theirs := affinity.Split(o.CPUs)
+	// Start first, or the child would inherit our CPUs and refuse its own.
+	child, err := spawn.Start(options.SecondArgs(theirs)...)
+	if err != nil {
+		return fmt.Errorf("start the second process: %w", err)
+	}
+	if err := affinity.Pin(ours); err != nil {
+		return cmp.Or(err, child.Conn.Close(), child.Wait())
+	}
+	err = client.Run(ctx, child.Conn, o.Setup, o.Plan)
+	return cmp.Or(err, child.Wait())
+}
