@@ -138,7 +138,7 @@ func cWorkerCreate(c cContext) (w *cWorker, fd int, said string, s status) {
 
 func cWorkerDestroy(w *cWorker) { C.rx_worker_destroy(w) }
 func cArm(w *cWorker) status    { return status(C.ucp_worker_arm(w.ucp)) }
-func cProgress(w *cWorker) bool { return C.ucp_worker_progress(w.ucp) != 0 }
+func cProgress(w *cWorker) int  { return int(C.ucp_worker_progress(w.ucp)) }
 
 func cWorkerAddress(w *cWorker) ([]byte, status) {
 	var address *C.ucp_address_t

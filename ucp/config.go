@@ -23,18 +23,15 @@ type Config struct {
 }
 
 // defaults are what this package changes in UCX. None needs the peer to agree.
-var defaults = []struct {
-	name, value string
-	alias       string // another name by which the user may have set it
-}{
+var defaults = map[string]string{
 	// Otherwise failure detection drops shared memory for TCP, in silence.
-	{"MM_ERROR_HANDLING", "y", "POSIX_ERROR_HANDLING"},
+	"MM_ERROR_HANDLING": "y",
 	// UCX's 20 s hides a dead peer too long; 100 ms costs 1% of a core.
-	{"KEEPALIVE_INTERVAL", "500ms", ""},
+	"KEEPALIVE_INTERVAL": "500ms",
 	// Wire up at Connect, so that a mismatch shows before the first large message.
-	{"RESOLVE_REMOTE_EP_ID", "auto", ""},
+	"RESOLVE_REMOTE_EP_ID": "auto",
 	// A blocking connect would hold the worker's lock for minutes.
-	{"TCP_CONN_NB", "y", ""},
+	"TCP_CONN_NB": "y",
 }
 
 // resolve checks the config and returns it as settings.c's list.
@@ -54,10 +51,9 @@ func (cfg Config) resolve() (string, error) {
 	if len(cfg.Devices) > 0 {
 		chosen["NET_DEVICES"] = joinNames(cfg.Devices)
 	}
-	isSet := func(name string) bool { return chosen[name] != "" || os.Getenv("UCX_"+name) != "" }
-	for _, d := range defaults {
-		if !isSet(d.name) && !isSet(d.alias) {
-			chosen[d.name] = d.value
+	for name, value := range defaults {
+		if chosen[name] == "" && os.Getenv("UCX_"+name) == "" {
+			chosen[name] = value
 		}
 	}
 
@@ -89,10 +85,16 @@ func joinNames(names []string) string {
 var agreedSettings = [...]struct{ transport, name, field string }{
 	{"tcp", "TCP_TX_SEG_SIZE", "TX_SEG_SIZE"},
 	{"tcp", "TCP_RX_SEG_SIZE", "RX_SEG_SIZE"},
-	{"posix", "MM_SEG_SIZE", "SEG_SIZE"},
-	{"posix", "MM_FIFO_SIZE", "FIFO_SIZE"},
-	{"posix", "MM_FIFO_ELEM_SIZE", "FIFO_ELEM_SIZE"},
+	{"sysv", "MM_SEG_SIZE", "SEG_SIZE"},
+	{"sysv", "MM_FIFO_SIZE", "FIFO_SIZE"},
+	{"sysv", "MM_FIFO_ELEM_SIZE", "FIFO_ELEM_SIZE"},
+	{"posix", "POSIX_SEG_SIZE", "SEG_SIZE"},
+	{"posix", "POSIX_FIFO_SIZE", "FIFO_SIZE"},
+	{"posix", "POSIX_FIFO_ELEM_SIZE", "FIFO_ELEM_SIZE"},
 }
+
+// agreedFIFO is the index of MM_FIFO_SIZE.
+const agreedFIFO = 3
 
 // agreed holds the values of agreedSettings; 0 where the transport is missing.
 type agreed [len(agreedSettings)]uint32

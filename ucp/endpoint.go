@@ -174,7 +174,7 @@ func (ep *Endpoint) watchLifeline(fd int, peer origin) (err error) {
 	return err
 }
 
-// Transports names what UCX chose to carry messages, such as "posix", "tcp" or
+// Transports names what UCX chose to carry messages, such as "sysv", "tcp" or
 // "rc_verbs".
 func (ep *Endpoint) Transports() []string {
 	ep.w.lock()

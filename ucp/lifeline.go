@@ -13,8 +13,8 @@ import (
 // Over shared memory UCX only polls whether the peer's process exists. It
 // misses zombies, workers closed in a living process and deaths during
 // wire-up. So each worker holds the only write end of a pipe, its lifeline. A
-// peer on the same machine opens a read end through /proc, as UCX opens the
-// shared memory, and sees the hang-up the moment that the worker is gone.
+// peer on the same machine opens a read end through /proc, and sees the
+// hang-up the moment that the worker is gone.
 
 // origin says where a worker lives. It is part of the address format.
 type origin struct {

@@ -19,8 +19,6 @@ const (
 	maxRetry = 8 * time.Millisecond
 	// serviceRounds bounds one turn on the loop, which other workers share.
 	serviceRounds = 64
-	// drainRounds of progress empty a full shared-memory FIFO.
-	drainRounds = 1024
 )
 
 // background is the part of a Worker that keeps it going without callers.
@@ -159,7 +157,7 @@ func (w *Worker) arm() bool {
 		w.watching = w.watch.Modify(evloop.Read|evloop.OneShot) == nil // fails only during Close
 	}
 	w.unattended, w.busySince = false, 0
-	w.wedge.clear()
+	w.clearWedge()
 	return true
 }
 

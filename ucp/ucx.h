@@ -86,6 +86,17 @@ void rx_log_install(void);
 void rx_log_to(int fd);
 void rx_log_capture(rx_said *said);
 
+/* rebind.c; thread-safe. The list ends with a NULL name. */
+typedef struct {
+    const char *name;
+    void *wrapper;
+} rx_import;
+void rx_rebind(const rx_import *imports);
+
+/* teardown.c */
+void rx_teardown_install(void);
+void rx_teardown(ucp_worker_h worker);
+
 /* cloexec.c; thread-safe */
 void rx_cloexec_install(void);
 

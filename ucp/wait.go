@@ -63,7 +63,7 @@ type waiting struct {
 	cameBack bool          // and it returned soon
 }
 
-func (s *waiting) init(spin time.Duration) {
+func (s *waiting) setSpin(spin time.Duration) {
 	s.spin, s.adaptive, s.oneProc = spin, spin == 0, runtime.GOMAXPROCS(0) == 1
 	if s.adaptive {
 		s.spin = defaultSpin

@@ -33,7 +33,7 @@ type wedge struct {
 	wedged    bool
 }
 
-func (s *wedge) clear() { s.nextCheck, s.wedged = 0, false }
+func (s *wedge) clearWedge() { s.nextCheck, s.wedged = 0, false }
 
 func (w *Worker) checkWedge(t time.Duration) {
 	if w.noCanary || w.closing {
@@ -43,7 +43,7 @@ func (w *Worker) checkWedge(t time.Duration) {
 		cProgress(w.canary)
 		if w.c.pinged != 0 {
 			w.pingOut, w.c.pinged = false, 0
-			w.wedge.clear()
+			w.clearWedge()
 		}
 	}
 	switch {

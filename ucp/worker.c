@@ -41,7 +41,7 @@ ucs_status_t rx_worker_create(ucp_context_h context, rx_worker **worker, int *fd
 void rx_worker_destroy(rx_worker *w)
 {
     if (w->ucp != NULL) {
-        ucp_worker_destroy(w->ucp);
+        rx_teardown(w->ucp);
     }
     if (w->slice_type != 0) {
         ucp_dt_destroy(w->slice_type);

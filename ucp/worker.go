@@ -57,7 +57,7 @@ func (c *Context) NewWorker(cfg WorkerConfig) (*Worker, error) {
 		return nil, errContextClosed
 	}
 	w := &Worker{context: c, endpoints: make(map[*Endpoint]struct{})}
-	w.waiting.init(cfg.Spin)
+	w.setSpin(cfg.Spin)
 	if err := w.open(); err != nil {
 		return nil, err
 	}
@@ -181,12 +181,11 @@ func (w *Worker) destroy() {
 	w.stages.clear()
 }
 
-// settle lets UCX finish closing the endpoints, as far as it can at once.
+// settle lets UCX do what it can at once, even if the pools are full, up to
+// twice a shared-memory FIFO's worth.
 func (w *Worker) settle() {
-	for range drainRounds {
-		if !cProgress(w.c) {
-			break
-		}
+	for left, did := 2*max(int(w.context.agreed[agreedFIFO]), 64), 1; left > 0 && did > 0; left -= did {
+		did = cProgress(w.c)
 	}
 	w.collect()
 }

@@ -1,0 +1,131 @@
+package testpeer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/ucxrx/ucxrx/rxpool"
+	"github.com/ucxrx/ucxrx/ucp"
+)
+
+// child is the far side of Peer. Its methods have the shape that net/rpc wants.
+type child struct {
+	context  atomic.Pointer[ucp.Context]
+	worker   atomic.Pointer[ucp.Worker]
+	endpoint atomic.Pointer[ucp.Endpoint]
+	pool     atomic.Pointer[rxpool.Pool]
+	sent     atomic.Int64
+}
+
+func servePeer() error { return Serve(new(child)) }
+
+func (c *child) Open(setup Setup, address *ucp.Address) error {
+	context, err := ucp.NewContext(setup.UCX)
+	if err != nil {
+		return err
+	}
+	worker, err := context.NewWorker(setup.Worker)
+	if err != nil {
+		return err
+	}
+	c.context.Store(context)
+	c.worker.Store(worker)
+	*address = worker.Address()
+	return nil
+}
+
+func (c *child) Connect(to Target, _ *bool) error {
+	endpoint, err := c.worker.Load().Connect(to.Address, to.Endpoint)
+	if old := c.endpoint.Swap(endpoint); old != nil {
+		_ = old.Close() // its peer is usually gone
+	}
+	return err
+}
+
+func (c *child) Send(job Job, _ *bool) error {
+	time.Sleep(job.Delay)
+	if job.Pipelined {
+		return c.pipeline(job.Msgs)
+	}
+	var p []byte
+	for shift := ucp.Tag(0); shift == 0 || job.Forever; shift += ucp.Tag(len(job.Msgs)) {
+		for _, m := range job.Msgs {
+			if m.Size > cap(p) {
+				p = make([]byte, m.Size)
+			}
+			if err := c.endpoint.Load().Send(context.Background(), m.Tag+shift, Fill(m.Tag+shift, p[:m.Size])); err != nil {
+				return err
+			}
+			c.sent.Add(1)
+		}
+	}
+	return nil
+}
+
+func (c *child) pipeline(msgs []Msg) (err error) {
+	total := 0
+	for _, m := range msgs {
+		total += m.Size
+	}
+	b, err := c.context.Load().NewBuffer(total)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, b.Close()) }()
+	requests, off := make([]ucp.Request, len(msgs)), 0
+	for i, m := range msgs {
+		Fill(m.Tag, b.Bytes()[off:off+m.Size])
+		if requests[i], err = c.endpoint.Load().StartSend(m.Tag, b, off, m.Size); err != nil {
+			return err
+		}
+		off += m.Size
+	}
+	for _, r := range requests {
+		if err := r.Wait(context.Background()); err != nil {
+			return err
+		}
+		c.sent.Add(1)
+	}
+	return nil
+}
+
+func (c *child) Sent(_ bool, n *int) error {
+	*n = int(c.sent.Load())
+	return nil
+}
+
+func (c *child) StartPool(cfg rxpool.Config, _ *bool) error {
+	pool, err := rxpool.New(c.worker.Load(), cfg)
+	c.pool.Store(pool)
+	return err
+}
+
+func (c *child) Receive(n int, got *[]Msg) error {
+	for range n {
+		m, err := c.pool.Load().Recv(context.Background())
+		if err != nil {
+			return err
+		}
+		if !Intact(m.Tag(), m.Bytes()) {
+			return fmt.Errorf("message %d has wrong bytes", m.Tag())
+		}
+		*got = append(*got, Msg{Tag: m.Tag(), Size: len(m.Bytes())})
+		m.Release()
+	}
+	return nil
+}
+
+func (c *child) Echo(answer bool, _ *bool) error {
+	ctx := context.Background()
+	return c.pool.Load().Serve(ctx, 1, func(m rxpool.Message, err error) error {
+		if err != nil || !answer {
+			return err
+		}
+		return c.endpoint.Load().Send(ctx, m.Tag(), m.Bytes())
+	})
+}
+
+func (c *child) Close(bool, *bool) error { return c.context.Load().Close() }

@@ -1,0 +1,93 @@
+package testpeer
+
+import (
+	"testing"
+	"time"
+
+	"github.com/ucxrx/ucxrx/rxpool"
+	"github.com/ucxrx/ucxrx/ucp"
+)
+
+// Msg describes a message whose content is Fill's.
+type Msg = ucp.Info
+
+// Series is n messages with rising tags, whose sizes go round sizes.
+func Series(first ucp.Tag, n int, sizes ...int) []Msg {
+	msgs := make([]Msg, n)
+	for i := range msgs {
+		msgs[i] = Msg{Tag: first + ucp.Tag(i), Size: sizes[i%len(sizes)]}
+	}
+	return msgs
+}
+
+// Setup configures a peer.
+type Setup struct {
+	UCX    ucp.Config
+	Worker ucp.WorkerConfig
+}
+
+// Target is where a peer connects to.
+type Target struct {
+	Address  ucp.Address
+	Endpoint ucp.EndpointConfig
+}
+
+// Job is a list of messages to send.
+type Job struct {
+	Msgs []Msg
+	// Pipelined starts all the sends before it waits for any.
+	Pipelined bool
+	// Delay comes before the first send.
+	Delay time.Duration
+	// Forever repeats the list, with tags rising further, until a send fails.
+	Forever bool
+}
+
+// Peer is a worker in another process.
+type Peer struct {
+	*Process
+	Address ucp.Address
+}
+
+// Start starts a peer.
+func Start(t testing.TB, setup Setup, wrapper ...string) *Peer {
+	t.Helper()
+	p := &Peer{Process: Spawn(t, "peer", wrapper...)}
+	p.Address = Call[ucp.Address](p.Process, "Open", setup)
+	return p
+}
+
+// Sender starts a peer with an endpoint to w.
+func Sender(t testing.TB, transport string, w *ucp.Worker) *Peer {
+	t.Helper()
+	p := Start(t, Setup{UCX: Config(transport)})
+	p.Connect(Target{Address: w.Address()})
+	return p
+}
+
+// Connect replaces the peer's endpoint.
+func (p *Peer) Connect(to Target) { p.t.Helper(); Call[bool](p.Process, "Connect", to) }
+
+// Go starts a job.
+func (p *Peer) Go(job Job) <-chan error { return Go(p.Process, "Send", job, new(bool)) }
+
+// Send starts sending msgs, one after the other.
+func (p *Peer) Send(msgs ...Msg) <-chan error { return p.Go(Job{Msgs: msgs}) }
+
+// Sent is how many sends have succeeded.
+func (p *Peer) Sent() int { p.t.Helper(); return Call[int](p.Process, "Sent", true) }
+
+// StartPool gives the peer a pool, from which nothing receives yet.
+func (p *Peer) StartPool(cfg rxpool.Config) { p.t.Helper(); Call[bool](p.Process, "StartPool", cfg) }
+
+// Receive takes n messages from the peer's pool, and checks their bytes.
+func (p *Peer) Receive(n int) []Msg { p.t.Helper(); return Call[[]Msg](p.Process, "Receive", n) }
+
+// Echo makes the peer send back whatever its pool receives.
+func (p *Peer) Echo() <-chan error { return Go(p.Process, "Echo", true, new(bool)) }
+
+// Sink makes the peer discard whatever its pool receives.
+func (p *Peer) Sink() <-chan error { return Go(p.Process, "Echo", false, new(bool)) }
+
+// Close closes the peer's context. Its process goes on.
+func (p *Peer) Close() error { return Await(p.t, Go(p.Process, "Close", true, new(bool))) }

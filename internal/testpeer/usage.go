@@ -1,0 +1,54 @@
+package testpeer
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// Resident is a process's resident memory in bytes.
+func Resident(t testing.TB, pid int) int {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	require.NoError(t, err)
+	kib, err := strconv.Atoi(string(regexp.MustCompile(`VmRSS:\s*(\d+)`).FindSubmatch(status)[1]))
+	require.NoError(t, err)
+	return kib << 10
+}
+
+// CPUShare is the part of a core that a process uses over the next d.
+func CPUShare(t testing.TB, pid int, d time.Duration) float64 {
+	used := func() (total time.Duration) {
+		threads, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
+		require.NoError(t, err)
+		require.NotEmpty(t, threads)
+		for _, path := range threads {
+			if stat, err := os.ReadFile(path); err == nil {
+				nanos, _ := strconv.Atoi(strings.Fields(string(stat))[0])
+				total += time.Duration(nanos)
+			}
+		}
+		return total
+	}
+	before, start := used(), time.Now()
+	time.Sleep(d)
+	return float64(used()-before) / float64(time.Since(start))
+}
+
+// Descriptors lists what a process has open.
+func Descriptors(t testing.TB, pid int) (targets []string) {
+	paths, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
+	require.NoError(t, err)
+	for _, path := range paths {
+		if target, err := os.Readlink(path); err == nil {
+			targets = append(targets, target)
+		}
+	}
+	return targets
+}

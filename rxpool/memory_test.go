@@ -1,0 +1,152 @@
+package rxpool_test
+
+import (
+	"context"
+	"os"
+	"runtime/debug"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	tp "github.com/ucxrx/ucxrx/internal/testpeer"
+	"github.com/ucxrx/ucxrx/rxpool"
+	"github.com/ucxrx/ucxrx/ucp"
+)
+
+func resident(t testing.TB) int {
+	debug.FreeOSMemory()
+	return tp.Resident(t, os.Getpid())
+}
+
+func TestMemoryGoesBackAfterABurst(t *testing.T) {
+	everywhere(t, func(r *rig) {
+		p, peer := r.pool(rxpool.Config{InitialSize: 16 * mib}), r.sender()
+		exchange := func(msgs []tp.Msg) {
+			sent := peer.Go(tp.Job{Msgs: msgs, Pipelined: true})
+			r.whole(p, len(msgs))
+			r.succeeds(sent)
+		}
+		exchange(tp.Series(0, 100, 8, 8*kib))
+		start := resident(r)
+		for _, smallOnesFollow := range []bool{true, false} {
+			exchange(tp.Series(0, 8, 16*mib))
+			require.GreaterOrEqual(r, p.Stats().ResidentBytes, 16*mib)
+			require.Greater(r, tp.Resident(r, os.Getpid()), start+8*mib)
+			tp.Eventually(r, 5*time.Second, "memory is back", func() bool {
+				if time.Sleep(50 * time.Millisecond); smallOnesFollow {
+					exchange(tp.Series(0, 40, 8))
+				}
+				return resident(r) < start+8*mib && p.Stats().ResidentBytes < 2*mib
+			})
+		}
+		require.NotZero(r, p.Stats().Trimmed)
+		exchange(tp.Series(9, 4, 16*mib)) // trimmed buffers still receive right
+	})
+}
+
+func TestSteadyTrafficIsNotTrimmed(t *testing.T) {
+	inMode(t, rxpool.Reserve, func(r *rig) {
+		p := r.pool(rxpool.Config{Depth: 1})
+		r.sender().Go(tp.Job{Msgs: tp.Series(0, 3, mib, 8, 700*kib), Forever: true})
+		for end := time.Now().Add(2500 * time.Millisecond); time.Now().Before(end); {
+			r.whole(p, 3)
+		}
+		require.Zero(r, p.Stats().Trimmed)
+	})
+}
+
+func TestStalledConsumerHoldsTheSenderBack(t *testing.T) {
+	everywhere(t, func(r *rig) {
+		p, peer := r.pool(rxpool.Config{Ordered: true}), r.sender()
+		const total = 100_000
+		msgs := tp.Series(0, total, kib)
+		before := resident(r)
+		sent := peer.Send(msgs...)
+		last := 0
+		tp.Eventually(r, tp.Patience, "the sender waits", func() bool {
+			time.Sleep(300 * time.Millisecond)
+			previous := last
+			last = peer.Sent()
+			return last > 0 && last == previous
+		})
+		require.Less(r, tp.CPUShare(r, peer.Pid(), time.Second), 0.10)
+		require.Less(r, peer.Sent(), total/2)
+		require.Less(r, resident(r)-before, 32*mib)
+		require.Equal(r, msgs, r.whole(p, total))
+		r.succeeds(sent)
+	})
+}
+
+func TestRecvSaysWhenAllDescriptorsAreHeld(t *testing.T) {
+	everywhere(t, func(r *rig) {
+		p := r.pool(rxpool.Config{Depth: 4})
+		sent := r.sender().Send(tp.Series(0, 5, 8)...)
+		held := r.hold(p, 4)
+		_, err := p.Recv(tp.Within(r, 50*time.Millisecond))
+		require.ErrorIs(r, err, context.DeadlineExceeded)
+		require.ErrorContains(r, err, "all descriptors are held")
+
+		time.AfterFunc(20*time.Millisecond, held[0].Release)
+		require.Equal(r, tp.Series(4, 1, 8), r.whole(p, 1))
+		r.succeeds(sent)
+		require.Equal(r, 3, p.Stats().Held)
+		require.Equal(r, 4, p.Stats().PeakHeld)
+	})
+}
+
+func TestReleaseRepostsWithNobodyReceiving(t *testing.T) {
+	everywhere(t, func(r *rig) {
+		p := r.pool(rxpool.Config{Depth: 1, InitialSize: mib})
+		sent := r.sender().Send(tp.Series(0, 2, mib)...)
+		held := r.hold(p, 1)
+		time.Sleep(50 * time.Millisecond) // the worker goes to sleep
+		held[0].Release()
+		r.succeeds(sent)
+		tp.Eventually(r, tp.Patience, "it is queued", func() bool { return p.Stats().Queued == 1 })
+	})
+}
+
+func TestProbeKeepsItsBudget(t *testing.T) {
+	inMode(t, rxpool.Probe, func(r *rig) {
+		p := r.pool(rxpool.Config{MaxSize: mib, MaxBytes: 2 * mib, Ordered: true})
+		msgs := tp.Series(0, 200, mib, mib-1, 8, 300*kib, 5000)
+		sent := r.sender().Go(tp.Job{Msgs: msgs, Pipelined: true})
+		held := r.hold(p, 2)
+		_, err := p.Recv(tp.Within(r, 50*time.Millisecond))
+		require.ErrorContains(r, err, "MaxBytes")
+		held[0].Release()
+		held[1].Release()
+		for _, want := range msgs[2:] {
+			require.Equal(r, want, r.whole(p, 1)[0])
+			require.LessOrEqual(r, p.Stats().ReservedBytes, 2*mib)
+		}
+		r.succeeds(sent)
+	})
+}
+
+func TestSteadyCycleAllocatesNothing(t *testing.T) {
+	everywhere(t, func(r *rig) {
+		if tp.Instrumented {
+			r.Skip("the race detector and ASan allocate; the plain run covers this")
+		}
+		p, peer := r.pool(rxpool.Config{InitialSize: mib}), r.sender()
+		peer.StartPool(rxpool.Config{})
+		peer.Echo()
+		ep, err := r.worker.Connect(peer.Address, ucp.EndpointConfig{})
+		require.NoError(r, err)
+		ctx := tp.Context(r)
+		for _, size := range []int{8, 4 * kib, mib} {
+			payload := make([]byte, size)
+			cycle := func() {
+				err := ep.Send(ctx, 1, payload)
+				m, recvErr := p.Recv(ctx)
+				if err != nil || recvErr != nil || len(m.Bytes()) != size {
+					r.Fatal(err, recvErr, len(m.Bytes()))
+				}
+				m.Release()
+			}
+			require.Zero(r, testing.AllocsPerRun(200, cycle), "%d bytes", size)
+		}
+	})
+}

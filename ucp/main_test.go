@@ -1,0 +1,74 @@
+package ucp_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	tp "github.com/ucxrx/ucxrx/internal/testpeer"
+	"github.com/ucxrx/ucxrx/ucp"
+)
+
+const (
+	kib = 1 << 10
+	mib = 1 << 20
+)
+
+// roles are the programs that tests run in children. Each test file adds its own.
+var roles = tp.Roles{}
+
+func TestMain(m *testing.M) {
+	tp.Init(roles)
+	goleak.VerifyTestMain(m)
+}
+
+// rig is a worker in this process, on one transport.
+type rig struct {
+	*testing.T
+	transport string
+	context   *ucp.Context
+	worker    *ucp.Worker
+}
+
+func newRig(t *testing.T, transport string) *rig {
+	r := &rig{T: t, transport: transport}
+	r.context, r.worker = tp.Open(t, tp.Config(transport), ucp.WorkerConfig{})
+	return r
+}
+
+func everywhere(t *testing.T, f func(*rig)) {
+	tp.EachTransport(t, func(t *testing.T, transport string) { f(newRig(t, transport)) })
+}
+
+// receiver starts a peer, and connects to it.
+func (r *rig) receiver(cfg ucp.EndpointConfig) (*tp.Peer, *ucp.Endpoint) {
+	r.Helper()
+	peer := tp.Start(r, tp.Setup{UCX: tp.Config(r.transport)})
+	ep, err := r.worker.Connect(peer.Address, cfg)
+	require.NoError(r, err)
+	return peer, ep
+}
+
+func (r *rig) buffer(size int) *ucp.Buffer {
+	r.Helper()
+	b, err := r.context.NewBuffer(size)
+	require.NoError(r, err)
+	r.Cleanup(func() { _ = b.Close() }) // a test may leave sends pending
+	return b
+}
+
+func (r *rig) send(ep *ucp.Endpoint, msgs ...tp.Msg) {
+	r.Helper()
+	ctx := tp.Context(r)
+	for _, m := range msgs {
+		require.NoError(r, ep.Send(ctx, m.Tag, tp.Fill(m.Tag, make([]byte, m.Size))))
+	}
+}
+
+// later runs f on another goroutine.
+func later(f func() error) <-chan error {
+	result := make(chan error, 1)
+	go func() { result <- f() }()
+	return result
+}
