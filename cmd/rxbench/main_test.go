@@ -27,15 +27,19 @@ func TestAloneItPrintsAPingPongTable(t *testing.T) {
 }
 
 func TestEveryByteArrivesAtEverySize(t *testing.T) {
+	sizes, rows := "0,1..64MiB", 28
+	if testing.Short() {
+		sizes, rows = "0,1..1MiB", 22
+	}
 	for _, test := range bench.Tests {
 		for _, transport := range []bench.Transport{bench.SHM, bench.TCP} {
 			for _, mode := range bench.Modes {
 				line := fmt.Sprintf("-t %s --transport %s --mode %s", test, transport, mode)
 				t.Run(line, func(t *testing.T) {
-					doc := start(t, line+" --validate --sizes 0,1..64MiB -w 1 -n 2 --json").exits(0).document()
+					doc := start(t, line+" --validate -w 1 -n 2 --json --sizes "+sizes).exits(0).document()
 					assert.Equal(t, report.Complete, doc.Status)
 					assert.NoError(t, transport.Verify(doc.Run.Transports))
-					require.Len(t, doc.Results, 28)
+					require.Len(t, doc.Results, rows)
 					for _, r := range doc.Results {
 						assert.EqualValues(t, 2, r.Iterations, "size %d", r.Size)
 						assert.Positive(t, r.Rate, "size %d", r.Size)
