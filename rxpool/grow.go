@@ -3,6 +3,7 @@ package rxpool
 import (
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/ucxrx/ucxrx/ucp"
 )
@@ -17,8 +18,15 @@ const hotBytes = 128 << 10
 // setWindow posts fewer receives ahead as messages get larger. The other
 // descriptors are posted as soon as a message waits for one.
 func (p *Pool) setWindow(size int) {
-	if n := min(max(hotBytes/max(size, 1), 1), p.cfg.Depth); n != p.window && p.state == running {
-		p.window = n
+	n := min(max(hotBytes/max(size, 1), 1), p.cfg.Depth)
+	p.windowFrom, p.windowTo = hotBytes/(n+1)+1, hotBytes/n
+	if n == p.cfg.Depth {
+		p.windowFrom = 0
+	}
+	if n == 1 {
+		p.windowTo = math.MaxInt
+	}
+	if p.state == running {
 		p.q.SetWindow(n)
 	}
 }

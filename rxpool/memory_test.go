@@ -127,9 +127,6 @@ func TestProbeKeepsItsBudget(t *testing.T) {
 
 func TestSteadyCycleAllocatesNothing(t *testing.T) {
 	everywhere(t, func(r *rig) {
-		if tp.Instrumented {
-			r.Skip("the race detector and ASan allocate; the plain run covers this")
-		}
 		p, peer := r.pool(rxpool.Config{InitialSize: mib}), r.sender()
 		peer.StartPool(rxpool.Config{})
 		peer.Echo()

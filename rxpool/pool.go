@@ -2,6 +2,7 @@ package rxpool
 
 import (
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/ucxrx/ucxrx/internal/recvq"
@@ -18,13 +19,13 @@ type Pool struct {
 	stats     Stats
 	trouble   error // for the next receive that finds no message
 
-	descriptors []*descriptor // by id
-	freeIDs     []int
-	inUse       int // descriptors that are neither stuck nor shelved
-	offerSize   int // a released descriptor of this size is offered again; 0: none is
-	window      int
-	withdrawn   []*descriptor
-	takeBack    func(id int)
+	descriptors          []*descriptor // by id
+	freeIDs              []int
+	inUse                int // descriptors that are neither stuck nor shelved
+	offerSize            int // a released descriptor of this size is offered again; 0: none is
+	windowFrom, windowTo int // the message sizes that suit the queue's window
+	withdrawn            []*descriptor
+	takeBack             func(id int)
 
 	growing int // Grow: truncations whose LostError nobody has received yet
 	shelves
@@ -65,6 +66,7 @@ func New(w *ucp.Worker, cfg Config) (*Pool, error) {
 	case Grow:
 		p.stats.BufferSize = cfg.InitialSize
 	case Probe:
+		p.windowTo = math.MaxInt
 		return p, nil
 	}
 	p.setWindow(0)
@@ -79,36 +81,30 @@ func New(w *ucp.Worker, cfg Config) (*Pool, error) {
 // owner is the Pool as its queue sees it.
 type owner Pool
 
-func (o *owner) Harvest(batch []recvq.Completion) {
+func (o *owner) Harvest(id int, seq, tag uint64, size int, err error) {
 	p := (*Pool)(o)
-	largest := 0
-	for i := range batch {
-		c := &batch[i]
-		d := p.descriptors[c.ID]
-		d.tag, d.size, d.seq, d.err, d.used = ucp.Tag(c.Tag), c.Size, c.Seq, c.Err, true
-		written := min(c.Size, len(d.mem))
-		largest = max(largest, written)
-		if written > d.touched {
-			p.touch(d, written)
-		}
-		if d.stuck {
-			p.unstick(d)
-		}
-		if p.cfg.Ordered {
-			p.completed.pushInOrder(d)
-		} else {
-			p.completed.push(d)
-		}
-		if d.err != nil && p.outgrown(d) {
+	d := p.descriptors[id]
+	d.tag, d.size, d.seq, d.used = ucp.Tag(tag), size, seq, true
+	written := min(size, len(d.mem))
+	if written > d.touched {
+		p.touch(d, written)
+	}
+	p.recent = max(p.recent, written)
+	if d.stuck {
+		p.unstick(d)
+	}
+	if p.completed.push(d); p.cfg.Ordered {
+		p.completed.sortLast()
+	}
+	p.stats.PeakQueued = max(p.stats.PeakQueued, p.completed.n)
+	if written < p.windowFrom || written > p.windowTo {
+		p.setWindow(written)
+	}
+	if err != nil {
+		if d.err = err; p.outgrown(d) {
 			p.stopForGrowth()
 		}
 	}
-	p.recent = max(p.recent, largest)
-	p.stats.PeakQueued = max(p.stats.PeakQueued, p.completed.n)
-	if p.cfg.Mode != Probe && (largest > hotBytes/p.cfg.Depth || p.window != p.cfg.Depth) {
-		p.setWindow(largest)
-	}
-	p.q.Wake(false)
 }
 
 func (o *owner) Unfit(size int) { (*Pool)(o).unfit(size) }

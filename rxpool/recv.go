@@ -71,9 +71,10 @@ func (p *Pool) TryRecv() (Message, bool, error) {
 }
 
 func (p *Pool) deliverable() bool {
-	if p.completed.n == 0 || !p.cfg.Ordered {
-		return p.completed.n > 0
-	}
+	return p.completed.n > 0 && (!p.cfg.Ordered || p.firstInTurn())
+}
+
+func (p *Pool) firstInTurn() bool {
 	_, oldest := p.q.Posted()
 	return p.completed.first().seq < oldest
 }
@@ -149,6 +150,7 @@ func (p *Pool) takeAndUnlock() (Message, error) {
 	if d.size > p.cfg.MaxSize {
 		lost.Err = fmt.Errorf("%w: it is over MaxSize %d", ucp.ErrTruncated, p.cfg.MaxSize)
 	}
+	d.err = nil
 	p.recycle(d)
 	p.q.Unlock()
 	if grow {

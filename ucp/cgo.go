@@ -7,14 +7,9 @@ package ucp
 #cgo pkg-config: ucx
 #cgo CFLAGS: -Wall
 
-#cgo noescape rx_poll
-#cgo nocallback rx_poll
-#cgo noescape rx_send_small
-#cgo nocallback rx_send_small
+// The other hot calls take only heap pointers, and are faster without these.
 #cgo noescape rx_send_batch
 #cgo nocallback rx_send_batch
-#cgo nocallback rx_send_direct
-#cgo nocallback rx_send_slice
 
 #include <stdlib.h>
 #include <ucs/config/types.h>
@@ -152,7 +147,8 @@ func cWorkerAddress(w *cWorker) ([]byte, status) {
 
 func cPoll(w *cWorker, spinNanos int64, greedy bool, contended unsafe.Pointer) int {
 	flag := (*C.int32_t)(contended)
-	return int(C.rx_poll(C.uintptr_t(uintptr(unsafe.Pointer(w))), C.int64_t(spinNanos), cBool(greedy), flag))
+	C.rx_poll(C.uintptr_t(uintptr(unsafe.Pointer(w))), C.int64_t(spinNanos), cBool(greedy), flag)
+	return int(w.polled)
 }
 
 func cOpCreate(w *cWorker, id int) *cOp { return C.rx_op_create(w, C.int32_t(id)) }
@@ -175,7 +171,8 @@ func cProbe(w *cWorker, f Filter) (Info, bool) {
 }
 
 func cSendSmall(ep cEndpoint, op *cOp, t Tag, p []byte) status {
-	return status(C.rx_send_small(epHandle(ep), opHandle(op), C.uint64_t(t), cData(p), C.size_t(len(p))))
+	C.rx_send_small(epHandle(ep), opHandle(op), C.uint64_t(t), cData(p), C.size_t(len(p)))
+	return status(op.status)
 }
 
 func cSendDirect(ep cEndpoint, op *cOp, t Tag, p []byte) status {

@@ -16,13 +16,12 @@ func init() { recvq.Open = openQueue }
 // queue implements recvq.Queue, whose comments apply. Its C half posts the
 // offered slots as part of polling, so that a release needs no call into C.
 type queue struct {
-	w       *Worker
-	c       *cQueue
-	owner   recvq.Owner // nil once closed
-	ready   event
-	harvest []recvq.Completion
-	stuck   map[*cOp]struct{} // abandoned slots
-	wedges  uint64            // verdicts already reported
+	w      *Worker
+	c      *cQueue
+	owner  recvq.Owner // nil once closed
+	ready  event
+	stuck  map[*cOp]struct{} // abandoned slots
+	wedges uint64            // verdicts already reported
 }
 
 func openQueue(worker io.Closer, cfg recvq.Config, owner recvq.Owner) (recvq.Queue, error) {
@@ -145,8 +144,7 @@ func (q *queue) Stop() { q.c.sized, q.c.window = 0, 0 }
 
 func (q *queue) Poll() {
 	q.c.wanted++
-	q.w.polls++
-	q.w.touch()
+	q.w.visit()
 	q.w.poll(0, false)
 	q.c.wanted--
 }
@@ -185,36 +183,39 @@ func (q *queue) shut() {
 }
 
 func (q *queue) collect() {
-	c := q.c.done.head
-	q.c.done.head = nil
-	batch := q.harvest[:0]
-	for c != nil {
-		done := c
-		c = c.next
-		if len(q.stuck) > 0 {
-			delete(q.stuck, done)
-		}
-		if q.owner == nil {
-			q.Free(recvq.Slot(done))
-			continue
-		}
-		batch = append(batch, recvq.Completion{
-			ID: int(done.id), Seq: uint64(done.seq), Tag: uint64(done.tag), Size: int(done.length),
-			Err: status(done.status).recvError(),
-		})
-	}
 	if q.owner == nil {
-		q.reap()
+		q.collectClosed()
 		return
 	}
-	if len(batch) > 0 {
-		q.harvest = batch
-		q.owner.Harvest(batch)
+	if c := q.c.done.head; c != nil {
+		for q.c.done.head = nil; c != nil; {
+			done := c
+			c = c.next
+			var err error
+			if done.status != cInt32(statusOK) {
+				err = status(done.status).recvError()
+			}
+			if len(q.stuck) > 0 {
+				delete(q.stuck, done)
+			}
+			q.owner.Harvest(int(done.id), uint64(done.seq), uint64(done.tag), int(done.length), err)
+		}
+		q.w.fire(&q.ready, false)
 	}
 	if q.c.unfit == unfitNew {
 		q.c.unfit = unfitTold
 		q.owner.Unfit(int(q.c.unfit_size))
 	}
+}
+
+func (q *queue) collectClosed() {
+	for q.c.done.head != nil {
+		done := q.c.done.head
+		q.c.done.head = done.next
+		delete(q.stuck, done)
+		q.Free(recvq.Slot(done))
+	}
+	q.reap()
 }
 
 func (q *queue) Close() {

@@ -106,8 +106,7 @@ func (w *Worker) Probe(f Filter) (info Info, found bool, err error) {
 		return Info{}, false, errWorkerClosed
 	}
 	if info, found = cProbe(w.c, f); !found {
-		w.polls++
-		w.touch()
+		w.visit()
 		w.c.pending++ // the caller waits, whether or not the pools are full
 		w.poll(0, false)
 		w.c.pending--

@@ -33,7 +33,7 @@ int rx_send_direct(uintptr_t ep, uintptr_t op, uint64_t tag, const char *data, s
 }
 
 /* For Go memory, which is not read after the call: it goes inline or is copied. */
-int rx_send_small(uintptr_t ep, uintptr_t handle, uint64_t tag, const char *data, size_t length)
+static inline int send_small(uintptr_t ep, uintptr_t handle, uint64_t tag, const char *data, size_t length)
 {
     rx_op *op = (rx_op *)handle;
     ucp_request_param_t param;
@@ -55,13 +55,19 @@ int rx_send_small(uintptr_t ep, uintptr_t handle, uint64_t tag, const char *data
     return status;
 }
 
+/* Leaves its result in op->status. */
+void rx_send_small(uintptr_t ep, uintptr_t op, uint64_t tag, const char *data, size_t length)
+{
+    ((rx_op *)op)->status = send_small(ep, op, tag, data, length);
+}
+
 /* Stops at the first message that does not complete at once; the result is that one's. */
 int rx_send_batch(uintptr_t ep, uintptr_t op, const rx_batched *batch, int count, int *sent)
 {
     int status = UCS_OK, i;
 
     for (i = 0; i < count; i++) {
-        if ((status = rx_send_small(ep, op, batch[i].tag, batch[i].data, batch[i].length)) != UCS_OK) {
+        if ((status = send_small(ep, op, batch[i].tag, batch[i].data, batch[i].length)) != UCS_OK) {
             break;
         }
     }

@@ -24,10 +24,26 @@ func (ep *Endpoint) Send(ctx context.Context, t Tag, p []byte) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	ep.w.lock()
-	err := ep.send(ctx, t, p)
-	ep.w.unlock()
+	w := ep.w
+	w.lock()
+	var err error
+	if n := len(w.ops.free); n > 0 && len(p) <= smallMax && ep.sendsFreely() {
+		// The commonest case of send, spelled out: each call here shows in the latency.
+		o := w.ops.free[n-1]
+		if s := cSendSmall(ep.c, o.c, t, p); s == statusOK {
+			ep.sends++
+		} else {
+			err = ep.finishSend(ctx, o, s, len(p))
+		}
+	} else {
+		err = ep.send(ctx, t, p)
+	}
+	w.unlock()
 	return err
+}
+
+func (ep *Endpoint) sendsFreely() bool {
+	return ep.refusal == nil && ep.oldest == nil && !ep.w.closing
 }
 
 func (ep *Endpoint) send(ctx context.Context, t Tag, p []byte) error {

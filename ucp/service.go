@@ -13,9 +13,11 @@ import (
 // back. An armed worker has no timer.
 
 const (
-	// takeover is the timer's period.
+	// takeover is the least time that the timer leaves callers to come back.
+	// While they do, they put it off, to twice this.
 	takeover = time.Millisecond
-	// maxRetry is the period that it slows to while UCX cannot be armed.
+	// While UCX cannot be armed, the timer slows from minRetry to maxRetry.
+	minRetry = 50 * time.Microsecond
 	maxRetry = 8 * time.Millisecond
 	// serviceRounds bounds one turn on the loop, which other workers share.
 	serviceRounds = 64
@@ -23,10 +25,11 @@ const (
 
 // background is the part of a Worker that keeps it going without callers.
 type background struct {
-	ticker      *time.Timer
-	ticking     bool
-	unattended  bool   // UCX may have work that its descriptor will not signal
-	polls       uint64 // by callers
+	watch       *evloop.Watch
+	timer       *evloop.Timer
+	due         time.Duration // of the timer, or zero
+	unattended  bool          // UCX may have work that its descriptor will not signal
+	polls       uint64        // by callers
 	pollsAtTick uint64
 	watching    bool // the one-shot watch is live
 	queued      bool // resume is in the loop's task queue
@@ -36,45 +39,78 @@ type background struct {
 	busySince   time.Duration // when arming began to fail, or zero
 }
 
-func (w *Worker) startService() {
+// startService fails only before the loop can have run anything.
+func (w *Worker) startService(fd int) (err error) {
 	w.resume = func() {
 		w.lock()
 		defer w.unlock()
 		w.queued = false
 		w.attend()
 	}
-	w.ticker = time.AfterFunc(takeover, w.onTick)
-	w.ticking, w.unattended = true, true
+	if w.timer, err = w.context.loop.NewTimer(w.onTick); err != nil {
+		return err
+	}
+	if w.watch, err = w.context.loop.Add(fd, evloop.OneShot, w.onReady); err != nil {
+		w.timer.Close()
+	}
+	return err
+}
+
+// stopService needs the lock to be free. Afterwards only callers progress.
+func (w *Worker) stopService() {
+	w.lock()
+	timer := w.timer
+	w.timer = nil
+	w.unlock()
+	timer.Close()
+	<-w.watch.Remove()
 }
 
 // touch makes sure that the worker is serviced soon.
 func (w *Worker) touch() {
 	w.unattended = true
-	if !w.ticking {
+	if w.due == 0 {
 		w.tickIn(takeover)
 	}
 }
 
+// visit is touch for a caller that is about to poll.
+func (w *Worker) visit() {
+	const lookEvery = 16 // spares most polls the clock
+	w.touch()
+	if w.polls++; w.polls%lookEvery == 0 {
+		w.putOff(now())
+	}
+}
+
+// putOff keeps the timer from firing under a busy caller, which costs it a
+// tenth of its time.
+func (w *Worker) putOff(t time.Duration) {
+	if w.due-t < takeover {
+		w.tickIn(2 * takeover)
+		w.tellStirred()
+	}
+}
+
 func (w *Worker) tickIn(d time.Duration) {
-	w.ticking = true
-	w.ticker.Reset(d)
+	if w.timer != nil {
+		w.due, w.pollsAtTick = now()+d, w.polls
+		w.timer.Set(d)
+	}
 }
 
 func (w *Worker) onTick() {
 	w.lock()
 	defer w.unlock()
-	w.ticking = false
+	w.due = 0
 	switch {
-	case w.c == nil:
-	case w.polls != w.pollsAtTick && w.unattended:
-		w.pollsAtTick = w.polls
+	case !w.unattended:
+	case w.polls != w.pollsAtTick:
 		w.tickIn(takeover)
 		w.tellStirred()
-	case w.unattended:
+	default:
 		w.oneProc = runtime.GOMAXPROCS(0) == 1
 		w.service(nil)
-	default:
-		w.pollsAtTick = w.polls
 	}
 }
 
@@ -169,8 +205,6 @@ func (w *Worker) retryLater() {
 		w.busySince = t
 	}
 	w.checkWedge(t)
-	w.unattended, w.pollsAtTick = true, w.polls
-	if !w.ticking {
-		w.tickIn(min(max((t-w.busySince)/16, takeover), maxRetry))
-	}
+	w.unattended = true
+	w.tickIn(min(max((t-w.busySince)/4, minRetry), maxRetry))
 }

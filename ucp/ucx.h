@@ -1,5 +1,6 @@
 /* The C half of package ucp. Unless noted, a function needs its worker's lock.
- * Hot calls take handles as uintptr_t, which spares cgo's pointer check. */
+ * Hot calls take handles as uintptr_t and leave their result in a field, which
+ * spares cgo's pointer check and its stack check. */
 #ifndef UCXRX_UCX_H
 #define UCXRX_UCX_H
 
@@ -60,6 +61,7 @@ struct rx_worker {
     rx_queue *queues;
     rx_list done;
     int32_t pending; /* operations, other than slots, that need progress */
+    uint8_t polled;  /* rx_poll's result: RX_ACTIVE, RX_STALLED or 0 */
     uint8_t news;    /* Go has something to collect */
     uint8_t pinged;  /* a canary's message has arrived */
 };
@@ -119,7 +121,7 @@ void rx_worker_destroy(rx_worker *worker);
 rx_op *rx_op_create(rx_worker *worker, int32_t id);
 void rx_op_destroy(rx_op *op);
 void rx_op_finish(rx_op *op, ucs_status_t status);
-int rx_poll(uintptr_t worker, int64_t spin_ns, int greedy, const int32_t *contended);
+void rx_poll(uintptr_t worker, int64_t spin_ns, int greedy, const int32_t *contended);
 
 /* recv.c */
 void rx_queue_fill(rx_queue *queue);
@@ -138,7 +140,7 @@ typedef struct {
     char data[RX_BATCH_BYTES];
 } rx_batched;
 ucs_status_t rx_slice_type_create(ucp_datatype_t *type);
-int rx_send_small(uintptr_t ep, uintptr_t op, uint64_t tag, const char *data, size_t length);
+void rx_send_small(uintptr_t ep, uintptr_t op, uint64_t tag, const char *data, size_t length);
 int rx_send_direct(uintptr_t ep, uintptr_t op, uint64_t tag, const char *data, size_t length);
 int rx_send_slice(uintptr_t ep, uintptr_t op, uint64_t tag, const char *data, size_t length);
 int rx_send_batch(uintptr_t ep, uintptr_t op, const rx_batched *batch, int count, int *sent);

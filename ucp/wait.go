@@ -29,9 +29,6 @@ const (
 	// A goroutine that stays away this long is worth the system calls of
 	// handing the worker to the loop, if others are asleep.
 	longAbsence = 20 * time.Microsecond
-	// While UCX cannot signal, a waiter naps. Go's timers are too coarse for that.
-	napTime = 50 * time.Microsecond
-	maxNaps = 20
 )
 
 var epoch = time.Now()
@@ -72,7 +69,12 @@ func (s *waiting) setSpin(spin time.Duration) {
 
 // fire ends the waits on e: all, or the one that is cheapest to end.
 func (w *Worker) fire(e *event, all bool) {
-	e.fired++
+	if e.fired++; len(e.sleepers) > 0 {
+		w.wake(e, all)
+	}
+}
+
+func (w *Worker) wake(e *event, all bool) {
 	for n := len(e.sleepers); n > 0 && (all || w.driver != e); n-- {
 		e.sleepers[n-1].wake <- struct{}{}
 		e.sleepers = e.sleepers[:n-1]
@@ -124,7 +126,9 @@ func (w *Worker) poll(spin time.Duration, greedy bool) (result int) {
 
 func (w *Worker) collect() {
 	w.c.news = 0
-	w.collectOps()
+	if w.c.done.head != nil {
+		w.collectOps()
+	}
 	for i := len(w.queues) - 1; i >= 0; i-- { // a closed queue may remove itself
 		w.queues[i].collect()
 	}
@@ -139,8 +143,7 @@ func (w *Worker) drive(ctx context.Context, e *event, greedy bool) {
 		if w.crowded {
 			slice = 0
 		}
-		w.polls++
-		w.touch()
+		w.visit()
 		w.driver = e
 		result := w.poll(slice, greedy)
 		if e.fired != seen || result == pollStalled || ctx.Err() != nil {
@@ -149,7 +152,9 @@ func (w *Worker) drive(ctx context.Context, e *event, greedy bool) {
 			}
 			return
 		}
-		switch t := now(); {
+		t := now()
+		w.putOff(t)
+		switch {
 		case result == pollActive || giveUp == 0:
 			giveUp = t + w.spin - min(w.spin, slice)
 		case t >= giveUp:
@@ -203,28 +208,15 @@ func (w *Worker) missed(n int) {
 
 // rest hands the worker to the loop and sleeps until e fires or ctx ends.
 func (w *Worker) rest(ctx context.Context, e *event) error {
-	seen := e.fired
-	for naps := 0; ; naps++ {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		if w.driver == nil {
-			w.service(e)
-		}
-		if e.fired != seen {
-			return nil
-		}
-		if w.driver != nil || w.busySince == 0 || w.paused || naps == maxNaps {
-			return w.sleep(ctx, e)
-		}
-		w.unlock()
-		nap := unix.NsecToTimespec(int64(napTime))
-		_ = unix.Nanosleep(&nap, nil) // a signal only shortens it
-		w.lock()
-		if e.fired != seen {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if seen := e.fired; w.driver == nil {
+		if w.service(e); e.fired != seen {
 			return nil
 		}
 	}
+	return w.sleep(ctx, e)
 }
 
 func (w *Worker) sleep(ctx context.Context, e *event) error {

@@ -109,10 +109,9 @@ static int64_t now_ns(void)
 
 /* Posts what was offered, then progresses until there is news, spin_ns have
  * passed or another goroutine wants the lock. */
-int rx_poll(uintptr_t worker, int64_t spin_ns, int greedy, const int32_t *contended)
+static inline int poll_until(rx_worker *w, int64_t spin_ns, int greedy, const int32_t *contended)
 {
-    enum { CLOCK_EVERY = 16, GREEDY_ROUNDS = 16 };
-    rx_worker *w     = (rx_worker *)worker;
+    enum { CLOCK_EVERY = 16, CLOCK_FROM = 64, GREEDY_ROUNDS = 16 };
     int64_t deadline = 0;
     int result       = 0;
 
@@ -144,7 +143,7 @@ int rx_poll(uintptr_t worker, int64_t spin_ns, int greedy, const int32_t *conten
         if (spin_ns == 0 || __atomic_load_n(contended, __ATOMIC_RELAXED) != 0) {
             return result;
         }
-        if (round % CLOCK_EVERY == 0) {
+        if (round >= CLOCK_FROM && round % CLOCK_EVERY == 0) {
             if (deadline == 0) {
                 deadline = now_ns() + spin_ns;
             } else if (now_ns() >= deadline) {
@@ -152,4 +151,11 @@ int rx_poll(uintptr_t worker, int64_t spin_ns, int greedy, const int32_t *conten
             }
         }
     }
+}
+
+void rx_poll(uintptr_t worker, int64_t spin_ns, int greedy, const int32_t *contended)
+{
+    rx_worker *w = (rx_worker *)worker;
+
+    w->polled = poll_until(w, spin_ns, greedy, contended);
 }

@@ -10,8 +10,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/ucxrx/ucxrx/internal/evloop"
 )
 
 // WorkerConfig sets up a Worker.
@@ -28,7 +26,6 @@ type Worker struct {
 	context *Context
 	address Address
 	origin  origin
-	watch   *evloop.Watch
 	once    sync.Once
 
 	// mu guards everything below, the worker's endpoints, queues and pools, and
@@ -80,13 +77,11 @@ func (w *Worker) open() error {
 	if err != nil {
 		return err
 	}
-	w.lock()
-	defer w.unlock()
 	native, s := cWorkerAddress(handle)
 	if s != statusOK {
 		err = s
 	} else if w.origin, err = newLifeline(); err == nil {
-		if w.watch, err = w.context.loop.Add(fd, evloop.OneShot, w.onReady); err != nil {
+		if err = w.startService(fd); err != nil {
 			_ = unix.Close(int(w.origin.FD))
 		}
 	}
@@ -94,9 +89,11 @@ func (w *Worker) open() error {
 		cWorkerDestroy(handle)
 		return setupError("create worker", err, "")
 	}
+	w.lock()
+	defer w.unlock()
 	w.c = handle
 	w.address = sealAddress(addressHeader{UCX: cVersion(), Agreed: w.context.agreed, Origin: w.origin}, native)
-	w.startService()
+	w.touch()
 	return nil
 }
 
@@ -153,7 +150,7 @@ func (w *Worker) Close() (err error) {
 		w.unlock()
 
 		err = closeAll(endpoints)
-		<-w.watch.Remove()
+		w.stopService()
 		w.destroy()
 
 		w.context.mu.Lock()
@@ -167,7 +164,6 @@ func (w *Worker) destroy() {
 	w.lock()
 	defer w.unlock()
 	w.settle()
-	w.ticker.Stop()
 	w.closeCanary()
 	cWorkerDestroy(w.c)
 	w.c = nil

@@ -135,3 +135,17 @@ func TestEveryPostedTaskRunsOnceEvenAtClose(t *testing.T) {
 	_, err := l.Add(0, Read, func(Events) {})
 	require.ErrorIs(t, err, net.ErrClosed)
 }
+
+func TestTimerFiresOnceAtItsLatestSetting(t *testing.T) {
+	l := start(t)
+	fired := make(chan time.Time, 10)
+	timer, err := l.NewTimer(func() { fired <- time.Now() })
+	require.NoError(t, err)
+	defer timer.Close()
+	timer.Set(time.Hour)
+	set := time.Now()
+	timer.Set(10 * time.Millisecond)
+	require.GreaterOrEqual(t, next(t, fired).Sub(set), 10*time.Millisecond)
+	turns(t, l)
+	require.Empty(t, fired)
+}

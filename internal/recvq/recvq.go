@@ -28,20 +28,13 @@ type Config struct {
 // Slot names a buffer and its receive.
 type Slot unsafe.Pointer
 
-// Completion is a receive that has ended.
-type Completion struct {
-	ID   int    // as given to NewSlot
-	Seq  uint64 // rises in match order
-	Tag  uint64
-	Size int // the message's true size, even if it did not fit
-	Err  error
-}
-
 // Owner is told what happens to a queue. Its methods are called with the lock
 // held, by whichever goroutine progresses the worker, and must not block.
 type Owner interface {
-	// Harvest takes back slots whose receives have ended.
-	Harvest([]Completion)
+	// Harvest takes back the slot of a receive that has ended. Seq rises in
+	// match order; size is the message's, even if it did not fit. The queue
+	// then wakes one Wait.
+	Harvest(id int, seq, tag uint64, size int, err error)
 	// Unfit says that the next message of a Sized queue fits no offered slot.
 	// It is not repeated until the owner has called Accept.
 	Unfit(size int)
