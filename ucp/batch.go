@@ -43,6 +43,7 @@ func (ep *Endpoint) sendSome(ctx context.Context, messages []Outgoing) (int, err
 		return 0, err
 	}
 	sent, s := cSendBatch(ep.c, o.c, ep.w.pack(messages))
+	ep.sends += uint64(sent)
 	if err = ep.finishSend(ctx, o, s, batchBytes); err == nil && s == statusInProgress {
 		sent++
 	}

@@ -85,12 +85,12 @@ func joinNames(names []string) string {
 var agreedSettings = [...]struct{ transport, name, field string }{
 	{"tcp", "TCP_TX_SEG_SIZE", "TX_SEG_SIZE"},
 	{"tcp", "TCP_RX_SEG_SIZE", "RX_SEG_SIZE"},
-	{"sysv", "MM_SEG_SIZE", "SEG_SIZE"},
-	{"sysv", "MM_FIFO_SIZE", "FIFO_SIZE"},
-	{"sysv", "MM_FIFO_ELEM_SIZE", "FIFO_ELEM_SIZE"},
-	{"posix", "POSIX_SEG_SIZE", "SEG_SIZE"},
-	{"posix", "POSIX_FIFO_SIZE", "FIFO_SIZE"},
-	{"posix", "POSIX_FIFO_ELEM_SIZE", "FIFO_ELEM_SIZE"},
+	{"sysv", "MM_SEG_SIZE", "MM_SEG_SIZE"},
+	{"sysv", "MM_FIFO_SIZE", "MM_FIFO_SIZE"},
+	{"sysv", "MM_FIFO_ELEM_SIZE", "MM_FIFO_ELEM_SIZE"},
+	{"posix", "POSIX_SEG_SIZE", "MM_SEG_SIZE"},
+	{"posix", "POSIX_FIFO_SIZE", "MM_FIFO_SIZE"},
+	{"posix", "POSIX_FIFO_ELEM_SIZE", "MM_FIFO_ELEM_SIZE"},
 }
 
 // agreedFIFO is the index of MM_FIFO_SIZE.

@@ -52,10 +52,11 @@ type Endpoint struct {
 	lifeline   *evloop.Watch
 	lifelineFD int
 
-	oldest, newest *op    // unsettled sends and flushes
-	sends, flushed uint64 // counts of sends
-	left           int    // bytes that cancelled Sends have left with UCX
-	settled        event  // one of its ops has
+	oldest, newest    *op    // unsettled sends and flushes
+	sends, flushed    uint64 // counts of sends
+	sending, flushing int    // counts of unsettled ops
+	left              int    // bytes that cancelled Sends have left with UCX
+	settled           event  // one of its ops has
 }
 
 // Connect returns an endpoint to the worker at a. It does not wait for the
@@ -105,32 +106,11 @@ func (w *Worker) newEndpoint(c cEndpoint, failure *op, cfg EndpointConfig) *Endp
 	w.endpoints[ep] = struct{}{}
 	ep.describe()
 
-	// A flush ends when the wire-up has.
-	if o, _ := ep.startFlush(opWireUp); o != nil && cfg.ConnectTimeout >= 0 {
-		limit := cmp.Or(cfg.ConnectTimeout, defaultConnectTimeout)
-		ep.deadline = time.AfterFunc(limit, func() {
-			w.lock()
-			defer w.unlock()
-			if ep.deadline != nil {
-				ep.fail(fmt.Errorf("ucp: %w: no answer in %v: it is stopped, cut off, not receiving while its pools "+
-					"are full, or in the other error mode (see EndpointConfig)", ErrPeerGone, limit))
-			}
-		})
+	if cfg.ConnectTimeout >= 0 {
+		ep.expectAnswer(cmp.Or(cfg.ConnectTimeout, defaultConnectTimeout))
 	}
+	w.touch()
 	return ep
-}
-
-// wired notes that the peer has answered.
-func (ep *Endpoint) wired() {
-	ep.stopDeadline()
-	ep.describe()
-}
-
-func (ep *Endpoint) stopDeadline() {
-	if ep.deadline != nil {
-		ep.deadline.Stop()
-		ep.deadline = nil
-	}
 }
 
 func (ep *Endpoint) describe() {
@@ -198,11 +178,14 @@ func (ep *Endpoint) fail(cause error) {
 		return
 	}
 	w := ep.w
-	ep.stopDeadline()
+	if ep.deadline != nil {
+		ep.deadline.Stop()
+	}
 	if ep.lifeline != nil {
 		ep.lifeline.Remove()
 		_ = unix.Close(ep.lifelineFD)
 	}
+	ep.parkFlushes()
 	cDisconnect(ep.c, !ep.cfg.NoFailureDetection)
 	ep.c, ep.refusal, ep.err = nil, cause, cause
 	for ep.oldest != nil {

@@ -49,21 +49,27 @@ func (s status) endpointError() error {
 	case statusNoMemory:
 		return fmt.Errorf("ucp: %w", s)
 	case statusUnsupported:
-		return fmt.Errorf("ucp: the peer uses the other error mode (%w): "+
-			"give both ends the same EndpointConfig.NoFailureDetection", s)
+		return fmt.Errorf("ucp: %w: %s", s, otherErrorMode)
 	default:
 		return fmt.Errorf("ucp: %w (%w)", ErrPeerGone, s)
 	}
 }
 
+const (
+	otherErrorMode = "the peer uses the other error mode: give both ends the same EndpointConfig.NoFailureDetection"
+	askForLess     = "name only what this machine has (Config.Transports and Devices, or UCX_TLS and UCX_NET_DEVICES)"
+	moreShm        = "give /dev/shm more room (--shm-size in a container), or set Transports to tcp"
+)
+
 // hints pair a phrase from UCX or the system with the way out.
 var hints = []struct{ phrase, hint string }{
+	{"error handling level mismatch", otherErrorMode},
 	{"too many open files", "raise the descriptor limit (ulimit -n)"},
 	{"locked memory", "raise the locked-memory limit (ulimit -l)"},
-	{"shared memory", "give /dev/shm more room (--shm-size in a container), or set Transports to tcp"},
-	{"/dev/shm", "give /dev/shm more room (--shm-size in a container), or set Transports to tcp"},
-	{"is not available", "correct Config.Transports and Devices, or UCX_TLS and UCX_NET_DEVICES"},
-	{"are not available", "correct Config.Transports and Devices, or UCX_TLS and UCX_NET_DEVICES"},
+	{"shared memory", moreShm},
+	{"/dev/shm", moreShm},
+	{"is not available", askForLess},
+	{"are not available", askForLess},
 	{"cannot allocate memory", "check the address-space limit (ulimit -v) and vm.overcommit_memory"},
 	{"no active messages transport", "enable a transport that both ends have, on devices that reach each other"},
 }

@@ -1,6 +1,10 @@
 package ucp
 
-import "context"
+import (
+	"context"
+	"fmt"
+	"time"
+)
 
 // Flush waits until every send started before it has left this process, so
 // that it arrives even if the process then exits.
@@ -39,7 +43,7 @@ func (ep *Endpoint) flush(ctx context.Context) error {
 	if ep.c == nil || ep.flushed == sends {
 		return ep.err
 	}
-	o, err := ep.startFlush(opFlush)
+	o, err := ep.startFlush()
 	if o != nil {
 		err = ep.w.waitOp(ctx, o, o.gen)
 	}
@@ -50,10 +54,44 @@ func (ep *Endpoint) flush(ctx context.Context) error {
 }
 
 // startFlush returns the flush's op, or nil if it has ended.
-func (ep *Endpoint) startFlush(kind opKind) (*op, error) {
+func (ep *Endpoint) startFlush() (*op, error) {
 	o, err := ep.w.nextOp()
 	if err != nil {
 		return nil, err
 	}
-	return ep.begun(o, kind, cFlush(ep.c, o.c))
+	return ep.begun(o, opFlush, cFlush(ep.c, o.c))
+}
+
+// parkFlushes comes before closing. Between two of its steps a flush is in no
+// queue that UCX's close purges, and would resume on the freed endpoint.
+// Progress ends that step.
+func (ep *Endpoint) parkFlushes() {
+	for round, quiet := 0, 0; ep.flushing > 0 && quiet < 2 && round < 32; round++ {
+		if quiet++; cProgress(ep.w.c) > 0 {
+			quiet = 0
+		}
+	}
+}
+
+// expectAnswer fails the endpoint unless the wire-up ends within limit, which a
+// finished send or flush proves. The flush is a last resort, from half time: it
+// would make a worker with full pools progress.
+func (ep *Endpoint) expectAnswer(limit time.Duration) {
+	var flush *op
+	var gen uint64
+	ep.deadline = time.AfterFunc(limit/2, func() {
+		ep.w.lock()
+		defer ep.w.unlock()
+		switch {
+		case ep.c == nil || ep.sends > uint64(ep.sending):
+		case flush == nil:
+			if flush, _ = ep.startFlush(); flush != nil {
+				gen = flush.gen
+				ep.deadline.Reset(limit / 2)
+			}
+		case flush.gen == gen:
+			ep.fail(fmt.Errorf("ucp: %w: no answer in %v: it is stopped, cut off, not receiving while its pools "+
+				"are full, or in the other error mode (see EndpointConfig)", ErrPeerGone, limit))
+		}
+	})
 }

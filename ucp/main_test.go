@@ -7,6 +7,7 @@ import (
 	"go.uber.org/goleak"
 
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
+	"github.com/ucxrx/ucxrx/rxpool"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
@@ -71,4 +72,11 @@ func later(f func() error) <-chan error {
 	result := make(chan error, 1)
 	go func() { result <- f() }()
 	return result
+}
+
+func (r *rig) pool() *rxpool.Pool {
+	r.Helper()
+	p, err := rxpool.New(r.worker, rxpool.Config{})
+	require.NoError(r, err)
+	return p
 }

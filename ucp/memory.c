@@ -13,8 +13,12 @@ char *rx_map(size_t size)
     if (data == MAP_FAILED) {
         return NULL;
     }
-    /* Where huge pages are always on, a small message would commit a whole one. */
+    /* A small message must not commit a huge page. A large one takes a
+     * fraction of the faults with them, and at most twice the memory. */
     madvise(data, size < HUGE_PAGE ? size : HUGE_PAGE, MADV_NOHUGEPAGE);
+    if (size > HUGE_PAGE) {
+        madvise(data + HUGE_PAGE, size - HUGE_PAGE, MADV_HUGEPAGE);
+    }
     return data;
 }
 

@@ -35,7 +35,6 @@ const (
 	opFree opKind = iota
 	opSend
 	opFlush
-	opWireUp
 	opFailure
 	opReceive
 	opSettled // only UCX still cares
@@ -153,9 +152,6 @@ func (w *Worker) collectOps() {
 			w.settleOp(o, s.recvError())
 		case s != statusOK:
 			ep.fail(s.endpointError()) // settles o too
-		case o.kind == opWireUp:
-			w.settleOp(o, nil)
-			ep.wired()
 		default:
 			w.settleOp(o, nil)
 		}

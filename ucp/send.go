@@ -104,6 +104,14 @@ func (ep *Endpoint) list(o *op) {
 		ep.newest.next = o
 	}
 	ep.newest = o
+	*ep.count(o)++
+}
+
+func (ep *Endpoint) count(o *op) *int {
+	if o.kind == opSend {
+		return &ep.sending
+	}
+	return &ep.flushing
 }
 
 func (ep *Endpoint) unlist(o *op) {
@@ -122,6 +130,7 @@ func (ep *Endpoint) unlist(o *op) {
 		ep.w.fire(&ep.settled, true)
 	}
 	o.prev, o.next, o.left = nil, nil, 0
+	*ep.count(o)--
 }
 
 // finishSend waits for a send of size bytes, which UCX has answered with s.

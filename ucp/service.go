@@ -12,10 +12,12 @@ import (
 // it: it marks the worker unattended, and a timer arms it if nobody has come
 // back. An armed worker has no timer.
 
+// takeover is the least time that the timer leaves callers to come back. While
+// they do, they put it off, to twice this. A test makes it endless, to show that
+// no wake-up depends on it.
+var takeover = time.Millisecond
+
 const (
-	// takeover is the least time that the timer leaves callers to come back.
-	// While they do, they put it off, to twice this.
-	takeover = time.Millisecond
 	// While UCX cannot be armed, the timer slows from minRetry to maxRetry.
 	minRetry = 50 * time.Microsecond
 	maxRetry = 8 * time.Millisecond

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os/exec"
 	"sync/atomic"
 	"time"
 
@@ -18,6 +19,7 @@ type child struct {
 	endpoint atomic.Pointer[ucp.Endpoint]
 	pool     atomic.Pointer[rxpool.Pool]
 	sent     atomic.Int64
+	halted   atomic.Bool
 }
 
 func servePeer() error { return Serve(new(child)) }
@@ -51,7 +53,7 @@ func (c *child) Send(job Job, _ *bool) error {
 		return c.pipeline(job.Msgs)
 	}
 	var p []byte
-	for shift := ucp.Tag(0); shift == 0 || job.Forever; shift += ucp.Tag(len(job.Msgs)) {
+	for shift := ucp.Tag(0); shift == 0 || job.Forever && !c.halted.Load(); shift += ucp.Tag(len(job.Msgs)) {
 		for _, m := range job.Msgs {
 			if m.Size > cap(p) {
 				p = make([]byte, m.Size)
@@ -92,6 +94,16 @@ func (c *child) pipeline(msgs []Msg) (err error) {
 	return nil
 }
 
+func (c *child) Halt(bool, *bool) error {
+	c.halted.Store(true)
+	return nil
+}
+
+func (c *child) EndpointError(bool, *bool) error {
+	<-c.endpoint.Load().Done()
+	return c.endpoint.Load().Err()
+}
+
 func (c *child) Sent(_ bool, n *int) error {
 	*n = int(c.sent.Load())
 	return nil
@@ -129,3 +141,13 @@ func (c *child) Echo(answer bool, _ *bool) error {
 }
 
 func (c *child) Close(bool, *bool) error { return c.context.Load().Close() }
+
+// StartSleeper starts a grandchild of the test, which ends by itself if the test does not end it.
+func (c *child) StartSleeper(_ bool, pid *int) error {
+	cmd := exec.Command("sleep", "300")
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	*pid = cmd.Process.Pid
+	return nil
+}

@@ -15,7 +15,7 @@ import (
 const rdmaVar = "UCXRX_TEST_RDMA"
 
 // Patience bounds a wait that should end at once, generously for a busy machine.
-const Patience = 2 * time.Minute
+var Patience = Slowed(time.Minute)
 
 // Transports are the ones that tests run over, by UCX's names.
 func Transports() []string {
@@ -87,4 +87,15 @@ func Rounds(n int) int {
 		return max(n/20, 2)
 	}
 	return n
+}
+
+// Slack is what a busy machine may add to a time limit that the library promises.
+const Slack = time.Second
+
+// Slowed is a promised time limit, stretched on RDMA, where the device may be emulated.
+func Slowed(d time.Duration) time.Duration {
+	if os.Getenv(rdmaVar) != "" {
+		return 10 * d
+	}
+	return d
 }

@@ -39,7 +39,7 @@ type Job struct {
 	Pipelined bool
 	// Delay comes before the first send.
 	Delay time.Duration
-	// Forever repeats the list, with tags rising further, until a send fails.
+	// Forever repeats the list, with tags rising further, until Halt or an error.
 	Forever bool
 }
 
@@ -73,6 +73,12 @@ func (p *Peer) Go(job Job) <-chan error { return Go(p.Process, "Send", job, new(
 
 // Send starts sending msgs, one after the other.
 func (p *Peer) Send(msgs ...Msg) <-chan error { return p.Go(Job{Msgs: msgs}) }
+
+// Halt ends a Forever job after its current round.
+func (p *Peer) Halt() { p.t.Helper(); Call[bool](p.Process, "Halt", true) }
+
+// EndpointError yields when the peer's endpoint has failed.
+func (p *Peer) EndpointError() <-chan error { return Go(p.Process, "EndpointError", true, new(bool)) }
 
 // Sent is how many sends have succeeded.
 func (p *Peer) Sent() int { p.t.Helper(); return Call[int](p.Process, "Sent", true) }

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/ucxrx/ucxrx/ucp"
 )
@@ -62,6 +63,7 @@ func Command(t testing.TB, role string, wrapper ...string) *exec.Cmd {
 	// The race detector otherwise waits a second at exit.
 	cmd.Env = append(os.Environ(), roleVar+"="+role, "GORACE=atexit_sleep_ms=0 halt_on_error=1")
 	cmd.WaitDelay = time.Second
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	return cmd
 }
 
@@ -124,6 +126,9 @@ func (p *Process) Pid() int { return p.cmd.Process.Pid }
 func (p *Process) Signal(sig syscall.Signal) {
 	p.t.Helper()
 	require.NoError(p.t, p.cmd.Process.Signal(sig))
+	if sig == syscall.SIGSTOP { // it takes effect a little later
+		require.NoError(p.t, unix.Waitid(unix.P_PID, p.Pid(), new(unix.Siginfo), unix.WSTOPPED, nil))
+	}
 }
 
 // Reap kills the child, if it still runs, and waits for it.

@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime/debug"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -51,4 +53,10 @@ func Descriptors(t testing.TB, pid int) (targets []string) {
 		}
 	}
 	return targets
+}
+
+// Sanitized reports whether the race detector or ASan is built in.
+func Sanitized() bool {
+	info, _ := debug.ReadBuildInfo()
+	return slices.ContainsFunc(info.Settings, func(s debug.BuildSetting) bool { return s.Key == "-race" || s.Key == "-asan" })
 }

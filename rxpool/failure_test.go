@@ -1,0 +1,206 @@
+package rxpool_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	tp "github.com/ucxrx/ucxrx/internal/testpeer"
+	"github.com/ucxrx/ucxrx/rxpool"
+	"github.com/ucxrx/ucxrx/ucp"
+)
+
+// hear receives until the message with tag arrives, and checks all that come before.
+func (r *rig) hear(ctx context.Context, p *rxpool.Pool, tag ucp.Tag) error {
+	for {
+		m, err := p.Recv(ctx)
+		if errors.As(err, new(*rxpool.LostError)) {
+			require.ErrorIs(r, err, ucp.ErrPeerGone)
+			continue
+		} else if err != nil {
+			return err
+		}
+		got := judge(r, r.mode, m, nil)
+		if m.Release(); got.Tag == tag {
+			return nil
+		}
+	}
+}
+
+const victimTags = 1 << 32
+
+// stopMidMessage returns a stopped sender that has a large message half sent.
+// It is not stopped inside a write to shared memory, which would wedge the
+// worker. Eager leaves UCX with no way to fail the receive.
+func (r *rig) stopMidMessage(p *rxpool.Pool, eager bool) *tp.Peer {
+	cfg := tp.Config(r.transport)
+	if eager {
+		cfg.Settings = map[string]string{"RNDV_THRESH": "inf"}
+	}
+	victim, witness := tp.Start(r, tp.Setup{UCX: cfg}), r.sender()
+	defer witness.Reap()
+	victim.Connect(tp.Target{Address: r.worker.Address()})
+	victim.Go(tp.Job{Msgs: tp.Series(victimTags, 1, 16*mib), Forever: true})
+	stuck := p.Stats().Stuck
+	for tag := ucp.Tag(1); ; tag++ {
+		require.Less(r, int(tag), 500, "the sender was never caught in mid-message")
+		_ = r.hear(tp.Within(r, time.Duration(5+tag%7)*time.Millisecond), p, 0)
+		victim.Signal(syscall.SIGSTOP)
+		sent := witness.Send(tp.Msg{Tag: tag})
+		heard := r.hear(tp.Within(r, tp.Slowed(4*stall)), p, tag) == nil
+		_ = r.hear(tp.Within(r, tp.Slowed(2*stall)), p, 0)
+		if heard && p.Stats().Stuck > stuck {
+			return victim
+		}
+		victim.Signal(syscall.SIGCONT)
+		if !heard {
+			require.NoError(r, r.hear(tp.Context(r), p, tag))
+		}
+		r.succeeds(sent)
+	}
+}
+
+const stall = 40 * time.Millisecond
+
+// needsTwoSidedTransfers skips what needs a sender's CPU to move a large message.
+func (r *rig) needsTwoSidedTransfers() {
+	if r.transport == "rc" {
+		r.Skip("over RDMA a stopped sender's message is still read whole")
+	}
+}
+
+func TestSendersKilledInMidMessage(t *testing.T) {
+	everywhere(t, func(r *rig) {
+		r.needsTwoSidedTransfers()
+		const depth = 2
+		p := r.pool(rxpool.Config{Depth: depth, InitialSize: 16 * mib, StallTime: stall, Ordered: true})
+		for range depth + 1 {
+			r.stopMidMessage(p, true).Reap()
+		}
+		r.stopMidMessage(p, false).Reap()
+		_, err := p.Recv(tp.Context(r)) // UCX fails a rendezvous when it sees the death
+		var lost *rxpool.LostError
+		require.ErrorAs(r, err, &lost)
+		require.ErrorIs(r, err, ucp.ErrPeerGone)
+		require.Equal(r, 16*mib, lost.Size)
+		require.GreaterOrEqual(r, lost.Tag, ucp.Tag(victimTags))
+
+		msgs := tp.Series(0, 50, 8, mib)
+		sent := r.sender().Send(msgs...)
+		require.Equal(r, tally(msgs), tally(r.whole(p, len(msgs))))
+		r.succeeds(sent)
+		tp.Eventually(r, tp.Patience, "only the dead senders' stay stuck", func() bool { return p.Stats().Stuck == depth+1 })
+		require.GreaterOrEqual(r, p.Stats().ReservedBytes, (depth+1)*16*mib, "stuck buffers are kept")
+		p.Drain()
+		_, err = p.Recv(tp.Context(r))
+		require.ErrorIs(r, err, io.EOF)
+	})
+}
+
+func TestStuckMessageIsDeliveredLate(t *testing.T) {
+	everywhere(t, func(r *rig) {
+		r.needsTwoSidedTransfers()
+		p := r.pool(rxpool.Config{Depth: 1, InitialSize: 16 * mib, StallTime: stall})
+		victim := r.stopMidMessage(p, false)
+		victim.Signal(syscall.SIGCONT)
+		victim.Halt()
+		require.Equal(r, 16*mib, r.whole(p, 1)[0].Size)
+		tp.Eventually(r, tp.Patience, "the replacement is freed", func() bool {
+			_ = r.hear(tp.Within(r, stall), p, 0)
+			s := p.Stats()
+			return s.Stuck == 0 && s.Posted == 1 && s.Lost == 0
+		})
+	})
+}
+
+func TestWorkerClosesUnderAHalfArrivedMessage(t *testing.T) {
+	inMode(t, rxpool.Reserve, func(r *rig) {
+		r.needsTwoSidedTransfers()
+		p := r.pool(rxpool.Config{StallTime: stall})
+		r.stopMidMessage(p, false)
+		require.NoError(r, r.worker.Close())
+		require.EqualValues(r, 1, p.Stats().Dropped)
+	})
+}
+
+func TestKilledStreamNeverLeavesRecvHanging(t *testing.T) {
+	inMode(t, rxpool.Reserve, func(r *rig) {
+		p, random, wedged := r.pool(rxpool.Config{}), rand.New(rand.NewPCG(14, 14)), 0
+		for range tp.Rounds(40) {
+			victim := r.sender()
+			victim.Go(tp.Job{Msgs: tp.Series(victimTags, 5, 8, 64, 500, 2000, 4*kib), Forever: true})
+			require.NoError(r, r.hear(tp.Context(r), p, victimTags+ucp.Tag(random.IntN(3000))))
+			kill := time.AfterFunc(time.Millisecond, func() { victim.Signal(syscall.SIGKILL) })
+			_ = r.hear(tp.Within(r, 10*time.Millisecond), p, 1)
+			kill.Stop()
+			victim.Reap()
+
+			next := r.sender()
+			next.Send(tp.Msg{Tag: 1})
+			if err := r.hear(tp.Context(r), p, 1); err != nil {
+				require.ErrorIs(r, err, ucp.ErrWedged)
+				require.Equal(r, "sm", r.transport)
+				require.NoError(r, r.context.Close())
+				r = newRig(r.T, r.transport, r.mode)
+				p = r.pool(rxpool.Config{})
+				wedged++
+			}
+			_ = next.Close() // fails if the worker was wedged
+			next.Reap()
+		}
+		r.Logf("%d kills wedged the worker", wedged)
+	})
+}
+
+// A stopped sender wedges the worker as a killed one does, and can be retried until it does.
+func TestWedgeIsReportedAndEndsWithItsCause(t *testing.T) {
+	r := newRig(t, "sm", rxpool.Reserve)
+	p, victim, witness := r.pool(rxpool.Config{}), r.sender(), r.sender()
+	victim.Go(tp.Job{Msgs: tp.Series(victimTags, 1, 8*kib), Forever: true})
+	for tag := ucp.Tag(1); ; tag++ {
+		require.Less(t, int(tag), 5000, "the sender was never caught inside a write")
+		stopped := later(func() { time.Sleep(time.Millisecond); victim.Signal(syscall.SIGSTOP) })
+		_ = r.hear(tp.Within(t, 3*time.Millisecond), p, 0)
+		<-stopped
+		witness.Send(tp.Msg{Tag: tag})
+		err := r.hear(tp.Context(t), p, tag)
+		victim.Signal(syscall.SIGCONT)
+		if err != nil {
+			require.ErrorIs(t, err, ucp.ErrWedged)
+			require.ErrorContains(t, err, "replace the worker")
+			require.NoError(t, r.hear(tp.Context(t), p, tag))
+			return
+		}
+	}
+}
+
+func later(f func()) <-chan struct{} {
+	done := make(chan struct{})
+	go func() { defer close(done); f() }()
+	return done
+}
+
+// A full FIFO at a peer has the same symptom as a wedge.
+func TestBlockedSendIsNotAWedge(t *testing.T) {
+	r := newRig(t, "sm", rxpool.Reserve)
+	p, peer := r.pool(rxpool.Config{}), tp.Start(t, tp.Setup{UCX: tp.Config("sm")})
+	ep, err := r.worker.Connect(peer.Address, ucp.EndpointConfig{Linger: -1})
+	require.NoError(t, err)
+	require.NoError(t, ep.Send(tp.Context(t), 0, nil))
+	peer.Signal(syscall.SIGSTOP)
+	ctx := tp.Within(t, 4*time.Second)
+	blocked := later(func() {
+		for err == nil {
+			err = ep.Send(ctx, 0, nil)
+		}
+	})
+	require.ErrorIs(t, r.hear(ctx, p, 0), context.DeadlineExceeded)
+	<-blocked
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+}
