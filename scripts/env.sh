@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Sourced by the scripts beside it: goes to the repository's root and makes sure
-# that cgo finds UCX.
+# that cgo finds UCX, the one under UCX_PREFIX if that is set.
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 if ! command -v go >/dev/null; then
@@ -8,4 +8,14 @@ if ! command -v go >/dev/null; then
   exit 1
 fi
 export CGO_ENABLED=1
-{ command -v gcc && pkg-config --exists ucx; } >/dev/null 2>&1 || scripts/setup gcc libc6-dev pkg-config libucx-dev
+{ command -v gcc && command -v pkg-config; } >/dev/null || scripts/setup gcc libc6-dev pkg-config
+if [ -n "${UCX_PREFIX:-}" ]; then
+  if [ ! -f "$UCX_PREFIX/lib/pkgconfig/ucx.pc" ]; then
+    echo "UCX_PREFIX is $UCX_PREFIX, which has no lib/pkgconfig/ucx.pc: name the directory that UCX is installed in" >&2
+    exit 1
+  fi
+  # With the first alone, Go's cache and the loader would both keep the system's UCX.
+  export PKG_CONFIG_PATH=$UCX_PREFIX/lib/pkgconfig CGO_LDFLAGS="-O2 -g '-Wl,-rpath,$UCX_PREFIX/lib'"
+else
+  pkg-config --exists ucx || scripts/setup libucx-dev
+fi

@@ -22,6 +22,12 @@ type Config struct {
 	Settings map[string]string
 }
 
+// FastTCP returns Settings that speed up large messages over TCP, by larger
+// segments. Both ends must use them, which is why they are not the default.
+func FastTCP() map[string]string {
+	return map[string]string{"TCP_TX_SEG_SIZE": "256k", "TCP_RX_SEG_SIZE": "256k", "RNDV_THRESH": "256k"}
+}
+
 // defaults are what this package changes in UCX. None needs the peer to agree.
 var defaults = map[string]string{
 	// Otherwise failure detection drops shared memory for TCP, in silence.

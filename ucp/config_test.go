@@ -98,6 +98,14 @@ func TestSystemLimitsAreNamed(t *testing.T) {
 	}
 }
 
+func TestLoadedVersionIsTheOneAskedFor(t *testing.T) {
+	want := os.Getenv("UCXRX_TEST_UCX_VERSION")
+	if want == "" {
+		t.Skip("needs UCXRX_TEST_UCX_VERSION, which scripts/test sets")
+	}
+	require.Equal(t, want, ucp.Version())
+}
+
 func TestOlderLibraryIsRefused(t *testing.T) {
 	older := os.Getenv("UCXRX_TEST_OLDER_UCX")
 	if older == "" {

@@ -68,6 +68,7 @@ var hints = []struct{ phrase, hint string }{
 	{"locked memory", "raise the locked-memory limit (ulimit -l)"},
 	{"shared memory", moreShm},
 	{"/dev/shm", moreShm},
+	{"'posix' is not available", moreShm},
 	{"is not available", askForLess},
 	{"are not available", askForLess},
 	{"cannot allocate memory", "check the address-space limit (ulimit -v) and vm.overcommit_memory"},
