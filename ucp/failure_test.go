@@ -197,3 +197,28 @@ func TestOtherErrorModeIsNamed(t *testing.T) {
 		require.ErrorContains(r, err, "error mode")
 	})
 }
+
+// The accepting end is the one at risk: its reply is waiting for a connection
+// that then fails.
+func TestConnectorThatGoesDuringWireUp(t *testing.T) {
+	everywhere(t, func(r *rig) {
+		peer := tp.Start(r, tp.Setup{UCX: tp.Config(r.transport)})
+		peer.StartPool(rxpool.Config{})
+		random := rand.New(rand.NewPCG(4, 4))
+		for range tp.Rounds(400) {
+			w, err := r.context.NewWorker(ucp.WorkerConfig{})
+			require.NoError(r, err)
+			_, err = w.Connect(peer.Address, ucp.EndpointConfig{})
+			require.NoError(r, err)
+			for range random.IntN(1 << random.IntN(10)) {
+				_, _, err = w.Probe(ucp.Filter{})
+				require.NoError(r, err)
+			}
+			require.NoError(r, w.Close())
+		}
+		ep, err := r.worker.Connect(peer.Address, ucp.EndpointConfig{})
+		require.NoError(r, err)
+		r.send(ep, tp.Msg{Tag: 1, Size: mib})
+		require.Len(r, peer.Receive(1), 1)
+	})
+}

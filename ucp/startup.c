@@ -27,5 +27,5 @@ __attribute__((constructor)) static void start(void)
     rx_log_install();
     restore_signals();
     rx_cloexec_install();
-    rx_teardown_install();
+    rx_ucx113_install();
 }

@@ -95,8 +95,8 @@ typedef struct {
 } rx_import;
 void rx_rebind(const rx_import *imports);
 
-/* teardown.c */
-void rx_teardown_install(void);
+/* ucx113.c */
+void rx_ucx113_install(void);
 void rx_teardown(ucp_worker_h worker);
 
 /* cloexec.c; thread-safe */
