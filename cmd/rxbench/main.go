@@ -4,6 +4,7 @@
 //	rxbench               both ends on this machine
 //	rxbench --server      wait for one client's run
 //	rxbench HOST          run against that server
+//	rxbench compare       against C and Go's sockets
 //
 // See rxbench --help and docs/rxbench.md.
 package main
@@ -34,7 +35,7 @@ var errTold = errors.New("already reported")
 func main() { os.Exit(run(os.Args[1:])) }
 
 func run(args []string) int {
-	o, err := options.Parse(args)
+	command, err := parse(args)
 	if err != nil {
 		say(err.Error())
 		return exitUsage
@@ -43,7 +44,7 @@ func run(args []string) int {
 	ucp.SetLogger(slog.New(slog.NewTextHandler(os.Stderr, nil)))
 
 	var stopped interruption
-	switch err := play(interruptible(), o); {
+	switch err := command(interruptible()); {
 	case err == nil:
 		return 0
 	case errors.As(err, &stopped):
@@ -55,6 +56,15 @@ func run(args []string) int {
 		say(err.Error())
 		return exitFailed
 	}
+}
+
+func parse(args []string) (func(context.Context) error, error) {
+	if len(args) > 0 && strings.EqualFold(args[0], options.CompareWord) {
+		c, err := options.ParseCompare(args[1:], ucp.Version())
+		return func(ctx context.Context) error { return playCompare(ctx, c) }, err
+	}
+	o, err := options.Parse(args)
+	return func(ctx context.Context) error { return play(ctx, o) }, err
 }
 
 func play(ctx context.Context, o options.Options) (err error) {

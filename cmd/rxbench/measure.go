@@ -43,14 +43,19 @@ func measure(ctx context.Context, o options.Options, side session.Side) error {
 	err := against(ctx, o, client)
 	progress.Clear()
 
-	status := report.Complete
-	switch {
-	case err != nil && ctx.Err() != nil:
-		status, err = report.Interrupted, context.Cause(ctx)
-	case err != nil:
-		status = report.Failed
-	}
+	status, err := statusOf(ctx, err)
 	return errors.Join(err, out.End(status, err))
+}
+
+// statusOf blames a signal, if there was one, for the error that ended a run.
+func statusOf(ctx context.Context, err error) (report.Status, error) {
+	switch {
+	case err == nil:
+		return report.Complete, nil
+	case ctx.Err() != nil:
+		return report.Interrupted, context.Cause(ctx)
+	}
+	return report.Failed, err
 }
 
 func newWriter(f options.Format) report.Writer {

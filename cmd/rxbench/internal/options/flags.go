@@ -13,6 +13,7 @@ Usage:
   rxbench [flags]               both ends on this machine
   rxbench --server [flags]      wait for one client's run
   rxbench HOST[:PORT] [flags]   run against that server
+  rxbench compare [flags]       against C and Go's sockets; has its own --help
 
 Examples:
   rxbench --transport tcp --sizes 1..4MiB
@@ -25,14 +26,19 @@ Flags:
 // secondFlag marks the process that a self-contained run starts.
 const secondFlag = "second-process"
 
-// newFlags takes values as text, so that every complaint about one is ours.
-func newFlags() *pflag.FlagSet {
-	f := pflag.NewFlagSet("rxbench", pflag.ContinueOnError)
+func newFlagSet(command string) *pflag.FlagSet {
+	f := pflag.NewFlagSet(command, pflag.ContinueOnError)
 	f.SetOutput(io.Discard)
 	f.SortFlags = false
 	f.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		return pflag.NormalizedName(strings.ToLower(name))
 	})
+	return f
+}
+
+// newFlags takes values as text, so that every complaint about one is ours.
+func newFlags() *pflag.FlagSet {
+	f := newFlagSet("rxbench")
 	f.StringP("test", "t", "", "`TEST` to run: tag_lat (ping-pong, the default) or tag_bw (stream)")
 	f.StringP("size", "s", "", "message `SIZE`, like 8, 4k or 1MiB; k is 1,024")
 	f.String("sizes", "", "`LIST` of sizes and doubling ranges, like 0,1..4MiB")
@@ -51,10 +57,14 @@ func newFlags() *pflag.FlagSet {
 	f.String("bind", "", "`ADDRESS` that the server listens on (default 127.0.0.1)")
 	f.StringP("port", "p", "", "the server's TCP `PORT` (default 13337)")
 	f.Bool("version", false, "print the version of UCX in use")
+	addCommonFlags(f)
+	return f
+}
+
+func addCommonFlags(f *pflag.FlagSet) {
 	f.BoolP("help", "h", false, "print this text")
 	f.Bool(secondFlag, false, "")
 	f.Lookup(secondFlag).Hidden = true
-	return f
 }
 
 // Usage is the text for --help.

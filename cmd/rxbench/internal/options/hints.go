@@ -48,10 +48,10 @@ func withHint(flags *pflag.FlagSet, err error) error {
 	case errors.As(err, &invalid): // only switches can refuse a value
 		return fmt.Errorf("--%[1]s takes no value; write --%[1]s alone", invalid.GetFlag().Name)
 	}
-	return fmt.Errorf("%w; %s", err, seeHelp)
+	return fmt.Errorf("%w; %s", err, seeHelp(flags))
 }
 
-const seeHelp = "rxbench --help lists the flags"
+func seeHelp(flags *pflag.FlagSet) string { return flags.Name() + " --help lists the flags" }
 
 func letterHint(flags *pflag.FlagSet, letter string) string {
 	if hint, ok := perftestHints[letter]; ok {
@@ -62,12 +62,12 @@ func letterHint(flags *pflag.FlagSet, letter string) string {
 			return "did you mean -" + other + "?"
 		}
 	}
-	return seeHelp
+	return seeHelp(flags)
 }
 
 // nameHint offers the flag that begins most like name.
 func nameHint(flags *pflag.FlagSet, name string) string {
-	hint, best := seeHelp, 2
+	hint, best := seeHelp(flags), 2
 	flags.VisitAll(func(f *pflag.Flag) {
 		n := 0
 		for n < min(len(name), len(f.Name)) && name[n] == f.Name[n] {
@@ -87,6 +87,9 @@ func checkWords(flags *pflag.FlagSet) error {
 		piece, _, _ = strings.Cut(piece, "..")
 		if piece == "" || unitSyntax.MatchString(word) || sizeSyntax.MatchString(strings.ToLower(piece)) {
 			return fmt.Errorf("%q is not a host; write each value after its flag without spaces, like --sizes 8,4KiB", word)
+		}
+		if strings.EqualFold(word, CompareWord) {
+			return fmt.Errorf("%q is not a host; write rxbench compare, and then the flags", word)
 		}
 		if word == "server" || word == "help" || word == "version" {
 			return fmt.Errorf("%q is not a host; write --%s", word, word)

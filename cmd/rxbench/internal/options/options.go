@@ -45,6 +45,7 @@ const (
 	Table Format = iota
 	CSV
 	JSON
+	Benchstat
 )
 
 // Options is a checked command line.
@@ -67,16 +68,22 @@ type parser struct {
 	err   error
 }
 
+func newParser(flags *pflag.FlagSet, args []string) (*parser, error) {
+	if err := checkDashes(flags, args); err != nil {
+		return nil, err
+	}
+	if err := flags.Parse(args); err != nil {
+		return nil, withHint(flags, err)
+	}
+	return &parser{flags: flags}, nil
+}
+
 // Parse reads the arguments after the program's name.
 func Parse(args []string) (Options, error) {
-	p := &parser{flags: newFlags()}
-	if err := checkDashes(p.flags, args); err != nil {
-		return Options{}, err
-	}
-	if err := p.flags.Parse(args); err != nil {
-		return Options{}, withHint(p.flags, err)
-	}
+	p, err := newParser(newFlags(), args)
 	switch {
+	case err != nil:
+		return Options{}, err
 	case p.on("help"):
 		return Options{Role: Help}, nil
 	case p.on("version"):

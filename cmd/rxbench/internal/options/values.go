@@ -11,15 +11,14 @@ import (
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/bench"
 )
 
-// parseChoice ignores case and surrounding space, and takes - for _.
+// parseChoice ignores case and surrounding space, and any - or _.
 func parseChoice[T ~string](text string, choices []T) (T, error) {
-	choice := T(strings.ReplaceAll(strings.ToLower(strings.TrimSpace(text)), "-", "_"))
-	if slices.Contains(choices, choice) {
-		return choice, nil
-	}
+	bare := strings.NewReplacer("-", "", "_", "").Replace
 	names := make([]string, len(choices))
 	for i, c := range choices {
-		names[i] = string(c)
+		if names[i] = string(c); strings.EqualFold(bare(names[i]), bare(strings.TrimSpace(text))) {
+			return c, nil
+		}
 	}
 	last := len(names) - 1
 	return "", fmt.Errorf("%q is unknown; use %s or %s", text, strings.Join(names[:last], ", "), names[last])
@@ -33,8 +32,12 @@ func parseNumber[T int | int64](text string, low, high T) (T, error) {
 	return T(n), nil
 }
 
+func parseDuration(text string) (time.Duration, error) {
+	return time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", "")))
+}
+
 func parseTimeout(text string) (time.Duration, error) {
-	d, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", "")))
+	d, err := parseDuration(text)
 	if err != nil || d < bench.MinTimeout || d > bench.MaxTimeout {
 		return 0, fmt.Errorf("%q will not do; write a time from 1s to 1h with its unit, like 30s", text)
 	}

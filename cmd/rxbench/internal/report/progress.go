@@ -22,7 +22,7 @@ func NewProgressLine(w io.Writer) *ProgressLine { return &ProgressLine{w: w} }
 
 // Show redraws the line. It allocates nothing, as allocations are being counted.
 func (l *ProgressLine) Show(p session.Progress) {
-	b := appendSize(append(l.line[:0], eraseLine...), p.Size)
+	b := AppendSize(append(l.line[:0], eraseLine...), p.Size)
 	if p.Warmup {
 		b = append(b, ", warming up"...)
 	}

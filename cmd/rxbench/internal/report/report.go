@@ -24,9 +24,9 @@ type Writer interface {
 	End(Status, error) error
 }
 
-// appendSize uses the largest unit that is exact, since rounding would give
+// AppendSize uses the largest unit that is exact, since rounding would give
 // 4096 and 4097 the same label.
-func appendSize(b []byte, size int) []byte {
+func AppendSize(b []byte, size int) []byte {
 	units := [...]string{" B", " KiB", " MiB", " GiB"}
 	unit := 0
 	for size > 0 && size%1024 == 0 && unit < len(units)-1 {

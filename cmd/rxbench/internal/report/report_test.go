@@ -61,7 +61,7 @@ func TestJSONKeepsFormatVersion1(t *testing.T) {
 
 func TestSizesAreExact(t *testing.T) {
 	for size, want := range map[int]string{0: "0 B", 4097: "4097 B", 1536 << 10: "1536 KiB", 1 << 30: "1 GiB"} {
-		assert.Equal(t, want, string(appendSize(nil, size)))
+		assert.Equal(t, want, string(AppendSize(nil, size)))
 	}
 }
 

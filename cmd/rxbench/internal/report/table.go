@@ -43,7 +43,7 @@ func (t table) Result(r bench.Result) error {
 		note = "  (partial)"
 	}
 	_, err := fmt.Fprintf(t.w, tableRow,
-		appendSize(nil, r.Size), humanize.Comma(r.Iterations),
+		AppendSize(nil, r.Size), humanize.Comma(r.Iterations),
 		figure(r.Latency.P50), figure(r.Latency.P99), figure(r.Latency.P999), figure(r.Latency.Max),
 		humanize.Comma(int64(math.Round(r.Rate))), figure(r.Bandwidth), fmt.Sprintf("%.2f", r.Allocs),
 		humanize.Comma(r.Lost), humanize.Comma(r.Grown), note)

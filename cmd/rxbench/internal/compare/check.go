@@ -1,0 +1,114 @@
+package compare
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/contest"
+)
+
+// Metric is what a check computes for each round.
+type Metric string
+
+// The metrics.
+const (
+	TimeRatio   Metric = "time_ratio" // time for each message, over the base's
+	RateRatio   Metric = "rate_ratio" // messages a second, over the base's
+	Allocations Metric = "allocs_per_message"
+)
+
+// Relation is how a median must stand to its limit.
+type Relation string
+
+// The relations.
+const (
+	AtMost  Relation = "<="
+	AtLeast Relation = ">="
+	Below   Relation = "<"
+)
+
+// Target is a limit on a median. The zero Target is none.
+type Target struct {
+	Relation Relation `json:"relation"`
+	Limit    float64  `json:"limit"`
+}
+
+func (t Target) String() string {
+	if t.Relation == "" {
+		return ""
+	}
+	return fmt.Sprintf("%s %g", t.Relation, t.Limit)
+}
+
+// Verdict is a check's outcome. It is empty without a target.
+type Verdict string
+
+// The verdicts.
+const (
+	Met        Verdict = "met"
+	Missed     Verdict = "missed"
+	Unmeasured Verdict = "unmeasured"
+)
+
+func (t Target) judge(v float64) Verdict {
+	switch {
+	case t.Relation == "":
+		return ""
+	case t.Relation == AtMost && v <= t.Limit, t.Relation == AtLeast && v >= t.Limit, t.Relation == Below && v < t.Limit:
+		return Met
+	}
+	return Missed
+}
+
+// Check sets an entry against a base with the same Work.
+type Check struct {
+	Metric Metric        `json:"metric"`
+	Entry  contest.Entry `json:"entry"`
+	Base   contest.Entry `json:"base,omitzero"`
+	Target Target        `json:"target,omitzero"`
+}
+
+// Outcome is a check with its figures.
+type Outcome struct {
+	Row string `json:"row"`
+	Check
+	Value   Spread  `json:"value,omitzero"`
+	Verdict Verdict `json:"verdict,omitempty"`
+}
+
+// Spread is the median and the quartiles of the rounds.
+type Spread struct {
+	Median float64 `json:"median"`
+	Low    float64 `json:"q1"`
+	High   float64 `json:"q3"`
+}
+
+func spreadOf(values []float64) Spread {
+	slices.Sort(values)
+	at := func(q float64) float64 {
+		place := q * float64(len(values)-1)
+		i := int(place)
+		return values[i] + (place-float64(i))*(values[min(i+1, len(values)-1)]-values[i])
+	}
+	return Spread{Median: at(0.5), Low: at(0.25), High: at(0.75)}
+}
+
+// evaluate divides within each round, so that the machine's drift cancels.
+func (c Check) evaluate(own, base []contest.Sample) (Spread, Verdict) {
+	if len(own) == 0 || c.Metric != Allocations && len(base) != len(own) {
+		return Spread{}, Unmeasured
+	}
+	values := make([]float64, len(own))
+	for i, s := range own {
+		switch c.Metric {
+		case TimeRatio:
+			values[i] = s.Nanos / base[i].Nanos
+		case RateRatio:
+			values[i] = base[i].Nanos / s.Nanos
+		case Allocations:
+			values[i] = s.Allocs
+		}
+	}
+	spread := spreadOf(values)
+	return spread, c.Target.judge(spread.Median)
+}

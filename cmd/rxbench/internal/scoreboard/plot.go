@@ -1,0 +1,114 @@
+package scoreboard
+
+import (
+	"cmp"
+	"fmt"
+	"image/color"
+	"math"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"gonum.org/v1/plot"
+	"gonum.org/v1/plot/plotter"
+	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
+
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/compare"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/contest"
+)
+
+// curves keep each contender's look the same in every plot.
+var curves = []struct {
+	contender contest.Contender
+	name      string
+	color     color.RGBA
+	glyph     draw.GlyphDrawer
+}{
+	{contest.NetConn, "net.Conn", color.RGBA{213, 94, 0, 255}, draw.TriangleGlyph{}},
+	{contest.Perftest, "ucx_perftest", color.RGBA{204, 121, 167, 255}, draw.CrossGlyph{}},
+	{contest.CLoop, "C loop", color.RGBA{0, 0, 0, 255}, draw.PlusGlyph{}},
+	{contest.Probe, "ucxrx Probe", color.RGBA{230, 159, 0, 255}, draw.SquareGlyph{}},
+	{contest.Fixed, "ucxrx Grow, sized to fit", color.RGBA{0, 158, 115, 255}, draw.RingGlyph{}},
+	{contest.Reserve, "ucxrx Reserve", color.RGBA{0, 114, 178, 255}, draw.CircleGlyph{}},
+}
+
+type chart struct {
+	test              contest.Test
+	transport         contest.Transport
+	file, title, unit string
+	field             func(contest.Sample) float64
+}
+
+var charts = []chart{
+	{contest.PingPong, contest.SHM, "latency-shm.svg", "One-way latency, shared memory (net.Conn: Unix socket)", "µs", micros},
+	{contest.PingPong, contest.TCP, "latency-tcp.svg", "One-way latency, TCP on loopback", "µs", micros},
+	{contest.Stream, contest.SHM, "bandwidth-shm.svg", "Bandwidth, shared memory (net.Conn: Unix socket)", "MiB/s", bandwidth},
+}
+
+// Plot draws into dir each chart for which several sizes were measured.
+func Plot(r compare.Results, dir string) error {
+	for _, c := range charts {
+		figures := slices.DeleteFunc(slices.Clone(r.Figures), func(f compare.Figure) bool {
+			return f.Test != c.test || f.Transport != c.transport || !compare.Usual(f.Entry)
+		})
+		if len(sizesOf(figures)) < 2 {
+			continue
+		}
+		p, err := c.draw(figures, r.UCX)
+		if err != nil {
+			return err
+		}
+		if err := p.Save(6.5*vg.Inch, 4*vg.Inch, filepath.Join(dir, c.file)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c chart) draw(figures []compare.Figure, ucx string) (*plot.Plot, error) {
+	slices.SortFunc(figures, func(a, b compare.Figure) int { return cmp.Compare(a.Size, b.Size) })
+	p := plot.New()
+	p.Title.Text = fmt.Sprintf("%s, UCX %s", c.title, ucx)
+	p.X.Label.Text, p.Y.Label.Text = "message size", c.unit
+	p.X.Scale, p.Y.Scale = plot.LogScale{}, plot.LogScale{}
+	grid := plotter.NewGrid()
+	grid.Vertical.Color, grid.Horizontal.Color = color.Gray{225}, color.Gray{225}
+	p.Add(grid)
+	// The curves rise: flat at first for latency, flat at last for bandwidth.
+	p.Legend.Top, p.Legend.Left = c.test == contest.PingPong, c.test == contest.PingPong
+
+	for _, curve := range curves {
+		var points plotter.XYs
+		for _, f := range figures {
+			if f.Contender == curve.contender {
+				points = append(points, plotter.XY{X: float64(f.Size), Y: f.Median(c.field)})
+			}
+		}
+		if len(points) < 2 {
+			continue
+		}
+		line, marks, err := plotter.NewLinePoints(points)
+		if err != nil {
+			return nil, err
+		}
+		line.Color, marks.Color, marks.Shape = curve.color, curve.color, curve.glyph
+		if len(points) < len(sizesOf(figures)) { // it skips sizes
+			line.Dashes = []vg.Length{2, 3}
+		}
+		p.Add(line, marks)
+		p.Legend.Add(curve.name, line, marks)
+	}
+
+	var sizes, decades plot.ConstantTicks
+	for _, size := range sizesOf(figures) {
+		sizes = append(sizes, plot.Tick{Value: float64(size), Label: contest.FormatSize(size)})
+	}
+	low, high := int(math.Floor(math.Log10(p.Y.Min))), int(math.Ceil(math.Log10(p.Y.Max)))
+	for power := low; power <= high; power++ {
+		decades = append(decades, plot.Tick{Value: math.Pow10(power), Label: strconv.FormatFloat(math.Pow10(power), 'f', -1, 64)})
+	}
+	p.X.Tick.Marker, p.Y.Tick.Marker = sizes, decades
+	p.Y.Min, p.Y.Max = math.Pow10(low), math.Pow10(high)
+	return p, nil
+}
