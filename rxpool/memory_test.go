@@ -127,6 +127,9 @@ func TestProbeKeepsItsBudget(t *testing.T) {
 
 func TestSteadyCycleAllocatesNothing(t *testing.T) {
 	everywhere(t, func(r *rig) {
+		if tp.Sanitized() {
+			r.Skip("sanitizers move values to the heap; the plain run covers this")
+		}
 		p, peer := r.pool(rxpool.Config{InitialSize: mib}), r.sender()
 		peer.StartPool(rxpool.Config{})
 		peer.Echo()

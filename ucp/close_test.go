@@ -99,7 +99,8 @@ func TestCloseBesideEverythingLeaksNothing(t *testing.T) {
 		}
 		require.ElementsMatch(t, fds, tp.Descriptors(t, os.Getpid()))
 		require.Equal(t, maps, mappings(t))
-		require.LessOrEqual(t, shmFiles(), files)
+		// Any process that is making a worker has a file there for a moment.
+		tp.Eventually(t, 10*time.Second, "no new file in /dev/shm", func() bool { return shmFiles() <= files })
 	})
 }
 

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/ucxrx/ucxrx/internal/tuning"
 )
 
 // Config sets up a Context.
@@ -28,16 +30,13 @@ func FastTCP() map[string]string {
 	return map[string]string{"TCP_TX_SEG_SIZE": "256k", "TCP_RX_SEG_SIZE": "256k", "RNDV_THRESH": "256k"}
 }
 
-// defaults are what this package changes in UCX. None needs the peer to agree.
-var defaults = map[string]string{
-	// Otherwise failure detection drops shared memory for TCP, in silence.
-	"MM_ERROR_HANDLING": "y",
-	// UCX's 20 s hides a dead peer too long; 100 ms costs 1% of a core.
-	"KEEPALIVE_INTERVAL": "500ms",
-	// Wire up at Connect, so that a mismatch shows before the first large message.
-	"RESOLVE_REMOTE_EP_ID": "auto",
-	// A blocking connect would hold the worker's lock for minutes.
-	"TCP_CONN_NB": "y",
+func defaults() map[string]string {
+	settings := maps.Clone(tuning.Defaults)
+	if cVersion().Minor == 13 {
+		// It aborts when handling one socket's event closes another socket of the same poll.
+		settings["TCP_MAX_POLL"] = "1"
+	}
+	return settings
 }
 
 // resolve checks the config and returns it as settings.c's list.
@@ -57,7 +56,7 @@ func (cfg Config) resolve() (string, error) {
 	if len(cfg.Devices) > 0 {
 		chosen["NET_DEVICES"] = joinNames(cfg.Devices)
 	}
-	for name, value := range defaults {
+	for name, value := range defaults() {
 		if chosen[name] == "" && os.Getenv("UCX_"+name) == "" {
 			chosen[name] = value
 		}

@@ -13,6 +13,7 @@ import (
 )
 
 func TestBadConfigNamesTheCause(t *testing.T) {
+	child := tp.Spawn(t, "peer")
 	set := func(name, value string) ucp.Config { return ucp.Config{Settings: map[string]string{name: value}} }
 	for _, c := range []struct {
 		cfg  ucp.Config
@@ -30,11 +31,8 @@ func TestBadConfigNamesTheCause(t *testing.T) {
 		{set("TCP_TX_SEG_SIZE", "1m"), "segment size"},
 		{ucp.Config{Settings: map[string]string{"TLS": "tcp", "ucx_tls": "sm"}}, "TLS twice"},
 	} {
-		context, err := ucp.NewContext(c.cfg)
-		if err == nil {
-			_, err = context.NewWorker(ucp.WorkerConfig{})
-			require.NoError(t, context.Close())
-		}
+		// In a child, since UCX leaks a little when it fails to make a worker.
+		err := tp.Await(t, tp.Go(child, "Open", tp.Setup{UCX: c.cfg}, new(ucp.Address)))
 		require.Error(t, err, c.want)
 		require.Regexp(t, c.want, err.Error())
 	}

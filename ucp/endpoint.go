@@ -2,7 +2,6 @@ package ucp
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"regexp"
@@ -42,11 +41,12 @@ type Endpoint struct {
 	once sync.Once
 
 	// Guarded by the worker's lock.
-	c          cEndpoint // nil once ended
+	c          cEndpoint // nil once disconnected
 	refusal    error     // why sends are refused: the failure, or Close
 	err        error     // set when done is closed
 	transports []string
 	packs      bool // large slices are packed into UCX's segments, not staged
+	parting    *op  // the flush that an ended endpoint waits for; see giveUp
 	failure    *op
 	deadline   *time.Timer
 	lifeline   *evloop.Watch
@@ -170,66 +170,4 @@ func (ep *Endpoint) Err() error {
 	ep.w.lock()
 	defer ep.w.unlock()
 	return ep.err
-}
-
-// fail ends the endpoint and settles its ops, without waiting for UCX.
-func (ep *Endpoint) fail(cause error) {
-	if ep.c == nil {
-		return
-	}
-	w := ep.w
-	if ep.deadline != nil {
-		ep.deadline.Stop()
-	}
-	if ep.lifeline != nil {
-		ep.lifeline.Remove()
-		_ = unix.Close(ep.lifelineFD)
-	}
-	ep.parkFlushes()
-	cDisconnect(ep.c, !ep.cfg.NoFailureDetection)
-	ep.c, ep.refusal, ep.err = nil, cause, cause
-	for ep.oldest != nil {
-		if ep.packs {
-			ep.oldest.c.data = nil
-		}
-		w.settleOp(ep.oldest, cause)
-	}
-	w.settleOp(ep.failure, nil)
-	if ep.failure.c.status == cInt32(statusOK) { // else UCX has ended it, and collectOps retires it
-		w.retireOp(ep.failure)
-	}
-	delete(w.endpoints, ep)
-	close(ep.done)
-	w.touch()
-}
-
-// Close waits up to Linger for what was sent to leave, and ends the endpoint.
-// It fails if that took too long, or if sends were cut off meanwhile. A failure
-// before Close is Err's to report. Later calls wait for the first and return nil.
-//
-// If the peer has an endpoint to this worker, that one may fail too.
-func (ep *Endpoint) Close() (err error) {
-	ep.once.Do(func() {
-		linger := cmp.Or(ep.cfg.Linger, defaultLinger)
-		ctx, cancel := context.WithTimeout(context.Background(), linger)
-		defer cancel()
-		ep.w.lock()
-		defer ep.w.unlock()
-		if ep.c == nil {
-			return
-		}
-		ep.refusal = errEndpointClosed
-		if err = ep.awaitSends(ctx); err == nil {
-			// A peer that goes now has closed first, as it may once it has everything.
-			if err = ep.flush(ctx); errors.Is(err, ErrPeerGone) {
-				err = nil
-			}
-		}
-		if errors.Is(err, context.DeadlineExceeded) {
-			err = fmt.Errorf("ucp: close: the peer did not take what was sent within the Linger of %v, "+
-				"so some may be lost: %w", max(linger, 0), err)
-		}
-		ep.fail(errEndpointClosed)
-	})
-	return err
 }

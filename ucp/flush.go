@@ -40,7 +40,7 @@ func (ep *Endpoint) awaitSends(ctx context.Context) error {
 
 func (ep *Endpoint) flush(ctx context.Context) error {
 	sends := ep.sends
-	if ep.c == nil || ep.flushed == sends {
+	if ep.err != nil || ep.flushed == sends {
 		return ep.err
 	}
 	o, err := ep.startFlush()
@@ -66,12 +66,15 @@ func (ep *Endpoint) startFlush() (*op, error) {
 // queue that UCX's close purges, and would resume on the freed endpoint.
 // Progress ends that step.
 func (ep *Endpoint) parkFlushes() {
-	for round, quiet := 0, 0; ep.flushing > 0 && quiet < 2 && round < 32; round++ {
+	for round, quiet := 0, 0; (ep.flushing > 0 || ep.parting != nil) && quiet < 2 && round < 32; round++ {
 		if quiet++; cProgress(ep.w.c) > 0 {
 			quiet = 0
 		}
 	}
 }
+
+// answered reports that a send has ended, which proves that the wire-up has.
+func (ep *Endpoint) answered() bool { return ep.sends > uint64(ep.sending) }
 
 // expectAnswer fails the endpoint unless the wire-up ends within limit, which a
 // finished send or flush proves. The flush is a last resort, from half time: it
@@ -83,14 +86,14 @@ func (ep *Endpoint) expectAnswer(limit time.Duration) {
 		ep.w.lock()
 		defer ep.w.unlock()
 		switch {
-		case ep.c == nil || ep.sends > uint64(ep.sending):
+		case ep.err != nil || ep.answered():
 		case flush == nil:
 			if flush, _ = ep.startFlush(); flush != nil {
 				gen = flush.gen
 				ep.deadline.Reset(limit / 2)
 			}
 		case flush.gen == gen:
-			ep.fail(fmt.Errorf("ucp: %w: no answer in %v: it is stopped, cut off, not receiving while its pools "+
+			ep.giveUp(fmt.Errorf("ucp: %w: no answer in %v: it is stopped, cut off, not receiving while its pools "+
 				"are full, or in the other error mode (see EndpointConfig)", ErrPeerGone, limit))
 		}
 	})

@@ -36,9 +36,13 @@ const (
 	opSend
 	opFlush
 	opFailure
+	opParting
 	opReceive
 	opSettled // only UCX still cares
 )
+
+// awaited is false for ops that need no progress for their own sake.
+func (k opKind) awaited() bool { return k != opFailure && k != opParting }
 
 // opTable recycles ops, so that a steady flow allocates nothing.
 type opTable struct {
@@ -83,7 +87,7 @@ func (w *Worker) nextOp() (*op, error) {
 func (w *Worker) takeOp(o *op, kind opKind) {
 	w.ops.free = w.ops.free[:len(w.ops.free)-1]
 	o.kind = kind
-	if kind != opFailure {
+	if kind.awaited() {
 		w.c.pending++
 	}
 	w.touch()
@@ -109,10 +113,10 @@ func (w *Worker) waitOp(ctx context.Context, o *op, gen uint64) error {
 
 // settleOp gives the op's waiters their result.
 func (w *Worker) settleOp(o *op, err error) {
-	if o.kind != opFailure && w.c != nil {
+	if o.kind.awaited() && w.c != nil {
 		w.c.pending--
 	}
-	if ep := o.endpoint; ep != nil && o.kind != opFailure {
+	if ep := o.endpoint; ep != nil && o.kind.awaited() {
 		ep.unlist(o)
 	}
 	if o.receive != nil {
@@ -150,7 +154,7 @@ func (w *Worker) collectOps() {
 		case o.kind == opSettled:
 		case o.kind == opReceive:
 			w.settleOp(o, s.recvError())
-		case s != statusOK:
+		case s != statusOK || o.kind == opParting:
 			ep.fail(s.endpointError()) // settles o too
 		default:
 			w.settleOp(o, nil)

@@ -53,7 +53,7 @@ func (ep *Endpoint) send(ctx context.Context, t Tag, p []byte) error {
 		return err
 	case len(p) <= smallMax:
 		return ep.finishSend(ctx, o, cSendSmall(ep.c, o.c, t, p), len(p))
-	case ep.packs:
+	case ep.packs && ep.answered(): // before that, giveUp cannot take p back
 		return ep.sendPacked(ctx, o, t, p)
 	default:
 		return ep.sendStaged(ctx, t, p)

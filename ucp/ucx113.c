@@ -1,6 +1,6 @@
-/* Debian builds UCX 1.13 with assertions, and two of them abort the process
+/* Debian builds UCX 1.13 with assertions, and three of them abort the process
  * over a peer that goes at the wrong moment. No setting or order of calls
- * avoids them, so on this version alone two of UCX's own calls are wrapped. */
+ * avoids them, so on this version alone some of UCX's own calls are wrapped. */
 #define _GNU_SOURCE
 #include "ucx.h"
 
@@ -11,7 +11,9 @@ static void (*disconnected)(ucp_ep_h, int);
 static void (*purge_transfers)(ucp_ep_h, ucs_status_t);
 static void (*purge_pending)(uct_pending_req_t *, void *);
 static ucs_status_t (*send_wireup)(uct_pending_req_t *);
-static __thread int destroying;
+static ucs_status_t (*send_queued_wireup)(uct_pending_req_t *);
+static ucs_status_t (*set_failed)(ucp_ep_h, uint8_t, ucs_status_t);
+static __thread int destroying, wiring;
 
 /* Destroying a worker asserts that no large message is arriving. The transfer
  * hangs on an endpoint that UCX made for the sender and no public call reaches,
@@ -36,20 +38,41 @@ static void wrap_purge_pending(uct_pending_req_t *request, void *status)
     }
 }
 
+/* It also asserts that no wire-up request is being sent, but TCP fails the
+ * endpoint from inside that send. The failure can be dropped there, since the
+ * send returns it and UCX then fails the endpoint again. */
+static ucs_status_t wrap_send_queued_wireup(uct_pending_req_t *request)
+{
+    ucs_status_t status;
+
+    wiring = 1;
+    status = send_queued_wireup(request);
+    wiring = 0;
+    return status;
+}
+
+static ucs_status_t wrap_set_failed(ucp_ep_h ep, uint8_t lane, ucs_status_t status)
+{
+    return wiring ? UCS_OK : set_failed(ep, lane, status);
+}
+
+#define FIND(variable, name) ((variable = dlsym(RTLD_DEFAULT, name)) != NULL)
+
 void rx_ucx113_install(void)
 {
     static const rx_import imports[] = {
         {"ucp_ep_disconnected", wrap_disconnected},
         {"ucp_ep_err_pending_purge", wrap_purge_pending},
+        {"ucp_wireup_ep_progress_pending", wrap_send_queued_wireup},
+        {"ucp_ep_set_failed", wrap_set_failed},
         {NULL, NULL},
     };
     unsigned major, minor, patch;
 
     ucp_get_version(&major, &minor, &patch);
-    if (major == 1 && minor == 13 && (disconnected = dlsym(RTLD_DEFAULT, imports[0].name)) != NULL &&
-        (purge_pending = dlsym(RTLD_DEFAULT, imports[1].name)) != NULL &&
-        (purge_transfers = dlsym(RTLD_DEFAULT, "ucp_ep_reqs_purge")) != NULL &&
-        (send_wireup = dlsym(RTLD_DEFAULT, "ucp_wireup_msg_progress")) != NULL) {
+    if (major == 1 && minor == 13 && FIND(disconnected, imports[0].name) && FIND(purge_pending, imports[1].name) &&
+        FIND(send_queued_wireup, imports[2].name) && FIND(set_failed, imports[3].name) &&
+        FIND(purge_transfers, "ucp_ep_reqs_purge") && FIND(send_wireup, "ucp_wireup_msg_progress")) {
         rx_rebind(imports);
     }
 }

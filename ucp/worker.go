@@ -164,6 +164,9 @@ func (w *Worker) destroy() {
 	w.lock()
 	defer w.unlock()
 	w.settle()
+	for ep := range w.endpoints {
+		ep.disconnect() // those still parting; nothing progresses from here on
+	}
 	w.closeCanary()
 	cWorkerDestroy(w.c)
 	w.c = nil

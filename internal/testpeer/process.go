@@ -72,7 +72,6 @@ type Process struct {
 	t      testing.TB
 	cmd    *exec.Cmd
 	client *rpc.Client
-	killed bool
 }
 
 type pipes struct {
@@ -133,13 +132,13 @@ func (p *Process) Signal(sig syscall.Signal) {
 
 // Reap kills the child, if it still runs, and waits for it.
 func (p *Process) Reap() {
-	if p.killed {
+	if p.client == nil {
 		return
 	}
-	p.killed = true
 	_ = p.cmd.Process.Kill()
 	_ = p.cmd.Wait()
 	_ = p.client.Close()
+	p.client = nil // the test's cleanup keeps p, and a soak makes thousands
 	status, _ := p.cmd.ProcessState.Sys().(syscall.WaitStatus)
 	if status.Signal() != syscall.SIGKILL && !p.cmd.ProcessState.Success() {
 		p.t.Errorf("child %d crashed: %v", p.Pid(), p.cmd.ProcessState)
