@@ -24,8 +24,8 @@ func latency(t contest.Transport, size int) contest.Work {
 	return contest.Work{Test: contest.PingPong, Transport: t, Size: size}
 }
 
-func stream(t contest.Transport, size int) contest.Work {
-	return contest.Work{Test: contest.Stream, Transport: t, Size: size}
+func stream(size int) contest.Work {
+	return contest.Work{Test: contest.Stream, Transport: contest.SHM, Size: size}
 }
 
 func by(w contest.Work, c contest.Contender) contest.Entry {
@@ -51,7 +51,7 @@ func timeOf(e, base contest.Entry, most float64) Check {
 
 // Targets are the rows of the project's speed targets, for a version of UCX.
 func Targets(ucx string) []Row {
-	shm, tcp, rate := latency(contest.SHM, 8), latency(contest.TCP, 8), stream(contest.SHM, 8)
+	shm, tcp, rate := latency(contest.SHM, 8), latency(contest.TCP, 8), stream(8)
 	rateOf := func(s contest.Source, least float64) []Check {
 		return []Check{
 			{Metric: RateRatio, Entry: from(rate, s), Base: by(rate, contest.Perftest), Target: Target{AtLeast, least}},
@@ -123,7 +123,7 @@ func allocations() Row {
 	row := Row{Name: "allocs"}
 	for _, e := range []contest.Entry{
 		from(latency(contest.SHM, 8), contest.Bytes),
-		from(stream(contest.SHM, 8), contest.Batch),
+		from(stream(8), contest.Batch),
 		from(latency(contest.SHM, 64<<10), contest.Buffer),
 		from(latency(contest.SHM, 64<<10), contest.Bytes),
 	} {
@@ -146,7 +146,7 @@ func cramped(name string, p contest.Placement) Row {
 }
 
 func tenfold(name string, n int, set func(*contest.Entry, int)) Row {
-	base := from(stream(contest.SHM, 8), contest.Bytes)
+	base := from(stream(8), contest.Bytes)
 	scaled := base
 	set(&base, n)
 	set(&scaled, 10*n)
@@ -168,7 +168,7 @@ func fastTCP() Row {
 func sweep() Row {
 	row := Row{Name: "sweep"}
 	for _, size := range allSizes {
-		for _, w := range []contest.Work{latency(contest.SHM, size), stream(contest.SHM, size), latency(contest.TCP, size)} {
+		for _, w := range []contest.Work{latency(contest.SHM, size), stream(size), latency(contest.TCP, size)} {
 			row.Also = append(row.Also, ucxrx(w, contest.Reserve), by(w, contest.CLoop), by(w, contest.NetConn))
 			if w.Transport == contest.SHM {
 				row.Also = append(row.Also, ucxrx(w, contest.Fixed), ucxrx(w, contest.Probe))

@@ -29,7 +29,7 @@ var curves = []struct {
 	{contest.Perftest, "ucx_perftest", color.RGBA{204, 121, 167, 255}, draw.CrossGlyph{}},
 	{contest.CLoop, "C loop", color.RGBA{0, 0, 0, 255}, draw.PlusGlyph{}},
 	{contest.Probe, "ucxrx Probe", color.RGBA{230, 159, 0, 255}, draw.SquareGlyph{}},
-	{contest.Fixed, "ucxrx Grow, sized to fit", color.RGBA{0, 158, 115, 255}, draw.RingGlyph{}},
+	{contest.Fixed, "ucxrx Grow (fits)", color.RGBA{0, 158, 115, 255}, draw.RingGlyph{}},
 	{contest.Reserve, "ucxrx Reserve", color.RGBA{0, 114, 178, 255}, draw.CircleGlyph{}},
 }
 
@@ -41,9 +41,9 @@ type chart struct {
 }
 
 var charts = []chart{
-	{contest.PingPong, contest.SHM, "latency-shm.svg", "One-way latency, shared memory (net.Conn: Unix socket)", "µs", micros},
+	{contest.PingPong, contest.SHM, "latency-shm.svg", "One-way latency, shared memory", "µs", micros},
 	{contest.PingPong, contest.TCP, "latency-tcp.svg", "One-way latency, TCP on loopback", "µs", micros},
-	{contest.Stream, contest.SHM, "bandwidth-shm.svg", "Bandwidth, shared memory (net.Conn: Unix socket)", "MiB/s", bandwidth},
+	{contest.Stream, contest.SHM, "bandwidth-shm.svg", "Bandwidth, shared memory", "MiB/s", bandwidth},
 }
 
 // Plot draws into dir each chart for which several sizes were measured.
@@ -70,13 +70,18 @@ func (c chart) draw(figures []compare.Figure, ucx string) (*plot.Plot, error) {
 	slices.SortFunc(figures, func(a, b compare.Figure) int { return cmp.Compare(a.Size, b.Size) })
 	p := plot.New()
 	p.Title.Text = fmt.Sprintf("%s, UCX %s", c.title, ucx)
+	p.Title.Padding = vg.Inch / 10
 	p.X.Label.Text, p.Y.Label.Text = "message size", c.unit
 	p.X.Scale, p.Y.Scale = plot.LogScale{}, plot.LogScale{}
 	grid := plotter.NewGrid()
 	grid.Vertical.Color, grid.Horizontal.Color = color.Gray{225}, color.Gray{225}
 	p.Add(grid)
-	// The curves rise: flat at first for latency, flat at last for bandwidth.
-	p.Legend.Top, p.Legend.Left = c.test == contest.PingPong, c.test == contest.PingPong
+	// The legend goes where the curves leave room. Its text runs to the right
+	// into free space, since a viewer's font may be wider than ours.
+	p.Legend.Top, p.Legend.Left, p.Legend.XOffs = true, true, vg.Inch/8
+	if c.test == contest.Stream {
+		p.Legend.Top, p.Legend.XOffs = false, 3.5*vg.Inch
+	}
 
 	for _, curve := range curves {
 		var points plotter.XYs
@@ -109,6 +114,7 @@ func (c chart) draw(figures []compare.Figure, ucx string) (*plot.Plot, error) {
 		decades = append(decades, plot.Tick{Value: math.Pow10(power), Label: strconv.FormatFloat(math.Pow10(power), 'f', -1, 64)})
 	}
 	p.X.Tick.Marker, p.Y.Tick.Marker = sizes, decades
+	p.X.Max *= 1.5
 	p.Y.Min, p.Y.Max = math.Pow10(low), math.Pow10(high)
 	return p, nil
 }
