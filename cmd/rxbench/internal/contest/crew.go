@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/spawn"
@@ -18,9 +19,11 @@ const (
 	MaxPassTime = 2 * time.Second
 	// turn is the least time for each further peer. Peers may share a core, and
 	// a shorter pass would time little but the wait for it.
-	turn     = 40 * time.Millisecond
-	maxRuns  = 100
-	maxCount = 1 << 30
+	turn      = 40 * time.Millisecond
+	coldCount = 512
+	coldBytes = 32 << 20
+	maxRuns   = 100
+	maxCount  = 1 << 30
 )
 
 // Sample is the outcome of one pass. A round trip counts as two messages.
@@ -54,23 +57,27 @@ func (c *Crew) Pass(ctx context.Context, e Entry, d time.Duration) (Sample, erro
 		return Sample{}, err
 	}
 	d = max(d, time.Duration(e.Peers()-1)*turn)
-	// Growing runs warm up and find the count that takes d. A stall can make
-	// that count far too low, and then the search goes on.
-	n, warm := max(e.Backlog, 2), false
-	for range maxRuns {
+	// The first run touches UCX's segments and the buffers, and its time says
+	// nothing. Later ones grow to the count that takes d. A stall can make that
+	// count far too low, so it comes from the best pace so far.
+	n := max(min(coldCount, coldBytes/e.Size), e.Backlog)
+	pace, sized := math.Inf(1), false
+	for run := range maxRuns {
 		replies, err := c.ask(ctx, e, func(int) order { return order{Verb: doRun, N: n} })
 		if err != nil {
 			return Sample{}, err
 		}
-		factor := float64(d) / float64(replies[Hub].Elapsed)
-		if warm && factor <= 3 {
+		elapsed := replies[Hub].Elapsed
+		if sized && elapsed >= d/3 {
 			_, err = c.ask(ctx, e, func(int) order { return order{Verb: doClose} })
 			return sampleOf(e, n, replies), err
 		}
-		if warm = warm || factor <= 8; !warm {
-			factor = min(factor/4, 32)
+		pace = min(pace, float64(elapsed)/float64(n))
+		goal := d / 4
+		if sized = run > 0 && elapsed >= d/8; sized {
+			goal = d
 		}
-		n = int(min(max(float64(n)*factor, float64(e.Backlog), 4), maxCount))
+		n = int(min(max(float64(goal)/pace, float64(e.Backlog), 4), maxCount))
 	}
 	return Sample{}, fmt.Errorf("none of %d runs took about %s; try a quieter machine or a longer --time", maxRuns, d)
 }
