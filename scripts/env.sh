@@ -14,8 +14,10 @@ if [ -n "${UCX_PREFIX:-}" ]; then
     echo "UCX_PREFIX is $UCX_PREFIX, which has no lib/pkgconfig/ucx.pc: name the directory that UCX is installed in" >&2
     exit 1
   fi
+  export PATH=$UCX_PREFIX/bin:$PATH
   # With the first alone, Go's cache and the loader would both keep the system's UCX.
   export PKG_CONFIG_PATH=$UCX_PREFIX/lib/pkgconfig CGO_LDFLAGS="-O2 -g '-Wl,-rpath,$UCX_PREFIX/lib'"
+  export -n UCX_PREFIX # UCX would take it for a setting
 else
   pkg-config --exists ucx || scripts/setup libucx-dev
 fi

@@ -22,6 +22,9 @@ static void on_recv(void *request, ucs_status_t status, const ucp_tag_recv_info_
         op->cancelling = 0;
         return;
     }
+    if (q != NULL) {
+        q->crowded_since = 0;
+    }
     op->status = status;
     op->tag    = info->sender_tag;
     op->length = info->length;
@@ -74,9 +77,25 @@ static void post_spare(rx_queue *q)
     }
 }
 
+/* Large messages that all arrive at once go round more memory than the cache
+ * holds, so while a caller polls, further ones wait for a warm buffer. Not for
+ * long, since the senders of those under way may have stopped. */
+static int waits_its_turn(rx_queue *q, size_t length)
+{
+    enum { UNDER_WAY_BYTES = 1 << 20, PATIENCE_NS = 4000000 };
+
+    if (q->posted < 2 || length < UNDER_WAY_BYTES / (size_t)q->posted) {
+        return 0;
+    }
+    if (q->crowded_since == 0) {
+        q->crowded_since = rx_now_ns();
+    }
+    return rx_now_ns() - q->crowded_since < PATIENCE_NS;
+}
+
 /* Gives spare slots to messages that are waiting in UCX. Nothing progresses
  * between the probe and the post, so the post matches the probed message. */
-void rx_queue_claim(rx_queue *q)
+void rx_queue_claim(rx_queue *q, int patient)
 {
     ucp_tag_recv_info_t info;
 
@@ -94,16 +113,19 @@ void rx_queue_claim(rx_queue *q)
             }
             return;
         }
+        if (patient && waits_its_turn(q, info.length)) {
+            return;
+        }
         post_spare(q);
     }
 }
 
-void rx_queue_fill(rx_queue *q)
+void rx_queue_fill(rx_queue *q, int patient)
 {
     while (q->spare != NULL && q->posted < q->window) {
         post_spare(q);
     }
-    rx_queue_claim(q);
+    rx_queue_claim(q, patient);
 }
 
 /* Turns unmatched receives into spares. Oldest first, which UCX finds at once. */

@@ -21,6 +21,13 @@ const (
 	// While UCX cannot be armed, the timer slows from minRetry to maxRetry.
 	minRetry = 50 * time.Microsecond
 	maxRetry = 8 * time.Millisecond
+	// A worker whose timer was put off this often, with no arming between, is
+	// busy. Unwatching it saves each TCP message a wake-up in the kernel.
+	busyPutOffs = 3
+	// Go preempts a goroutine after 10 ms, and its monitor thread then wakes
+	// every 20 µs for a while, which costs a tenth of a shared core. So a busy
+	// caller yields to Go's scheduler before that.
+	breatheEvery = 4
 	// serviceRounds bounds one turn on the loop, which other workers share.
 	serviceRounds = 64
 )
@@ -33,6 +40,7 @@ type background struct {
 	unattended  bool          // UCX may have work that its descriptor will not signal
 	polls       uint64        // by callers
 	pollsAtTick uint64
+	putOffs     int
 	watching    bool // the one-shot watch is live
 	queued      bool // resume is in the loop's task queue
 	resume      func()
@@ -91,6 +99,11 @@ func (w *Worker) putOff(t time.Duration) {
 	if w.due-t < takeover {
 		w.tickIn(2 * takeover)
 		w.tellStirred()
+		if w.putOffs++; w.putOffs == busyPutOffs {
+			w.watch.Suspend()
+			w.watching = false
+		}
+		w.breathe = w.putOffs%breatheEvery == 0
 	}
 }
 
@@ -192,9 +205,11 @@ func (w *Worker) arm() bool {
 		return false
 	}
 	if !w.watching {
-		w.watching = w.watch.Modify(evloop.Read|evloop.OneShot) == nil // fails only during Close
+		if w.watching = w.watch.Modify(evloop.Read|evloop.OneShot) == nil; !w.watching {
+			return false // the timer polls instead
+		}
 	}
-	w.unattended, w.busySince = false, 0
+	w.unattended, w.busySince, w.putOffs = false, 0, 0
 	w.clearWedge()
 	return true
 }

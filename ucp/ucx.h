@@ -5,6 +5,7 @@
 #define UCXRX_UCX_H
 
 #include <stdint.h>
+#include <time.h>
 #include <ucp/api/ucp.h>
 
 typedef struct rx_worker rx_worker;
@@ -45,6 +46,7 @@ struct rx_queue {
     uint64_t next_seq;
     size_t least, most; /* sizes that the spare slots accept */
     size_t unfit_size;
+    int64_t crowded_since; /* when a large message began to wait for its turn, or 0 */
     int32_t posted, window;
     int32_t wanted;  /* goroutines waiting on it */
     uint8_t sized;   /* reports messages that it has no slot for */
@@ -76,6 +78,14 @@ static inline void rx_append(rx_list *list, rx_op *op)
     }
     list->tail       = op;
     op->worker->news = 1;
+}
+
+static inline int64_t rx_now_ns(void)
+{
+    struct timespec t;
+
+    clock_gettime(CLOCK_MONOTONIC, &t);
+    return (int64_t)t.tv_sec * 1000000000 + t.tv_nsec;
 }
 
 /* What UCX logged, at warning level or worse, during one call. */
@@ -124,8 +134,8 @@ void rx_op_finish(rx_op *op, ucs_status_t status);
 void rx_poll(uintptr_t worker, int64_t spin_ns, int greedy, const int32_t *contended);
 
 /* recv.c */
-void rx_queue_fill(rx_queue *queue);
-void rx_queue_claim(rx_queue *queue);
+void rx_queue_fill(rx_queue *queue, int patient);
+void rx_queue_claim(rx_queue *queue, int patient);
 void rx_queue_unlist(rx_op *op);
 void rx_queue_withdraw(rx_queue *queue);
 ucs_status_t rx_recv(rx_op *op, uint64_t tag, uint64_t mask);

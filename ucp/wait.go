@@ -49,6 +49,7 @@ type waiting struct {
 	adaptive bool
 	misses   int  // spins in a row that found nothing
 	skips    int  // waits that will not spin
+	breathe bool // see breatheEvery
 	crowded  bool // the core is shared: yield at once
 	oneProc  bool // GOMAXPROCS is 1: no other goroutine runs unless we yield
 
@@ -144,6 +145,13 @@ func (w *Worker) drive(ctx context.Context, e *event, greedy bool) {
 			slice = 0
 		}
 		w.visit()
+		if w.breathe {
+			w.breathe = false
+			w.unlock()
+			runtime.Gosched()
+			w.lock()
+			continue
+		}
 		w.driver = e
 		result := w.poll(slice, greedy)
 		if e.fired != seen || result == pollStalled || ctx.Err() != nil {

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #define CACHE_LINE 64
 
@@ -99,14 +98,6 @@ static int stalled(const rx_worker *w)
     return blocked;
 }
 
-static int64_t now_ns(void)
-{
-    struct timespec t;
-
-    clock_gettime(CLOCK_MONOTONIC, &t);
-    return (int64_t)t.tv_sec * 1000000000 + t.tv_nsec;
-}
-
 /* Posts what was offered, then progresses until there is news, spin_ns have
  * passed or another goroutine wants the lock. */
 static inline int poll_until(rx_worker *w, int64_t spin_ns, int greedy, const int32_t *contended)
@@ -116,7 +107,7 @@ static inline int poll_until(rx_worker *w, int64_t spin_ns, int greedy, const in
     int result       = 0;
 
     for (rx_queue *q = w->queues; q != NULL; q = q->next) {
-        rx_queue_fill(q);
+        rx_queue_fill(q, spin_ns != 0);
     }
     if (w->news) {
         return RX_ACTIVE;
@@ -129,7 +120,7 @@ static inline int poll_until(rx_worker *w, int64_t spin_ns, int greedy, const in
         if (ucp_worker_progress(w->ucp) != 0) {
             result = RX_ACTIVE;
             for (rx_queue *q = w->queues; q != NULL; q = q->next) {
-                rx_queue_claim(q);
+                rx_queue_claim(q, spin_ns != 0);
                 if (q->posted == 0 && q->spare == NULL) {
                     greedy = 0;
                 }
@@ -145,8 +136,8 @@ static inline int poll_until(rx_worker *w, int64_t spin_ns, int greedy, const in
         }
         if (round >= CLOCK_FROM && round % CLOCK_EVERY == 0) {
             if (deadline == 0) {
-                deadline = now_ns() + spin_ns;
-            } else if (now_ns() >= deadline) {
+                deadline = rx_now_ns() + spin_ns;
+            } else if (rx_now_ns() >= deadline) {
                 return result;
             }
         }

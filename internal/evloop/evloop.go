@@ -51,10 +51,11 @@ type Loop struct {
 
 // Watch is one descriptor in a Loop.
 type Watch struct {
-	loop    *Loop
-	fd      int
-	id      int32
-	handler func(Events)
+	loop      *Loop
+	fd        int
+	id        int32
+	handler   func(Events)
+	suspended bool
 }
 
 // New starts a loop.
@@ -190,7 +191,22 @@ func (w *Watch) Modify(interest Events) error {
 	if w.loop.watches[w.id] != w {
 		return net.ErrClosed
 	}
-	return w.control(unix.EPOLL_CTL_MOD, interest)
+	if !w.suspended {
+		return w.control(unix.EPOLL_CTL_MOD, interest)
+	}
+	err := w.control(unix.EPOLL_CTL_ADD, interest)
+	w.suspended = err != nil
+	return err
+}
+
+// Suspend takes the descriptor out of the epoll set until Modify. Even a silent
+// watch costs whoever makes the descriptor ready.
+func (w *Watch) Suspend() {
+	w.loop.mu.Lock()
+	defer w.loop.mu.Unlock()
+	if w.loop.watches[w.id] == w && !w.suspended {
+		w.suspended = w.control(unix.EPOLL_CTL_DEL, 0) == nil
+	}
 }
 
 // Remove ends the watch; the descriptor may be closed as soon as it returns.

@@ -60,8 +60,12 @@ func TestOneShotIsSilentUntilModified(t *testing.T) {
 	turns(t, l)
 	require.Empty(t, seen)
 
-	require.NoError(t, watch.Modify(OneShot))
+	require.NoError(t, watch.Modify(Write|OneShot))
+	watch.Suspend()
 	require.NoError(t, unix.Close(w))
+	turns(t, l)
+	require.Empty(t, seen)
+	require.NoError(t, watch.Modify(OneShot))
 	require.Equal(t, Read|Write, next(t, seen), "a hang-up is reported whatever the interest")
 	next(t, watch.Remove())
 	require.ErrorIs(t, watch.Modify(Read), net.ErrClosed)
