@@ -102,7 +102,7 @@ static int stalled(const rx_worker *w)
  * passed or another goroutine wants the lock. */
 static inline int poll_until(rx_worker *w, int64_t spin_ns, int greedy, const int32_t *contended)
 {
-    enum { CLOCK_EVERY = 16, CLOCK_FROM = 64, GREEDY_ROUNDS = 16 };
+    enum { CLOCK_EVERY = 16, CLOCK_FROM = 64, GREEDY_ROUNDS = 16, ROUND_TAKES = 16 };
     int64_t deadline = 0;
     int result       = 0;
 
@@ -121,8 +121,8 @@ static inline int poll_until(rx_worker *w, int64_t spin_ns, int greedy, const in
             result = RX_ACTIVE;
             for (rx_queue *q = w->queues; q != NULL; q = q->next) {
                 rx_queue_claim(q, spin_ns != 0);
-                if (q->posted == 0 && q->spare == NULL) {
-                    greedy = 0;
+                if (q->posted < ROUND_TAKES && q->spare == NULL) {
+                    greedy = 0; /* a message without a receive takes UCX's slow path */
                 }
             }
             if (w->news ? greedy-- <= 0 : stalled(w)) {
