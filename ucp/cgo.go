@@ -27,6 +27,7 @@ type (
 	cContext  = C.ucp_context_h
 	cEndpoint = C.ucp_ep_h
 	cWorker   = C.rx_worker
+	cListener = C.rx_listener
 	cQueue    = C.rx_queue
 	cOp       = C.rx_op
 	cBatched  = C.rx_batched
@@ -196,6 +197,26 @@ func cConnect(failure *cOp, native []byte, detect bool) (ep cEndpoint, said stri
 	s = status(C.rx_connect(failure, cData(native), cBool(detect), &ep, &log))
 	return ep, C.GoString(&log.text[0]), s
 }
+
+func cDial(failure *cOp, socket []byte, detect bool) (ep cEndpoint, said string, s status) {
+	var log C.rx_said
+	s = status(C.rx_dial(failure, cData(socket), C.socklen_t(len(socket)), cBool(detect), &ep, &log))
+	return ep, C.GoString(&log.text[0]), s
+}
+
+func cAccept(failure *cOp, l *cListener, detect bool) (ep cEndpoint, said string, s status) {
+	var log C.rx_said
+	s = status(C.rx_accept(failure, C.rx_listener_next(l), cBool(detect), &ep, &log))
+	return ep, C.GoString(&log.text[0]), s
+}
+
+func cListen(w *cWorker, socket []byte) (l *cListener, said string, s status) {
+	var log C.rx_said
+	s = status(C.rx_listen(w, cData(socket), C.socklen_t(len(socket)), &l, &log))
+	return l, C.GoString(&log.text[0]), s
+}
+
+func cListenerDestroy(l *cListener) { C.rx_listener_destroy(l) }
 
 func cDisconnect(ep cEndpoint, force bool) { C.rx_disconnect(ep, cBool(force)) }
 func cCanaryPing(ep cEndpoint)             { C.rx_canary_ping(ep) }

@@ -74,7 +74,8 @@ func (ep *Endpoint) giveUp(cause error) {
 	if ep.err != nil {
 		return
 	}
-	if o, err := ep.w.nextOp(); !ep.answered() && err == nil && cFlush(ep.c, o.c) == statusInProgress {
+	if o, err := ep.w.nextOp(); ep.byAddress && !ep.answered() && err == nil &&
+		cFlush(ep.c, o.c) == statusInProgress {
 		ep.w.takeOp(o, opParting)
 		o.endpoint, ep.parting = ep, o
 		ep.end(cause)

@@ -12,22 +12,44 @@ static void on_failure(void *arg, ucp_ep_h ep, ucs_status_t status)
 }
 
 /* The failure operation ends when the endpoint fails, and never otherwise. */
-ucs_status_t rx_connect(rx_op *failure, const char *address, int detect, ucp_ep_h *ep, rx_said *said)
+static ucs_status_t create(ucp_ep_params_t *params, rx_op *failure, int detect, ucp_ep_h *ep, rx_said *said)
 {
-    ucp_ep_params_t params = {
-        .field_mask  = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
-                       UCP_EP_PARAM_FIELD_ERR_HANDLER,
-        .address     = (const ucp_address_t *)address,
-        .err_mode    = detect ? UCP_ERR_HANDLING_MODE_PEER : UCP_ERR_HANDLING_MODE_NONE,
-        .err_handler = {on_failure, failure},
-    };
     ucs_status_t status;
 
-    failure->status = UCS_OK;
+    params->field_mask |= UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER;
+    params->err_mode    = detect ? UCP_ERR_HANDLING_MODE_PEER : UCP_ERR_HANDLING_MODE_NONE;
+    params->err_handler = (ucp_err_handler_t){on_failure, failure};
+    failure->status     = UCS_OK;
     rx_log_capture(said);
-    status = ucp_ep_create(failure->worker->ucp, &params, ep);
+    status = ucp_ep_create(failure->worker->ucp, params, ep);
     rx_log_capture(NULL);
     return status;
+}
+
+ucs_status_t rx_connect(rx_op *failure, const char *address, int detect, ucp_ep_h *ep, rx_said *said)
+{
+    ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS, .address = (const ucp_address_t *)address};
+
+    return create(&params, failure, detect, ep, said);
+}
+
+ucs_status_t rx_dial(rx_op *failure, const char *address, socklen_t length, int detect, ucp_ep_h *ep, rx_said *said)
+{
+    ucp_ep_params_t params = {
+        .field_mask = UCP_EP_PARAM_FIELD_SOCK_ADDR | UCP_EP_PARAM_FIELD_FLAGS,
+        .flags      = UCP_EP_PARAMS_FLAGS_CLIENT_SERVER,
+        .sockaddr   = {(const struct sockaddr *)address, length},
+    };
+
+    return create(&params, failure, detect, ep, said);
+}
+
+/* UCX frees the request, whatever the result. */
+ucs_status_t rx_accept(rx_op *failure, ucp_conn_request_h request, int detect, ucp_ep_h *ep, rx_said *said)
+{
+    ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_CONN_REQUEST, .conn_request = request};
+
+    return create(&params, failure, detect, ep, said);
 }
 
 /* UCX finishes the close in later progress; nobody waits for it, since with a

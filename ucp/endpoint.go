@@ -47,6 +47,7 @@ type Endpoint struct {
 	transports []string
 	packs      bool // large slices are packed into UCX's segments, not staged
 	parting    *op  // the flush that an ended endpoint waits for; see giveUp
+	byAddress  bool // else UCX chooses the transports only during wire-up
 	failure    *op
 	deadline   *time.Timer
 	lifeline   *evloop.Watch
@@ -84,11 +85,15 @@ func (w *Worker) Connect(a Address, cfg EndpointConfig) (*Endpoint, error) {
 	var ep *Endpoint
 	if c, said, s := cConnect(failure.c, native, !cfg.NoFailureDetection); s != statusOK {
 		err = setupError("connect", s, said)
-	} else if ep = w.newEndpoint(c, failure, cfg); sharesMemory(ep.transports) && lifeline >= 0 {
-		if err = ep.watchLifeline(lifeline, header.Origin); err == nil {
-			return ep, nil
+	} else {
+		ep = w.newEndpoint(c, failure, cfg)
+		ep.byAddress = true
+		if ep.describe(); sharesMemory(ep.transports) && lifeline >= 0 {
+			if err = ep.watchLifeline(lifeline, header.Origin); err == nil {
+				return ep, nil
+			}
+			ep.fail(err)
 		}
-		ep.fail(err)
 	}
 	if lifeline >= 0 {
 		_ = unix.Close(lifeline) // other transports see the peer go by themselves
@@ -104,8 +109,6 @@ func (w *Worker) newEndpoint(c cEndpoint, failure *op, cfg EndpointConfig) *Endp
 	w.takeOp(failure, opFailure)
 	failure.endpoint = ep
 	w.endpoints[ep] = struct{}{}
-	ep.describe()
-
 	if cfg.ConnectTimeout >= 0 {
 		ep.expectAnswer(cmp.Or(cfg.ConnectTimeout, defaultConnectTimeout))
 	}
@@ -117,7 +120,7 @@ func (ep *Endpoint) describe() {
 	ep.transports = parseTransports(cDescribe(ep.c))
 	// Packing needs a forced close to take the slice back from UCX, and only
 	// pays where UCX would copy anyway.
-	ep.packs = sharesMemory(ep.transports) && !ep.cfg.NoFailureDetection
+	ep.packs = ep.byAddress && sharesMemory(ep.transports) && !ep.cfg.NoFailureDetection
 }
 
 // dataLane matches the lanes in UCX's description that carry messages.
@@ -159,6 +162,9 @@ func (ep *Endpoint) watchLifeline(fd int, peer origin) (err error) {
 func (ep *Endpoint) Transports() []string {
 	ep.w.lock()
 	defer ep.w.unlock()
+	if !ep.byAddress && ep.err == nil {
+		ep.describe()
+	}
 	return slices.Clone(ep.transports)
 }
 

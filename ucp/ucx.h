@@ -158,8 +158,22 @@ int rx_flush(uintptr_t ep, uintptr_t op);
 
 /* endpoint.c */
 ucs_status_t rx_connect(rx_op *failure, const char *address, int detect, ucp_ep_h *ep, rx_said *said);
+ucs_status_t rx_dial(rx_op *failure, const char *address, socklen_t length, int detect, ucp_ep_h *ep, rx_said *said);
+ucs_status_t rx_accept(rx_op *failure, ucp_conn_request_h request, int detect, ucp_ep_h *ep, rx_said *said);
 void rx_disconnect(ucp_ep_h ep, int force);
 char *rx_describe(ucp_ep_h ep);
+
+/* listener.c */
+#define RX_BACKLOG 128
+typedef struct {
+    ucp_listener_h ucp;
+    rx_worker *worker;
+    ucp_conn_request_h backlog[RX_BACKLOG];
+    unsigned first, waiting;
+} rx_listener;
+ucs_status_t rx_listen(rx_worker *worker, char *address, socklen_t length, rx_listener **listener, rx_said *said);
+ucp_conn_request_h rx_listener_next(rx_listener *listener);
+void rx_listener_destroy(rx_listener *listener);
 
 /* canary.c */
 ucs_status_t rx_canary_listen(rx_worker *worker);

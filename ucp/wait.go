@@ -133,6 +133,11 @@ func (w *Worker) collect() {
 	for i := len(w.queues) - 1; i >= 0; i-- { // a closed queue may remove itself
 		w.queues[i].collect()
 	}
+	for _, l := range w.listeners {
+		if l.c.waiting > 0 {
+			w.fire(&l.arrived, true)
+		}
+	}
 }
 
 // drive polls until e fires, ctx ends or the worker has been silent for Spin.

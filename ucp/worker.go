@@ -37,6 +37,7 @@ type Worker struct {
 	closing   bool
 	endpoints map[*Endpoint]struct{}
 	queues    []*queue
+	listeners []*Listener
 	ops       opTable
 	stages    stageCache
 	batch     []cBatched
@@ -135,7 +136,7 @@ func (w *Worker) giveWay() {
 	w.lock()
 }
 
-// Close closes the worker's pools and endpoints, and then the worker. It takes
+// Close closes the worker's pools, listeners and endpoints, and then the worker. It takes
 // at most the longest Linger, and fails if sent messages may not have arrived.
 // Later calls wait for the first and return nil.
 func (w *Worker) Close() (err error) {
@@ -144,6 +145,9 @@ func (w *Worker) Close() (err error) {
 		w.closing = true
 		for _, q := range slices.Clone(w.queues) {
 			q.shut()
+		}
+		for _, l := range slices.Clone(w.listeners) {
+			l.shut()
 		}
 		w.cancelReceives()
 		endpoints := slices.Collect(maps.Keys(w.endpoints))

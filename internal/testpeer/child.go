@@ -47,6 +47,12 @@ func (c *child) Connect(to Target, _ *bool) error {
 	return err
 }
 
+func (c *child) Dial(to Target, _ *bool) error {
+	endpoint, err := c.worker.Load().Dial(context.Background(), to.HostPort, to.Endpoint)
+	c.endpoint.Store(endpoint)
+	return err
+}
+
 func (c *child) Send(job Job, _ *bool) error {
 	time.Sleep(job.Delay)
 	if job.Pipelined {

@@ -29,6 +29,7 @@ type Setup struct {
 // Target is where a peer connects to.
 type Target struct {
 	Address  ucp.Address
+	HostPort string // for Dial
 	Endpoint ucp.EndpointConfig
 }
 
@@ -67,6 +68,9 @@ func Sender(t testing.TB, transport string, w *ucp.Worker) *Peer {
 
 // Connect replaces the peer's endpoint.
 func (p *Peer) Connect(to Target) { p.t.Helper(); Call[bool](p.Process, "Connect", to) }
+
+// Dial starts to replace the peer's endpoint, through a listener.
+func (p *Peer) Dial(to Target) <-chan error { return Go(p.Process, "Dial", to, new(bool)) }
 
 // Go starts a job.
 func (p *Peer) Go(job Job) <-chan error { return Go(p.Process, "Send", job, new(bool)) }

@@ -12,4 +12,6 @@ var Defaults = map[string]string{
 	"RESOLVE_REMOTE_EP_ID": "auto",
 	// A blocking connect would hold the worker's lock for minutes.
 	"TCP_CONN_NB": "y",
+	// A listener's port is free at once, as with package net.
+	"CM_REUSEADDR": "y",
 }
