@@ -42,7 +42,7 @@ func (p *Pool) replenish() {
 		if err != nil {
 			p.trouble = fmt.Errorf("rxpool: no memory for %d buffers of %d bytes: "+
 				"lower Depth or MaxSize, or use mode Probe: %w", p.cfg.Depth, p.offerSize, err)
-			p.q.Wake(false)
+			p.alert()
 			return
 		}
 		p.inUse++
@@ -66,7 +66,7 @@ func (p *Pool) restock() {
 	switch {
 	case p.depth() <= 0:
 		p.trouble = errAllStuck
-		p.q.Wake(true)
+		p.alert()
 	case p.cfg.Mode == Probe:
 		p.fit()
 	default:

@@ -29,6 +29,7 @@ type Pool struct {
 
 	growing int // Grow: truncations whose LostError nobody has received yet
 	shelves
+	readiness
 	upkeep
 }
 
@@ -100,6 +101,9 @@ func (o *owner) Harvest(id int, seq, tag uint64, size int, err error) {
 	if written < p.windowFrom || written > p.windowTo {
 		p.setWindow(written)
 	}
+	if p.watched && p.receiving == 0 {
+		p.signal()
+	}
 	if err != nil {
 		if d.err = err; p.outgrown(d) {
 			p.stopForGrowth()
@@ -120,7 +124,7 @@ func (p *Pool) Drain() {
 	if p.state == running {
 		p.stop(draining)
 		p.q.Stop()
-		p.q.Wake(true)
+		p.alert()
 	}
 }
 
@@ -155,4 +159,5 @@ func (p *Pool) shut() {
 		p.recycle(p.completed.pop())
 	}
 	p.q.Close()
+	p.signal()
 }

@@ -158,3 +158,28 @@ func TestServeRunsHandlersSideBySideAndStopsAtAnError(t *testing.T) {
 		require.ErrorContains(r, p.Serve(tp.Context(r), 0, nil), "needs a handler")
 	})
 }
+
+func TestReadySignalsMessagesAndTheEnd(t *testing.T) {
+	everywhere(t, func(r *rig) {
+		p := r.pool(rxpool.Config{InitialSize: mib})
+		require.Empty(r, p.Ready())
+		msgs := tp.Series(0, 200, 8, mib)
+		sent := r.sender().Send(msgs...)
+		for got := 0; got < len(msgs); {
+			tp.Await(r, p.Ready())
+			if m, ok, err := p.TryRecv(); ok || err != nil {
+				require.False(r, judge(r, r.mode, m, err).lost)
+				m.Release()
+				got++
+			}
+		}
+		r.succeeds(sent)
+		require.GreaterOrEqual(r, p.Stats().ResidentBytes, mib)
+		p.Trim()
+		require.Less(r, p.Stats().ResidentBytes, mib)
+
+		ready := p.Ready()
+		require.NoError(r, p.Close())
+		tp.Await(r, ready)
+	})
+}

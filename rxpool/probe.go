@@ -55,14 +55,14 @@ func (p *Pool) fit() {
 		if !p.evict(p.stats.ReservedBytes + class - p.cfg.MaxBytes) {
 			if p.inUse == 0 {
 				p.trouble = errAllStuck
-				p.q.Wake(true)
+				p.alert()
 			}
 			return
 		}
 		d, err := p.newDescriptor(class)
 		if err != nil {
 			p.trouble = fmt.Errorf("rxpool: no memory for the next message, which is still waiting: %w", err)
-			p.q.Wake(true)
+			p.alert()
 			return
 		}
 		p.shelve(d)

@@ -60,7 +60,9 @@ func (p *Pool) RecvBatch(ctx context.Context, dst []Message) (n int, err error) 
 func (p *Pool) TryRecv() (Message, bool, error) {
 	p.q.Lock()
 	if !p.deliverable() && p.state != closed {
+		p.receiving++
 		p.q.Poll()
+		p.receiving--
 	}
 	if !p.deliverable() {
 		defer p.q.Unlock()
@@ -85,7 +87,9 @@ func (p *Pool) await(ctx context.Context, greedy bool) error {
 		if err := p.idleError(); err != nil {
 			return err
 		}
-		if err := p.q.Wait(ctx, greedy); err != nil {
+		p.receiving++
+		err := p.q.Wait(ctx, greedy)
+		if p.receiving--; err != nil {
 			p.passOn()
 			return p.explain(err)
 		}
@@ -125,6 +129,7 @@ func (p *Pool) explain(err error) error {
 func (p *Pool) passOn() {
 	if p.completed.n > 0 || p.state == draining {
 		p.q.Wake(false)
+		p.signal()
 	}
 }
 

@@ -60,7 +60,7 @@ func (p *Pool) tend() {
 	}
 	p.findStuck()
 	if p.sinceTrim += p.period(); p.sinceTrim >= trimEvery {
-		p.trim()
+		p.trim(false)
 	}
 	if p.state != closed && (len(p.sightings) > 0 || slices.ContainsFunc(p.descriptors, trimmable)) {
 		p.schedule()
@@ -85,16 +85,24 @@ func (p *Pool) reoffer(withdrawn []*descriptor) {
 	}
 }
 
+// Trim gives back the pages of all idle buffers now. The pool does so by itself
+// once they have gone unused for a second or two.
+func (p *Pool) Trim() {
+	p.q.Lock()
+	defer p.q.Unlock()
+	p.trim(true)
+}
+
 // trim gives back the pages that recent messages did not need. It only touches
 // descriptors whose cancel UCX has confirmed: a message may be filling the rest.
-func (p *Pool) trim() {
+func (p *Pool) trim(all bool) {
 	recent := p.recent
 	p.recent, p.sinceTrim = 0, 0
 	for more := true; more && p.state == running; {
 		budget := trimBudget
 		shrink := func(d *descriptor) {
 			keep := keepResident
-			if d.used {
+			if d.used && !all {
 				keep = max(keep, recent, p.recent)
 			}
 			// Half the pages, at least, or steady traffic of varying size would fault them in again.
@@ -156,7 +164,7 @@ func (p *Pool) age() {
 			p.inUse--
 		}
 		p.restock()
-		p.q.Wake(true) // Ordered and Drain go on without them
+		p.alert() // Ordered and Drain go on without them
 	}
 }
 

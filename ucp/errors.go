@@ -19,6 +19,9 @@ var (
 	// ErrPeerGone means that the peer died, closed its side or never answered.
 	// UCX does not tell these apart.
 	ErrPeerGone = errors.New("peer is gone")
+	// ErrInFlight comes with the error of a Send whose wait ended after its
+	// message had started. That message may still arrive; without it, none will.
+	ErrInFlight = errors.New("the message may still arrive")
 	// ErrCanceled is the result of a receive that Cancel withdrew.
 	ErrCanceled = errors.New("receive was canceled")
 	// ErrWedged means that the worker hears nothing more over shared memory,

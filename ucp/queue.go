@@ -167,6 +167,12 @@ func (q *queue) Wait(ctx context.Context, greedy bool) error {
 	return err
 }
 
+func (q *queue) Park() {
+	if w := q.w; w.driver == nil && w.unattended {
+		w.service(nil)
+	}
+}
+
 func (q *queue) Wake(all bool) { q.w.fire(&q.ready, all) }
 func (q *queue) Paused() bool  { return q.w.paused }
 

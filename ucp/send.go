@@ -2,6 +2,7 @@ package ucp
 
 import (
 	"context"
+	"fmt"
 	"runtime"
 	"unsafe"
 )
@@ -18,7 +19,7 @@ const (
 // keeps p, which may be any memory.
 //
 // When ctx ends, only the wait does: the message may still arrive, whole and
-// unaltered, from a copy. While an endpoint has 64 MiB of such copies, Send
+// unaltered, from a copy (see ErrInFlight). While an endpoint has 64 MiB of such copies, Send
 // waits before it starts.
 func (ep *Endpoint) Send(ctx context.Context, t Tag, p []byte) error {
 	if err := ctx.Err(); err != nil {
@@ -150,7 +151,7 @@ func (ep *Endpoint) waitSend(ctx context.Context, o *op, size int) (left bool, e
 	}
 	o.left = max(size, minLeft)
 	ep.left += o.left
-	return true, err
+	return true, fmt.Errorf("ucp: send: %w; %w", err, ErrInFlight)
 }
 
 // sendPacked lets UCX copy from p as it goes, and copies p only if cancelled.

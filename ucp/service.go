@@ -168,7 +168,7 @@ func (w *Worker) service(own *event) {
 		seen = own.fired
 	}
 	defer w.tellStirred()
-	woken, refused := w.woken, 0
+	woken, collected, refused := w.woken, w.collected, 0
 	var linger time.Duration
 	for range serviceRounds {
 		result := w.poll(linger, false)
@@ -181,7 +181,7 @@ func (w *Worker) service(own *event) {
 			w.unattended, w.busySince = false, 0
 			return
 		case result == pollActive:
-			if w.spin > 0 && !w.crowded && w.woken == woken {
+			if w.spin > 0 && !w.crowded && w.collected == collected {
 				linger = min(w.spin, pollSlice) // the rest of a large message is on its way
 			}
 		case w.arm():

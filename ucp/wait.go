@@ -53,12 +53,13 @@ type waiting struct {
 	crowded  bool // the core is shared: yield at once
 	oneProc  bool // GOMAXPROCS is 1: no other goroutine runs unless we yield
 
-	driver   *event // what the polling goroutine waits for
-	asleep   int
-	woken    uint64
-	idle     []*sleeper
-	leftAt   time.Duration // when a driver last left others asleep
-	cameBack bool          // and it returned soon
+	driver    *event // what the polling goroutine waits for
+	asleep    int
+	woken     uint64
+	collected uint64
+	idle      []*sleeper
+	leftAt    time.Duration // when a driver last left others asleep
+	cameBack  bool          // and it returned soon
 }
 
 func (s *waiting) setSpin(spin time.Duration) {
@@ -127,6 +128,7 @@ func (w *Worker) poll(spin time.Duration, greedy bool) (result int) {
 
 func (w *Worker) collect() {
 	w.c.news = 0
+	w.collected++
 	if w.c.done.head != nil {
 		w.collectOps()
 	}

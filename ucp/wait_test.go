@@ -2,6 +2,7 @@ package ucp_test
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"os"
 	"runtime"
@@ -100,7 +101,9 @@ func TestCancelledSendLeavesTheSliceAlone(t *testing.T) {
 				for _, m := range append(msgs, tp.Msg{Tag: 99}) { // the last is past the limit, and never starts
 					tp.Fill(m.Tag, p)
 					start := time.Now()
-					require.ErrorIs(r, ep.Send(tp.Within(r, 100*time.Millisecond), m.Tag, p), context.DeadlineExceeded)
+					err := ep.Send(tp.Within(r, 100*time.Millisecond), m.Tag, p)
+					require.ErrorIs(r, err, context.DeadlineExceeded)
+					require.Equal(r, m.Tag != 99, errors.Is(err, ucp.ErrInFlight))
 					require.Less(r, time.Since(start), 100*time.Millisecond+tp.Slack)
 					clear(p)
 				}

@@ -82,6 +82,8 @@ type Queue interface {
 	// Greedy lets it gather more than the first arrivals. It also fails when
 	// it has news that the worker is wedged.
 	Wait(ctx context.Context, greedy bool) error
+	// Park hands the worker to the background loop now, unless a Wait is polling.
+	Park()
 	// Wake ends the Wait that is polling or else one that sleeps; or all.
 	Wake(all bool)
 	// Paused reports whether the worker is left alone for want of room.
