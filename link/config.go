@@ -1,0 +1,62 @@
+package link
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/ucxrx/ucxrx/ucp"
+)
+
+// Config sets up a Node.
+type Config struct {
+	// Name is shown to peers. It is at most 256 bytes, and proves nothing.
+	Name string
+	// UCX selects transports and devices.
+	UCX ucp.Config
+	// MaxSize is the largest message or reply that this node takes. Zero means
+	// 64 MiB; at most 1 TiB.
+	MaxSize int
+	// MaxBytes bounds the messages that all peers have sent and Recv has not yet
+	// returned, wherever they are, beyond 264 KiB for each peer. Zero means 4
+	// times MaxSize; at least MaxSize.
+	MaxBytes int
+	// Linger is how long Close may take to deliver what was sent. Zero means 2 s.
+	Linger time.Duration
+	// Dial opens the socket, such as a tls.Dialer's DialContext. Nil means plain.
+	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
+	// Accept may refuse a client, which is told the error's text. It runs before
+	// any UCX address is exchanged. Nil refuses only another user on a Unix socket.
+	Accept func(conn net.Conn, name string) error
+}
+
+const (
+	maxName    = 256
+	maxMaxSize = 1 << 40
+)
+
+func (c Config) withDefaults() (Config, error) {
+	c.MaxSize = cmp.Or(c.MaxSize, 64<<20)
+	c.MaxBytes = cmp.Or(c.MaxBytes, 4*c.MaxSize)
+	c.Linger = cmp.Or(c.Linger, 2*time.Second)
+	if c.Dial == nil {
+		c.Dial = new(net.Dialer).DialContext
+	}
+	if c.Accept == nil {
+		c.Accept = sameUser
+	}
+	switch {
+	case len(c.Name) > maxName:
+		return c, fmt.Errorf("link: Name has %d bytes: use at most %d", len(c.Name), maxName)
+	case c.MaxSize < 0 || c.MaxSize > maxMaxSize:
+		return c, fmt.Errorf("link: MaxSize is %d: use 1 to %d, or 0 for the default", c.MaxSize, maxMaxSize)
+	case c.MaxBytes < c.MaxSize:
+		return c, fmt.Errorf("link: MaxBytes is %d, too little for one message of MaxSize %d: "+
+			"raise it, or lower MaxSize", c.MaxBytes, c.MaxSize)
+	case c.Linger < 0:
+		return c, fmt.Errorf("link: Linger is %v: use a positive time, or 0 for the default", c.Linger)
+	}
+	return c, nil
+}

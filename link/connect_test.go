@@ -1,0 +1,188 @@
+package link_test
+
+import (
+	"context"
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	tp "github.com/ucxrx/ucxrx/internal/testpeer"
+	"github.com/ucxrx/ucxrx/link"
+	"github.com/ucxrx/ucxrx/ucp"
+)
+
+func (r *rig) stillServes() {
+	c, _ := r.client("honest")
+	called := c.run(Job{N: 2, Sizes: []int{8, mib}, Calls: true})
+	r.steps(2)
+	r.succeeds(called)
+}
+
+func TestStrangersAreDroppedQuickly(t *testing.T) {
+	r := newRig(t, tp.Transports()[0], link.Config{})
+	var dropped []<-chan error
+	for _, greeting := range []string{
+		"", "UC", "GET / HTTP/1.1\r\nHost: localhost\r\n\r\n", rand.Text(),
+		"UCXL\x01\xff\xff\xff\xff", "UCXL\x09\x00\x00\x00\x02{}", "UCXL\x01\x00\x00\x00\x02{}", "UCXL\x01\x00\x01\x00\x00{",
+	} {
+		conn, err := net.Dial("tcp", r.addr)
+		require.NoError(t, err)
+		require.NoError(t, second(conn.Write([]byte(greeting))))
+		require.NoError(t, conn.SetDeadline(time.Now().Add(3*time.Second+2*tp.Slack)))
+		dropped = append(dropped, later(func() error { return errors.Join(second(io.ReadAll(conn)), conn.Close()) }))
+	}
+	tp.Eventually(t, tp.Patience, "a silent one is visible", func() bool {
+		return slices.ContainsFunc(r.node.Peers(), func(p *link.Peer) bool { return p.State() == link.Handshaking })
+	})
+	r.stillServes()
+	for _, result := range dropped {
+		require.NotErrorIs(t, tp.Await(t, result), os.ErrDeadlineExceeded)
+	}
+	tp.Eventually(t, tp.Patience, "all are counted", func() bool { return r.node.Stats().FailedPeers == uint64(len(dropped)) })
+}
+
+func TestDialWaitsForTheServerAndItsRestart(t *testing.T) {
+	tp.EachTransport(t, func(t *testing.T, transport string) {
+		l, err := net.Listen("tcp", "127.0.0.1:0")
+		require.NoError(t, errors.Join(err, l.Close()))
+		addr, client := l.Addr().String(), newNode(t, link.Config{UCX: tp.Config(transport)})
+		err = second(client.Dial(tp.Within(t, 100*time.Millisecond), addr))
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		require.ErrorContains(t, err, "connection refused")
+		require.ErrorContains(t, second(client.Dial(tp.Context(t), "127.0.0.1")), "use host:port")
+
+		for range 3 {
+			var p *link.Peer
+			dialed := later(func() (err error) { p, err = client.Dial(tp.Context(t), " "+addr+"\r\n"); return err })
+			tp.Eventually(t, tp.Patience, "it is visible", func() bool {
+				peers := client.Peers()
+				return len(peers) == 1 && peers[0].State() == link.Connecting
+			})
+			server := startChild(t, Setup{Name: "server", UCX: tp.Config(transport)})
+			tp.Call[string](server.Process, "Listen", addr)
+			server.start("Echo")
+			require.NoError(t, tp.Await(t, dialed))
+			require.Equal(t, "server", p.Name())
+			require.NoError(t, second(Job{N: 2, Sizes: []int{8, mib}, Calls: true}.run(tp.Context(t), p, nil)))
+			server.Reap()
+			tp.Await(t, p.Done())
+			require.ErrorIs(t, p.Err(), ucp.ErrPeerGone)
+			require.NotErrorIs(t, p.Err(), io.EOF)
+		}
+		require.Zero(t, len(client.Peers()))
+	})
+}
+
+func TestOtherUCXVersionIsNamed(t *testing.T) {
+	newer := os.Getenv("UCXRX_TEST_NEWER_UCX")
+	if newer == "" {
+		t.Skip("needs UCXRX_TEST_NEWER_UCX, the directory of a UCX newer than the one built against")
+	}
+	r := newRig(t, "tcp", link.Config{})
+	c := startChild(t, Setup{UCX: tp.Config("tcp")}, "env", "LD_LIBRARY_PATH="+newer)
+	require.Regexp(t, `refused: .*UCX \W*1\.\d+\.\d+\W* and UCX `+ucp.Version(), tp.Await(t, c.dial(r.addr)).Error())
+}
+
+func TestSettingsAreAgreed(t *testing.T) {
+	r := newRig(t, "tcp", link.Config{})
+	cfg := tp.Config("tcp")
+	for size, want := range map[string]string{"8k": "", "32k": "TCP_TX_SEG_SIZE"} {
+		cfg.Settings = map[string]string{"tcp_tx_seg_size": size} // so it offers no larger segments
+		c := startChild(t, Setup{UCX: cfg})
+		if err := tp.Await(t, c.dial(r.addr)); want != "" {
+			require.ErrorContains(t, err, want)
+			continue
+		}
+		called := c.run(Job{N: 2, Sizes: []int{8, mib}, Calls: true})
+		r.steps(2)
+		r.succeeds(called)
+	}
+	require.ErrorContains(t, tp.Await(t, startChild(t, Setup{UCX: tp.Config("sm")}).dial(r.addr)), "no network transport")
+}
+
+func TestUnixSocketTakesOnlyItsOwnUser(t *testing.T) {
+	r := newRig(t, "sm", link.Config{})
+	r.addr = r.serve(net.Listen("unix", filepath.Join(t.TempDir(), "s")))
+	r.stillServes()
+	if os.Geteuid() != 0 {
+		t.Skip("the other user's half needs root")
+	}
+	open := r.serve(net.Listen("unix", "@ucxrx-test-"+rand.Text()))
+	other := startChild(t, Setup{UCX: tp.Config("sm")},
+		"setpriv", "--reuid=65534", "--inh-caps=+dac_override", "--ambient-caps=+dac_override", "--pdeathsig=KILL")
+	require.ErrorContains(t, tp.Await(t, other.dial(open)), "user 65534 is not the server's user")
+}
+
+func TestAcceptRefusesWithAReason(t *testing.T) {
+	r := newRig(t, "tcp", link.Config{Accept: func(_ net.Conn, name string) error { return errors.New(name + " is not on the list") }})
+	err := second(newNode(t, link.Config{Name: "eve", UCX: tp.Config("tcp")}).Dial(tp.Context(t), r.addr))
+	require.ErrorIs(t, err, link.ErrRefused)
+	require.ErrorContains(t, err, "eve is not on the list")
+}
+
+func TestMutualTLS(t *testing.T) {
+	public, private, err := ed25519.GenerateKey(nil)
+	require.NoError(t, err)
+	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	require.NoError(t, err)
+	certificate, err := x509.ParseCertificate(der)
+	require.NoError(t, err)
+	trusted, own := x509.NewCertPool(), []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}}
+	trusted.AddCert(certificate)
+
+	tp.EachTransport(t, func(t *testing.T, transport string) {
+		heard := make(chan string, 10)
+		r := newRig(t, transport, link.Config{Accept: func(_ net.Conn, name string) error { heard <- name; return nil }})
+		addr := r.serve(tls.Listen("tcp", "127.0.0.1:0",
+			&tls.Config{Certificates: own, ClientCAs: trusted, ClientAuth: tls.RequireAndVerifyClientCert}))
+		dial := func(name string, certificates []tls.Certificate) (*link.Peer, error) {
+			dialer := tls.Dialer{Config: &tls.Config{RootCAs: trusted, Certificates: certificates}}
+			return newNode(t, link.Config{Name: name, UCX: tp.Config(transport), Dial: dialer.DialContext}).Dial(tp.Context(t), addr)
+		}
+		require.ErrorContains(t, second(dial("stranger", nil)), "certificate required")
+		p, err := dial("friend", own)
+		require.NoError(t, err)
+		require.Equal(t, "friend", <-heard, "the stranger never got as far as Accept, which comes before any address")
+		called := later(func() error { return second(Job{N: 1, Sizes: []int{mib}, Calls: true}.run(tp.Context(t), p, nil)) })
+		r.steps(1)
+		r.succeeds(called)
+		require.NoError(t, p.Close())
+	})
+}
+
+func TestBadConfigNamesTheField(t *testing.T) {
+	for want, cfg := range map[string]link.Config{
+		"Name": {Name: string(make([]byte, 257))}, "MaxSize": {MaxSize: -1}, "MaxBytes": {MaxBytes: mib}, "Linger": {Linger: -1},
+		"pigeon": {UCX: ucp.Config{Transports: []string{"tcp", "pigeon"}}},
+	} {
+		require.ErrorContains(t, second(link.New(cfg)), want)
+	}
+}
+
+func TestConnectionsLeakNothing(t *testing.T) {
+	everywhere(t, link.Config{}, func(r *rig) {
+		c, p := r.client("client")
+		require.NoError(r, p.Close())
+		var before int
+		settled := func() bool { _, now := footprint(r); return now <= before }
+		time.Sleep(200 * time.Millisecond) // the worker closes in the background
+		_, before = footprint(r)
+		for range tp.Rounds(60) {
+			r.succeeds(c.dial(r.addr))
+			require.NoError(r, r.peer("client").Close())
+		}
+		tp.Eventually(r, 10*time.Second, "the descriptors are closed", settled)
+	})
+}

@@ -1,0 +1,80 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const (
+	firstBackOff = 10 * time.Millisecond
+	maxBackOff   = time.Second
+)
+
+// Dial connects to the node that serves at "host:port" or at a Unix socket's
+// path. While nothing answers there, it tries again until ctx ends. A refusal
+// ends it at once.
+func (n *Node) Dial(ctx context.Context, addr string) (*Peer, error) {
+	addr = strings.TrimSpace(addr)
+	network := "tcp"
+	if strings.Contains(addr, "/") || strings.HasPrefix(addr, "@") || strings.HasSuffix(addr, ".sock") {
+		network = "unix"
+	} else if _, _, err := net.SplitHostPort(addr); err != nil {
+		return nil, fmt.Errorf("link: dial: use host:port, or a Unix socket's path such as ./name: %w", err)
+	}
+	var last error
+	for pause := firstBackOff; ; pause = min(2*pause, maxBackOff) {
+		p, err := n.newPeer()
+		if err != nil {
+			return nil, err
+		}
+		if err = p.dial(ctx, network, addr, pause/2+rand.N(pause/2)); err == nil {
+			return p, nil
+		}
+		switch {
+		case n.life.Err() != nil:
+			return nil, errNodeClosed
+		case ctx.Err() != nil && last != nil:
+			return nil, fmt.Errorf("link: dial %s: %w; the last answer was: %w", addr, ctx.Err(), last)
+		case ctx.Err() != nil:
+			return nil, fmt.Errorf("link: dial %s: %w", addr, errors.Join(ctx.Err(), err))
+		case !mayPass(err):
+			return nil, fmt.Errorf("link: dial %s: %w", addr, err)
+		}
+		last = err
+	}
+}
+
+// dial is one attempt, and the pause after it if it is worth repeating.
+func (p *Peer) dial(ctx context.Context, network, addr string, pause time.Duration) (err error) {
+	defer p.node.running.Done()
+	defer func() { p.settle(err) }()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(p.life, cancel)()
+	conn, err := p.node.cfg.Dial(ctx, network, addr)
+	if err == nil {
+		err = p.handshake(ctx, conn, p.clientSteps)
+	}
+	if mayPass(err) {
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+	}
+	return err
+}
+
+// mayPass is true of what a server that is starting, or a network, may cause.
+func mayPass(err error) bool {
+	var dns *net.DNSError
+	var errno syscall.Errno
+	return errors.Is(err, io.EOF) || errors.Is(err, context.DeadlineExceeded) || errors.As(err, &dns) ||
+		errors.As(err, new(*net.OpError)) && errors.As(err, &errno) && errno != syscall.EACCES && errno != syscall.EINVAL
+}

@@ -1,0 +1,12 @@
+// Package link serves many clients over UCX: connections, the identity of
+// senders, request and reply, and flow control.
+//
+// A [Node] listens on, or dials, an ordinary socket, over which two nodes agree
+// on a UCX connection. Messages then travel by shared memory, RDMA or TCP, and
+// the socket tells each side at once when the other has gone.
+//
+// While both ends live, nothing is lost or truncated, each peer's messages
+// arrive in the order sent, and a receiver's memory stays within a budget.
+//
+// Every zero-valued config works, and every method is safe from any goroutine.
+package link

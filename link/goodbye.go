@@ -1,0 +1,134 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/ucxrx/ucxrx/ucp"
+)
+
+// UCX reports a clean close as a reset, so the goodbye goes over the socket.
+// Each side stops sending and says how much it has sent. Each says "done" when
+// it has all that the other sent, and closes when it has heard "done" too.
+
+type parting struct {
+	theirs *note // their goodbye
+	done   bool  // they have everything
+}
+
+// Close delivers what was sent, in both directions, and ends the connection.
+// The other side then sees io.EOF. Close fails if that takes longer than Linger
+// or the peer dies meanwhile. Later calls wait for the first and return nil.
+func (p *Peer) Close() error {
+	p.node.mu.Lock()
+	first := p.leave(errPeerClosed)
+	p.node.mu.Unlock()
+	if <-p.Done(); !first {
+		return nil
+	}
+	return p.closeResult()
+}
+
+func (p *Peer) closeResult() error {
+	if p.State() == Failed {
+		return fmt.Errorf("link: close: what was sent to %q may not have arrived: %w", p.Name(), p.Err())
+	}
+	return nil
+}
+
+// leave starts the goodbye, and reports whether this call did.
+func (p *Peer) leave(cause error) bool {
+	n := p.node
+	if p.state != Connected {
+		p.end(Closed, cause)
+		return false
+	}
+	if p.refusal != nil {
+		return false
+	}
+	p.refusal = cause
+	n.wakeAll(&p.changed)
+	n.wakeAll(&p.out.queue)
+	n.spawn(func() {
+		ctx, cancel := context.WithTimeout(p.life, n.cfg.Linger)
+		defer cancel()
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		switch err := p.sayGoodbye(ctx); {
+		case err == nil:
+			p.end(Closed, cause)
+		case errors.Is(err, context.DeadlineExceeded):
+			p.end(Failed, fmt.Errorf("link: the peer did not confirm the close within the Linger of %v: %w", n.cfg.Linger, err))
+		default:
+			p.end(Failed, err)
+		}
+	})
+	return true
+}
+
+func (p *Peer) sayGoodbye(ctx context.Context) error {
+	in, out := &p.in, &p.out
+	until := func(ok func() bool) (err error) {
+		for !ok() && err == nil {
+			err = errors.Join(p.node.wait(ctx, &p.changed, p.lane), p.err)
+		}
+		return err
+	}
+	say := func(n note) error { // never blocks: the socket has carried almost nothing
+		p.node.mu.Unlock()
+		defer p.node.mu.Lock()
+		return socketError(writeNote(p.conn, n))
+	}
+	idle := func() bool { return !out.busy && out.replying == 0 }
+
+	if err := until(idle); err != nil {
+		return err
+	}
+	if len(out.pack) > 0 { // the window has room for this last one
+		p.sendPack()
+	}
+	if err := say(note{Type: noteGoodbye, Frames: out.frames, Replies: out.replies}); err != nil {
+		return err
+	}
+	if err := until(func() bool {
+		theirs := p.parting.theirs
+		return theirs != nil && in.frames >= theirs.Frames && in.replies >= theirs.Replies
+	}); err != nil {
+		return err
+	}
+	if err := say(note{Type: noteDone}); err != nil {
+		return err
+	}
+	return until(func() bool { return p.parting.done })
+}
+
+// readNotes reads the socket after the handshake, which is how a death is seen.
+func (p *Peer) readNotes() {
+	n := p.node
+	goodbye, err := readNote(p.conn, noteGoodbye)
+	if err == nil {
+		n.mu.Lock()
+		p.parting.theirs = &goodbye
+		p.leave(io.EOF)
+		n.wakeAll(&p.changed)
+		n.mu.Unlock()
+		_, err = readNote(p.conn, noteDone)
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if err != nil {
+		p.end(Failed, socketError(err))
+	}
+	p.parting.done = err == nil
+	n.wakeAll(&p.changed)
+}
+
+// socketError does not wrap io.EOF, which means a clean close to users.
+func socketError(err error) error {
+	if err == nil || errors.Is(err, ErrProtocol) {
+		return err
+	}
+	return fmt.Errorf("link: %w: its socket ended without a goodbye (%s)", ucp.ErrPeerGone, err.Error())
+}

@@ -1,0 +1,75 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// maxHandshakes run at once for each listener; further clients wait in its backlog.
+	maxHandshakes = 1024
+	// acceptPause is the wait after running out of descriptors.
+	acceptPause = 100 * time.Millisecond
+)
+
+// Serve takes clients from l, which may be TCP, a Unix socket or TLS, until l
+// fails or either is closed. It closes l, and its error is then ucp.ErrClosed.
+// A client's messages come out of Recv.
+func (n *Node) Serve(l net.Listener) error {
+	defer l.Close()
+	n.mu.Lock()
+	if n.closed {
+		n.mu.Unlock()
+		return errNodeClosed
+	}
+	n.running.Add(1) // so that the port is free when Close returns
+	n.mu.Unlock()
+	defer n.running.Done()
+	defer context.AfterFunc(n.life, func() { _ = l.Close() })()
+
+	slots := make(chan struct{}, maxHandshakes)
+	for {
+		slots <- struct{}{}
+		conn, err := l.Accept()
+		if errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) {
+			<-slots
+			time.Sleep(acceptPause)
+			continue
+		} else if err != nil {
+			return fmt.Errorf("link: serve: %w", err)
+		}
+		p, err := n.newPeer()
+		if err != nil {
+			return errors.Join(err, conn.Close())
+		}
+		go func() {
+			defer n.running.Done()
+			p.settle(p.handshake(p.life, conn, p.serverSteps))
+			<-slots
+		}()
+	}
+}
+
+// sameUser is the default of Config.Accept.
+func sameUser(conn net.Conn, _ string) error {
+	socket, ok := socketOf(conn).(*net.UnixConn)
+	if !ok {
+		return nil
+	}
+	var cred *unix.Ucred
+	var credErr error
+	raw, err := socket.SyscallConn()
+	if err == nil {
+		err = raw.Control(func(fd uintptr) { cred, credErr = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
+	}
+	if err = errors.Join(err, credErr); err == nil && int(cred.Uid) != os.Geteuid() {
+		err = fmt.Errorf("user %d is not the server's user: the server can allow it in Config.Accept", cred.Uid)
+	}
+	return err
+}

@@ -1,0 +1,96 @@
+package link
+
+import (
+	"encoding/binary"
+	"math/bits"
+
+	"github.com/ucxrx/ucxrx/ucp"
+)
+
+// A frame is one UCX message. Its header is its tag, so that a payload is sent
+// as it is. docs/link.md describes the format.
+type header struct {
+	kind  kind
+	peer  uint32 // the number that the receiver gave the sender
+	seq   uint32 // of the ordered kinds
+	value uint32
+}
+
+type kind uint8
+
+const (
+	// These are handled in the order of seq.
+	kindMessage kind = iota // value: the user's tag
+	kindCall                // the same; both sides count calls, which gives their ids
+	kindPack                // small messages and calls, as records
+	kindAsk                 // value: the pages that a large frame needs
+	kindUnask               // withdraws the ask
+
+	kindReply  // value: the call's id
+	kindCredit // value: bytes of window returned
+	kindGrant  // value: the seq of the ask
+)
+
+const (
+	peerBits = 19
+	seqBits  = 10
+	maxPeer  = 1<<peerBits - 1
+	seqMask  = 1<<seqBits - 1
+
+	page = 4 << 10
+	// window is the cost of the frames that a peer may have unreceived without asking.
+	window = 256 << 10
+	// A frame over smallMax needs a grant from the receiver's budget.
+	smallMax = window / 4
+	// packSize fits one of UCX's shared-memory segments.
+	packSize = 8 << 10
+	// Messages up to packableMax may be packed.
+	packableMax = 1 << 10
+)
+
+func (h header) tag() ucp.Tag {
+	return ucp.Tag(h.kind)<<61 | ucp.Tag(h.peer)<<(32+seqBits) | ucp.Tag(h.seq&seqMask)<<32 | ucp.Tag(h.value)
+}
+
+func parseHeader(t ucp.Tag) header {
+	return header{kind(t >> 61), uint32(t>>(32+seqBits)) & maxPeer, uint32(t>>32) & seqMask, uint32(t)}
+}
+
+// cost is what a small frame takes of the window: the size of the buffer that
+// receives it. So the window limits frames as well as bytes.
+func cost(size int) int { return 1 << bits.Len(uint(max(size, page)-1)) }
+
+// A record is a tag (4 bytes), a length (2), a kind (1) and a zero, all
+// little-endian, then the payload, padded to keep the next one aligned.
+const recordHeader = 8
+
+func recordSize(payload int) int { return recordHeader + (payload+7)&^7 }
+
+func appendRecord(pack []byte, k kind, tag uint32, payload []byte) []byte {
+	at := len(pack)
+	pack = pack[:at+recordSize(len(payload))]
+	binary.LittleEndian.PutUint64(pack[len(pack)-8:], 0) // the padding
+	binary.LittleEndian.PutUint64(pack[at:], uint64(tag)|uint64(len(payload))<<32|uint64(k)<<48)
+	copy(pack[at+recordHeader:], payload)
+	return pack
+}
+
+// firstRecord reads the header of a pack that validPack has passed.
+func firstRecord(pack []byte) (k kind, tag uint32, size int) {
+	word := binary.LittleEndian.Uint64(pack)
+	return kind(word >> 48), uint32(word), int(uint16(word >> 32))
+}
+
+func validPack(pack []byte, maxSize int) bool {
+	if len(pack) == 0 || len(pack) > packSize {
+		return false
+	}
+	for len(pack) >= recordHeader {
+		k, _, size := firstRecord(pack)
+		if k > kindCall || size > maxSize || recordSize(size) > len(pack) {
+			return false
+		}
+		pack = pack[recordSize(size):]
+	}
+	return len(pack) == 0
+}
