@@ -1,0 +1,60 @@
+package examples_test
+
+import (
+	"bufio"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	tp "github.com/ucxrx/ucxrx/internal/testpeer"
+)
+
+func TestExamples(t *testing.T) {
+	t.Setenv("UCX_NET_DEVICES", "lo")
+	bin := t.TempDir()
+	out, err := exec.Command("go", "build", "-o", bin, "./...").CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	command := func(t *testing.T, args ...string) *exec.Cmd {
+		return exec.CommandContext(tp.Context(t), filepath.Join(bin, args[0]), args[1:]...)
+	}
+	serve := func(t *testing.T, args ...string) (addr string) {
+		server := command(t, append(args, "127.0.0.1:0")...)
+		log, err := server.StderrPipe()
+		require.NoError(t, err)
+		require.NoError(t, server.Start())
+		t.Cleanup(func() { _, _ = server.Process.Kill(), server.Wait() })
+		line, err := bufio.NewReader(log).ReadString('\n')
+		require.NoError(t, err)
+		_, addr, _ = strings.Cut(line, "serving at ")
+		return addr
+	}
+	run := func(t *testing.T, args ...string) string {
+		out, err := command(t, args...).CombinedOutput()
+		require.NoError(t, err, "%s", out)
+		return string(out)
+	}
+
+	t.Run("echo", func(t *testing.T) {
+		require.Regexp(t, `^hello over \[(sysv|posix)\]\n$`, run(t, "echo-client", serve(t, "echo-server"), "hello"))
+	})
+	t.Run("paramserver", func(t *testing.T) {
+		addr := serve(t, "paramserver", "serve")
+		var clients []*exec.Cmd
+		for range 4 {
+			client := command(t, "paramserver", "push", addr, "3")
+			client.Stderr = os.Stderr
+			require.NoError(t, client.Start())
+			clients = append(clients, client)
+		}
+		for _, client := range clients {
+			require.NoError(t, client.Wait())
+		}
+		sums := run(t, "paramserver", "push", addr, "0")
+		require.Equal(t, 5, strings.Count(sums, "values from 12 to 12\n"), sums)
+		require.Contains(t, sums, "8388608 values")
+	})
+}
