@@ -1,0 +1,156 @@
+package job
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+)
+
+// closeTime bounds the launcher's acknowledgement of Close.
+const closeTime = 5 * time.Second
+
+// Job is this process's view of the ranks that were started together.
+type Job struct {
+	rank, size int
+	closed     atomic.Bool
+	meshes     atomic.Int64
+
+	turn    chan struct{} // holding it guards all below
+	pmi     *pmi          // nil in a job of one without a launcher
+	fencing bool          // a Fence has been entered and has not ended
+	store
+}
+
+// Join joins the job that this process is a rank of. Under a launcher it may be
+// called once, and the Job must be closed before the process exits, or the
+// launcher ends the whole job.
+func Join(ctx context.Context) (*Job, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	socket, rank, size, err := openLauncher()
+	if err != nil {
+		return nil, err
+	}
+	j := &Job{rank: rank, size: size, turn: make(chan struct{}, 1)}
+	j.own = make(map[string][]byte)
+	if socket == nil {
+		return j, nil
+	}
+	j.pmi = newPMI(socket)
+	if err := j.greet(ctx); err != nil {
+		return nil, j.pmi.end(err)
+	}
+	return j, nil
+}
+
+func (j *Job) greet(ctx context.Context) error {
+	r, err := j.pmi.call(ctx, "cmd=init pmi_version=1 pmi_subversion=1", "response_to_init")
+	if err != nil {
+		return err
+	}
+	if r.failed() || r.number("pmi_version") > 1 {
+		return fmt.Errorf("job: %w (it answered version %.20q): use mpiexec.hydra, srun --mpi=pmi2 or flux run -o pmi=simple",
+			ErrUnsupportedLauncher, r["pmi_version"])
+	}
+	maxes, err := j.pmi.call(ctx, "cmd=get_maxes", "maxes")
+	if err = succeeded(maxes, err); err != nil {
+		return err
+	}
+	r, err = j.pmi.call(ctx, "cmd=get_my_kvsname", "my_kvsname")
+	if err = succeeded(r, err); err != nil {
+		return err
+	}
+	return j.setLimits(r["kvsname"], maxes.number("keylen_max"), maxes.number("vallen_max"))
+}
+
+// Rank is this process's number, from 0.
+func (j *Job) Rank() int { return j.rank }
+
+// Size is the number of ranks.
+func (j *Job) Size() int { return j.size }
+
+// take waits for the turn, which the caller gives back unless there is an error.
+func (j *Job) take(ctx context.Context, duringFence bool) error {
+	select {
+	case j.turn <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	err := ctx.Err()
+	switch {
+	case j.closed.Load():
+		err = errClosed
+	case j.pmi != nil && j.pmi.life.Err() != nil:
+		err = context.Cause(j.pmi.life)
+	case j.fencing && !duringFence:
+		err = errors.New("job: the last Fence ended with its context, and is still open: call Fence again")
+	}
+	if err != nil {
+		j.giveBack()
+	}
+	return err
+}
+
+func (j *Job) giveBack() { <-j.turn }
+
+// Fence waits until every rank has called it, and makes all earlier Puts
+// visible. If ctx ends first, the fence stays open: Put and Get fail until
+// Fence is called again, which goes on waiting for the same fence.
+func (j *Job) Fence(ctx context.Context) error {
+	if err := j.take(ctx, true); err != nil {
+		return err
+	}
+	defer j.giveBack()
+	if j.pmi == nil {
+		return nil
+	}
+	if !j.fencing {
+		if err := j.pmi.send(ctx, "cmd=barrier_in", "barrier_out"); err != nil {
+			return err
+		}
+	}
+	r, err := j.pmi.receive(ctx)
+	j.fencing = err != nil
+	return succeeded(r, err)
+}
+
+// Abort asks the launcher to end every rank, with an exit status from 1 to 255,
+// and closes the Job. It does not itself exit.
+func (j *Job) Abort(status int) error {
+	if status < 1 || status > 255 {
+		return fmt.Errorf("job: exit status %d: use 1 to 255", status)
+	}
+	if j.closed.Swap(true) {
+		return errClosed
+	}
+	if j.pmi == nil {
+		return nil
+	}
+	// Out of turn, since a Fence may be waiting for a rank that will never come.
+	err := j.pmi.write(fmt.Sprintf("cmd=abort exitcode=%d", status))
+	_ = j.pmi.end(errClosed)
+	return err
+}
+
+// Close tells the launcher that this rank ends normally. It takes at most 5 s,
+// and fails if a Fence is still open then. Later calls return nil.
+func (j *Job) Close() error {
+	if j.closed.Swap(true) || j.pmi == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), closeTime)
+	defer cancel()
+	defer func() { _ = j.pmi.end(errClosed) }()
+	select {
+	case j.turn <- struct{}{}:
+		defer j.giveBack()
+		if err := succeeded(j.pmi.call(ctx, "cmd=finalize", "finalize_ack")); !errors.Is(err, context.DeadlineExceeded) {
+			return err
+		}
+	case <-ctx.Done():
+	}
+	return fmt.Errorf("job: close: the launcher has not answered, or a Fence is still open: %w", ctx.Err())
+}
