@@ -80,13 +80,21 @@ func Targets(ucx string) []Row {
 			return timeOf(from(w, contest.Bytes), from(w, contest.Buffer), 1.25)
 		}),
 		reserve(),
-		allocations(),
+		allocations("allocs",
+			from(shm, contest.Bytes), from(rate, contest.Batch),
+			from(latency(contest.SHM, 64<<10), contest.Buffer), from(latency(contest.SHM, 64<<10), contest.Bytes)),
 		cramped("gomaxprocs", contest.OneProc),
 		cramped("one-core", contest.OneCore),
 		tenfold("depth", 32, func(e *contest.Entry, n int) { e.Depth = n }),
 		tenfold("senders", 1, func(e *contest.Entry, n int) { e.Senders = n }),
 		tenfold("backlog", 1000, func(e *contest.Entry, n int) { e.Backlog = n }),
 		fastTCP(),
+		linkCall(),
+		{Name: "link-stream", Checks: []Check{
+			{Metric: RateRatio, Entry: by(rate, contest.Link), Base: by(rate, contest.Perftest), Target: Target{AtLeast, 1}},
+			{Metric: RateRatio, Entry: by(rate, contest.Link), Base: by(rate, contest.CLoop)},
+		}},
+		allocations("link-allocs", by(shm, contest.Link), by(rate, contest.Link)),
 		sweep(),
 	}
 }
@@ -119,14 +127,9 @@ func reserve() Row {
 	return row
 }
 
-func allocations() Row {
-	row := Row{Name: "allocs"}
-	for _, e := range []contest.Entry{
-		from(latency(contest.SHM, 8), contest.Bytes),
-		from(stream(8), contest.Batch),
-		from(latency(contest.SHM, 64<<10), contest.Buffer),
-		from(latency(contest.SHM, 64<<10), contest.Bytes),
-	} {
+func allocations(name string, entries ...contest.Entry) Row {
+	row := Row{Name: name}
+	for _, e := range entries {
 		for _, e.Cancellable = range []bool{false, true} {
 			// The count includes the runtime's own few, so none is not exactly 0.
 			row.Checks = append(row.Checks, Check{Metric: Allocations, Entry: e, Target: Target{Below, 0.01}})
@@ -160,6 +163,20 @@ func fastTCP() Row {
 		fast := base
 		fast.FastTCP = true
 		row.Checks = append(row.Checks, Check{Metric: TimeRatio, Entry: fast, Base: base})
+	}
+	return row
+}
+
+func linkCall() Row {
+	small := latency(contest.SHM, 8)
+	row := Row{Name: "link-call", Checks: []Check{
+		timeOf(by(small, contest.Link), from(small, contest.Bytes), 1.5),
+		timeOf(by(small, contest.Link), by(small, contest.NetConn), 0.2),
+	}}
+	for _, w := range []contest.Work{latency(contest.SHM, 1<<20), latency(contest.TCP, 8), latency(contest.TCP, 1<<20)} {
+		row.Checks = append(row.Checks,
+			Check{Metric: TimeRatio, Entry: by(w, contest.Link), Base: from(w, contest.Bytes)},
+			Check{Metric: TimeRatio, Entry: by(w, contest.Link), Base: by(w, contest.NetConn)})
 	}
 	return row
 }

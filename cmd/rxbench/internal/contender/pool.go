@@ -36,15 +36,9 @@ type pool struct {
 const pileTag ucp.Tag = 1 << 63
 
 func openPool(e contest.Entry, seat int) (_ contest.End, err error) {
-	p := &pool{Entry: e, hub: seat == contest.Hub, ctx: context.Background(), cancel: func() {}, sizes: e.Sizes(seat)}
-	if e.Cancellable {
-		p.ctx, p.cancel = context.WithCancel(p.ctx)
-	}
-	config := ucp.Config{Transports: []string{ucxTransports[e.Transport]}, Devices: []string{"lo"}}
-	if e.FastTCP {
-		config.Settings = ucp.FastTCP()
-	}
-	if p.ucx, err = ucp.NewContext(config); err != nil {
+	p := &pool{Entry: e, hub: seat == contest.Hub, sizes: e.Sizes(seat)}
+	p.ctx, p.cancel = contextOf(e)
+	if p.ucx, err = ucp.NewContext(ucxConfig(e)); err != nil {
 		return nil, err
 	}
 	if p.worker, err = p.ucx.NewWorker(ucp.WorkerConfig{}); err != nil {
