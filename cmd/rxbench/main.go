@@ -5,6 +5,7 @@
 //	rxbench --server      wait for one client's run
 //	rxbench HOST          run against that server
 //	rxbench compare       against C and Go's sockets
+//	rxbench doctor        what this machine offers a pool
 //
 // See rxbench --help and docs/rxbench.md.
 package main
@@ -62,6 +63,9 @@ func parse(args []string) (func(context.Context) error, error) {
 	if len(args) > 0 && strings.EqualFold(args[0], options.CompareWord) {
 		c, err := options.ParseCompare(args[1:], ucp.Version())
 		return func(ctx context.Context) error { return playCompare(ctx, c) }, err
+	}
+	if len(args) > 0 && strings.EqualFold(args[0], options.DoctorWord) {
+		return parseDoctor(args[1:])
 	}
 	o, err := options.Parse(args)
 	return func(ctx context.Context) error { return play(ctx, o) }, err

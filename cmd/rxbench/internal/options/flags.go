@@ -14,6 +14,7 @@ Usage:
   rxbench --server [flags]      wait for one client's run
   rxbench HOST[:PORT] [flags]   run against that server
   rxbench compare [flags]       against C and Go's sockets; has its own --help
+  rxbench doctor                what this machine offers a pool
 
 Examples:
   rxbench --transport tcp --sizes 1..4MiB
@@ -22,6 +23,9 @@ Examples:
 
 Flags:
 `
+
+// DoctorWord is the first argument of rxbench doctor.
+const DoctorWord = "doctor"
 
 // secondFlag marks the process that a self-contained run starts.
 const secondFlag = "second-process"

@@ -91,6 +91,9 @@ func checkWords(flags *pflag.FlagSet) error {
 		if strings.EqualFold(word, CompareWord) {
 			return fmt.Errorf("%q is not a host; write rxbench compare, and then the flags", word)
 		}
+		if strings.EqualFold(word, DoctorWord) {
+			return fmt.Errorf("%q is not a host; write rxbench doctor alone", word)
+		}
 		if word == "server" || word == "help" || word == "version" {
 			return fmt.Errorf("%q is not a host; write --%s", word, word)
 		}

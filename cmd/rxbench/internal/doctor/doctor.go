@@ -1,0 +1,63 @@
+// Package doctor reports what this machine offers a pool. It makes no worker,
+// so it neither listens nor connects.
+package doctor
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/ucxrx/ucxrx/ucp"
+)
+
+type verdict string
+
+const (
+	fine    verdict = "ok"
+	warning verdict = "warn" // some pools or transports will fail or be slow
+	failure verdict = "FAIL" // nothing will work
+)
+
+// A finding is one fact, and what it means for a pool.
+type finding struct {
+	verdict        verdict
+	topic          string
+	value, meaning string
+}
+
+func unknown(topic string, err error) finding {
+	return finding{warning, topic, "unknown", err.Error()}
+}
+
+// Report writes the findings, and fails if UCX cannot start.
+func Report(w io.Writer) error {
+	findings, rdma, ucxErr := examineUCX()
+	findings = append(findings, sharedMemory(), lockedMemory(rdma), addressSpace(),
+		kernelSetting("overcommit", "/proc/sys/vm/overcommit_memory", overcommit),
+		kernelSetting("huge pages", "/sys/kernel/mm/transparent_hugepage/enabled", hugePages))
+
+	var text strings.Builder
+	for _, f := range findings {
+		fmt.Fprintf(&text, "%-4s  %-13s  %s\n%21s%s\n", f.verdict, f.topic, f.value, "", f.meaning)
+	}
+	_, err := io.WriteString(w, text.String())
+	return errors.Join(ucxErr, err)
+}
+
+// examineUCX also tells whether RDMA is among the transports.
+func examineUCX() (_ []finding, rdma bool, _ error) {
+	// A program's own first step gives the error that the program would get.
+	ucx, err := ucp.NewContext(ucp.Config{})
+	var found []resource
+	if err == nil {
+		found, err = resources()
+		err = errors.Join(err, ucx.Close())
+	}
+	if err != nil {
+		return []finding{{failure, "UCX", ucp.Version(), "It cannot start, so no pool can."}}, false, err
+	}
+	version := finding{fine, "UCX", ucp.Version(), "Peers that connect by worker address need the same version."}
+	families, rdma := transports(found)
+	return append([]finding{version}, families...), rdma, nil
+}
