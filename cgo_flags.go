@@ -1,7 +1,9 @@
 package ucxrx
 
 /*
-#cgo pkg-config: ucx
+// Every version passes this comparison. It is there to be read: when UCX is
+// missing, the go command prints these arguments and nothing else of ours.
+#cgo pkg-config: "ucx != missing:install-libucx-dev"
 #cgo LDFLAGS: -luct -lucs -ldl
 
 #include <ucp/api/ucp.h>
