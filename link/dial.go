@@ -60,7 +60,7 @@ func (p *Peer) dial(ctx context.Context, network, addr string, pause time.Durati
 	defer context.AfterFunc(p.life, cancel)()
 	conn, err := p.node.cfg.Dial(ctx, network, addr)
 	if err == nil {
-		err = p.handshake(ctx, conn, p.clientSteps)
+		err = p.handshake(ctx, conn, false)
 	}
 	if mayPass(err) {
 		select {

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,7 +31,7 @@ func socketOf(conn net.Conn) net.Conn {
 
 // handshake runs one side's steps. If they fail, it tells the other side why
 // and closes conn.
-func (p *Peer) handshake(ctx context.Context, conn net.Conn, steps func(net.Conn) error) error {
+func (p *Peer) handshake(ctx context.Context, conn net.Conn, isServer bool) error {
 	n := p.node
 	n.mu.Lock()
 	if p.err == nil {
@@ -43,18 +44,23 @@ func (p *Peer) handshake(ctx context.Context, conn net.Conn, steps func(net.Conn
 	ctx, cancel := context.WithTimeout(ctx, handshakeTime)
 	defer cancel()
 	keep := context.AfterFunc(ctx, func() { _ = socketOf(conn).Close() })
+	steps := p.clientSteps
+	if isServer {
+		steps = p.serverSteps
+	}
 	err := steps(conn)
 	if err != nil && !errors.Is(err, ErrRefused) {
 		_ = writeNote(conn, note{Type: noteRefusal, Reason: err.Error()}) // a courtesy
 	}
-	if !keep() {
-		err = fmt.Errorf("link: handshake: %w", context.Cause(ctx))
-	}
 
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if err == nil {
-		err = p.err
+	if err = cmp.Or(err, p.err); err == nil && isServer {
+		// Under the lock, so that the peer is Connected by its first message. The socket has room.
+		err = writeNote(conn, note{Type: noteAccepted})
+	}
+	if !keep() {
+		err = fmt.Errorf("link: handshake: %w", context.Cause(ctx))
 	}
 	if err != nil {
 		_ = socketOf(conn).Close()
@@ -108,10 +114,7 @@ func (p *Peer) serverSteps(conn net.Conn) error {
 	if err != nil {
 		return err
 	}
-	if err = p.connect(ready); err != nil {
-		return err
-	}
-	return writeNote(conn, note{Type: noteAccepted})
+	return p.connect(ready)
 }
 
 func (n *Node) greeting(t noteType) note {

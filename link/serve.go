@@ -50,7 +50,7 @@ func (n *Node) Serve(l net.Listener) error {
 		}
 		go func() {
 			defer n.running.Done()
-			p.settle(p.handshake(p.life, conn, p.serverSteps))
+			p.settle(p.handshake(p.life, conn, true))
 			<-slots
 		}()
 	}

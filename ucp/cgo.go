@@ -218,8 +218,9 @@ func cListen(w *cWorker, socket []byte) (l *cListener, said string, s status) {
 
 func cListenerDestroy(l *cListener) { C.rx_listener_destroy(l) }
 
-func cDisconnect(ep cEndpoint, force bool) { C.rx_disconnect(ep, cBool(force)) }
-func cCanaryPing(ep cEndpoint)             { C.rx_canary_ping(ep) }
+func cDisconnect(failure *cOp, force bool) { C.rx_disconnect(failure, cBool(force)) }
+func cPing(ep cEndpoint)                   { C.rx_notify(ep, C.RX_PING) }
+func cBye(ep cEndpoint)                    { C.rx_notify(ep, C.RX_BYE) }
 
 func cDescribe(ep cEndpoint) string {
 	text := C.rx_describe(ep)

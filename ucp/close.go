@@ -81,6 +81,9 @@ func (ep *Endpoint) giveUp(cause error) {
 		ep.end(cause)
 		return
 	}
+	if ep.lifeline != nil && ep.packs && ep.oldest == nil { // a ucxrx worker, over shared memory, in mode PEER
+		cBye(ep.c)
+	}
 	ep.fail(cause)
 }
 
@@ -91,7 +94,7 @@ func (ep *Endpoint) disconnect() {
 		ep.lifeline.Remove()
 		_ = unix.Close(ep.lifelineFD)
 	}
-	cDisconnect(ep.c, !ep.cfg.NoFailureDetection)
+	cDisconnect(ep.failure.c, !ep.cfg.NoFailureDetection)
 	ep.c = nil
 	if ep.parting != nil {
 		w.settleOp(ep.parting, nil)

@@ -2,6 +2,7 @@ package ucp_test
 
 import (
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"regexp"
@@ -75,8 +76,8 @@ func closeUnderLoad(t *testing.T, transport string, peer *tp.Peer, round int, af
 }
 
 // mappings counts what UCX and the pools map: shared memory and reservations.
-func mappings(t *testing.T) int {
-	smaps, err := os.ReadFile("/proc/self/smaps")
+func mappings(t *testing.T, pid int) int {
+	smaps, err := os.ReadFile(fmt.Sprintf("/proc/%d/smaps", pid))
 	require.NoError(t, err)
 	return len(regexp.MustCompile(`(?m)/SYSV|/dev/shm/|^VmFlags:.* nr .*nh`).FindAll(smaps, -1))
 }
@@ -92,15 +93,35 @@ func TestCloseBesideEverythingLeaksNothing(t *testing.T) {
 			return len(files)
 		}
 		closeUnderLoad(t, transport, peer, 0, 0) // starts UCX's and Go's own threads
-		fds, maps, files := tp.Descriptors(t, os.Getpid()), mappings(t), shmFiles()
+		fds, maps, files := tp.Descriptors(t, os.Getpid()), mappings(t, os.Getpid()), shmFiles()
 		random := rand.New(rand.NewPCG(7, 7))
 		for round := range tp.Rounds(500) {
 			closeUnderLoad(t, transport, peer, round, time.Duration(random.IntN(8000))*time.Microsecond)
 		}
 		require.ElementsMatch(t, fds, tp.Descriptors(t, os.Getpid()))
-		require.Equal(t, maps, mappings(t))
+		require.Equal(t, maps, mappings(t, os.Getpid()))
 		// Any process that is making a worker has a file there for a moment.
 		tp.Eventually(t, 10*time.Second, "no new file in /dev/shm", func() bool { return shmFiles() <= files })
+	})
+}
+
+func TestReceiverForgetsClosedWorkersOfALivingProcess(t *testing.T) {
+	everywhere(t, func(r *rig) {
+		peer := tp.Start(r, tp.Setup{UCX: tp.Config(r.transport)})
+		peer.StartPool(rxpool.Config{})
+		held := func() int { return mappings(r.T, peer.Pid()) + len(tp.Descriptors(r, peer.Pid())) }
+		before := held()
+		for range 10 {
+			w, err := r.context.NewWorker(ucp.WorkerConfig{})
+			require.NoError(r, err)
+			ep, err := w.Connect(peer.Address, ucp.EndpointConfig{})
+			require.NoError(r, err)
+			msgs := tp.Series(0, 2, 8, mib)
+			r.send(ep, msgs...)
+			require.NoError(r, w.Close())
+			require.Equal(r, msgs, peer.Receive(2))
+		}
+		tp.Eventually(r, tp.Slowed(10*time.Second), "the peer has let go", func() bool { return held() <= before+1 }) // its keepalive timer
 	})
 }
 

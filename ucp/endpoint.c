@@ -23,7 +23,22 @@ static ucs_status_t create(ucp_ep_params_t *params, rx_op *failure, int detect, 
     rx_log_capture(said);
     status = ucp_ep_create(failure->worker->ucp, params, ep);
     rx_log_capture(NULL);
+    if (status == UCS_OK) {
+        failure->data              = (char *)*ep;
+        failure->prev              = failure->worker->endpoints;
+        failure->worker->endpoints = failure;
+    }
     return status;
+}
+
+int rx_is_ours(const rx_worker *w, ucp_ep_h ep)
+{
+    const rx_op *failure = w->endpoints;
+
+    while (failure != NULL && failure->data != (char *)ep) {
+        failure = failure->prev;
+    }
+    return failure != NULL;
 }
 
 ucs_status_t rx_connect(rx_op *failure, const char *address, int detect, ucp_ep_h *ep, rx_said *said)
@@ -54,7 +69,7 @@ ucs_status_t rx_accept(rx_op *failure, ucp_conn_request_h request, int detect, u
 
 /* UCX finishes the close in later progress; nobody waits for it, since with a
  * stopped peer it never ends. */
-void rx_disconnect(ucp_ep_h ep, int force)
+void rx_close(ucp_ep_h ep, int force)
 {
     ucp_request_param_t param = {
         .op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
@@ -65,6 +80,17 @@ void rx_disconnect(ucp_ep_h ep, int force)
     if (UCS_PTR_IS_PTR(request)) {
         ucp_request_free(request);
     }
+}
+
+void rx_disconnect(rx_op *failure, int force)
+{
+    rx_op **link = &failure->worker->endpoints;
+
+    while (*link != failure) {
+        link = &(*link)->prev;
+    }
+    *link = failure->prev;
+    rx_close((ucp_ep_h)failure->data, force);
 }
 
 /* UCX 1.13 tells an endpoint's transports only in print. The caller frees the text. */

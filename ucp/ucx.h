@@ -61,6 +61,7 @@ struct rx_worker {
     size_t request_size;
     ucp_datatype_t slice_type;
     rx_queue *queues;
+    rx_op *endpoints; /* their failure operations, linked by prev, with the handle in data */
     rx_list done;
     int32_t pending; /* operations, other than slots, that need progress */
     uint8_t polled;  /* rx_poll's result: RX_ACTIVE, RX_STALLED or 0 */
@@ -160,7 +161,9 @@ int rx_flush(uintptr_t ep, uintptr_t op);
 ucs_status_t rx_connect(rx_op *failure, const char *address, int detect, ucp_ep_h *ep, rx_said *said);
 ucs_status_t rx_dial(rx_op *failure, const char *address, socklen_t length, int detect, ucp_ep_h *ep, rx_said *said);
 ucs_status_t rx_accept(rx_op *failure, ucp_conn_request_h request, int detect, ucp_ep_h *ep, rx_said *said);
-void rx_disconnect(ucp_ep_h ep, int force);
+int rx_is_ours(const rx_worker *worker, ucp_ep_h ep);
+void rx_close(ucp_ep_h ep, int force);
+void rx_disconnect(rx_op *failure, int force);
 char *rx_describe(ucp_ep_h ep);
 
 /* listener.c */
@@ -175,8 +178,9 @@ ucs_status_t rx_listen(rx_worker *worker, char *address, socklen_t length, rx_li
 ucp_conn_request_h rx_listener_next(rx_listener *listener);
 void rx_listener_destroy(rx_listener *listener);
 
-/* canary.c */
-ucs_status_t rx_canary_listen(rx_worker *worker);
-void rx_canary_ping(ucp_ep_h ep);
+/* notice.c */
+enum { RX_PING, RX_BYE };
+ucs_status_t rx_notice_listen(rx_worker *worker);
+void rx_notify(ucp_ep_h ep, unsigned notice);
 
 #endif

@@ -49,7 +49,7 @@ type waiting struct {
 	adaptive bool
 	misses   int  // spins in a row that found nothing
 	skips    int  // waits that will not spin
-	breathe bool // see breatheEvery
+	breathe  bool // see breatheEvery
 	crowded  bool // the core is shared: yield at once
 	oneProc  bool // GOMAXPROCS is 1: no other goroutine runs unless we yield
 

@@ -56,7 +56,7 @@ func (w *Worker) checkWedge(t time.Duration) {
 	default:
 		w.nextCheck = t + wedgeVerdict
 		if !w.pingOut && w.openCanary() {
-			cCanaryPing(w.canaryEP)
+			cPing(w.canaryEP)
 			w.pingOut = true
 		}
 	}
@@ -96,7 +96,7 @@ func (w *Worker) openCanary() bool {
 
 func (w *Worker) closeCanary() {
 	if w.canaryEP != nil {
-		cDisconnect(w.canaryEP, true)
+		cDisconnect(w.canaryOp, true)
 		cProgress(w.canary)
 	}
 	if w.canary != nil {

@@ -25,7 +25,7 @@ ucs_status_t rx_worker_create(ucp_context_h context, rx_worker **worker, int *fd
         (status = rx_slice_type_create(&w->slice_type)) == UCS_OK &&
         (status = ucp_worker_create(context, &params, &w->ucp)) == UCS_OK &&
         (status = ucp_worker_get_efd(w->ucp, fd)) == UCS_OK) {
-        status = rx_canary_listen(w);
+        status = rx_notice_listen(w);
     }
     rx_log_capture(NULL);
     if (status != UCS_OK) {
