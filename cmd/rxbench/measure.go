@@ -18,8 +18,15 @@ import (
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/spawn"
 )
 
-// measure plays the client and prints the report.
 func measure(ctx context.Context, o options.Options, side session.Side) error {
+	if o.Role == options.Client {
+		return drive(ctx, o, side, againstServer)
+	}
+	return measureInJob(ctx, o, side)
+}
+
+// drive plays the client and prints the report.
+func drive(ctx context.Context, o options.Options, side session.Side, against func(context.Context, options.Options, session.Client) error) error {
 	out := newWriter(o.Format)
 	progress := report.NewProgressLine(os.Stderr)
 	client := session.Client{
@@ -36,13 +43,12 @@ func measure(ctx context.Context, o options.Options, side session.Side) error {
 	if !o.Final && term.IsTerminal(int(os.Stderr.Fd())) {
 		client.OnProgress = progress.Show
 	}
-	against := againstChild
-	if o.Role == options.Client {
-		against = againstServer
-	}
 	err := against(ctx, o, client)
 	progress.Clear()
+	return endReport(ctx, out, err)
+}
 
+func endReport(ctx context.Context, out report.Writer, err error) error {
 	status, err := statusOf(ctx, err)
 	return errors.Join(err, out.End(status, err))
 }

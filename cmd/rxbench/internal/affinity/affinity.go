@@ -69,3 +69,11 @@ func Split(cpus []int) (first, second []int) {
 	half := (len(cpus) + 1) / 2
 	return cpus[:half], cpus[half:]
 }
+
+// Deal gives each of many processes one of cpus, in turn, or none if there is none.
+func Deal(cpus []int, process int) []int {
+	if len(cpus) == 0 {
+		return nil
+	}
+	return []int{cpus[process%len(cpus)]}
+}

@@ -45,7 +45,7 @@ const (
 	Grow     Contender = "grow"
 	Fixed    Contender = "fixed" // Grow, with buffers that fit from the start
 	Probe    Contender = "probe"
-	Link      Contender = "link"
+	Link     Contender = "link"
 	CLoop    Contender = "c"
 	Perftest Contender = "ucx_perftest"
 	NetConn  Contender = "net.Conn"

@@ -29,6 +29,14 @@ var (
 	}
 )
 
+// UCXConfig selects the transport of s, on any device.
+func UCXConfig(s bench.Setup) ucp.Config { return ucp.Config{Transports: ucxTransports[s.Transport]} }
+
+// PoolConfig has the mode of s, and room for its largest message.
+func PoolConfig(s bench.Setup) rxpool.Config {
+	return rxpool.Config{Mode: poolModes[s.Mode], MaxSize: max(s.Largest, poolMaxSize)}
+}
+
 // end is one side of the connection.
 type end struct {
 	ucx    *ucp.Context
@@ -52,7 +60,7 @@ func Open(s bench.Setup, local bool) (bench.Backend, error) {
 }
 
 func (e *end) open(s bench.Setup, local bool) (err error) {
-	config := ucp.Config{Transports: ucxTransports[s.Transport]}
+	config := UCXConfig(s)
 	if local && s.Transport != bench.RDMA {
 		config.Devices = []string{"lo"}
 	}
@@ -64,7 +72,7 @@ func (e *end) open(s bench.Setup, local bool) (err error) {
 		return err
 	}
 	e.opened = append(e.opened, e.worker)
-	e.pool, err = rxpool.New(e.worker, rxpool.Config{Mode: poolModes[s.Mode], MaxSize: max(s.Largest, poolMaxSize)})
+	e.pool, err = rxpool.New(e.worker, PoolConfig(s))
 	if err != nil {
 		return err
 	}

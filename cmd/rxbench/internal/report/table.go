@@ -44,16 +44,16 @@ func (t table) Result(r bench.Result) error {
 	}
 	_, err := fmt.Fprintf(t.w, tableRow,
 		AppendSize(nil, r.Size), humanize.Comma(r.Iterations),
-		figure(r.Latency.P50), figure(r.Latency.P99), figure(r.Latency.P999), figure(r.Latency.Max),
-		humanize.Comma(int64(math.Round(r.Rate))), figure(r.Bandwidth), fmt.Sprintf("%.2f", r.Allocs),
+		Figure(r.Latency.P50), Figure(r.Latency.P99), Figure(r.Latency.P999), Figure(r.Latency.Max),
+		humanize.Comma(int64(math.Round(r.Rate))), Figure(r.Bandwidth), fmt.Sprintf("%.2f", r.Allocs),
 		humanize.Comma(r.Lost), humanize.Comma(r.Grown), note)
 	return err
 }
 
 func (table) End(Status, error) error { return nil }
 
-// figure drops decimals as numbers grow.
-func figure(v float64) string {
+// Figure drops decimals as numbers grow.
+func Figure(v float64) string {
 	switch {
 	case v < 10:
 		return fmt.Sprintf("%.3f", v)

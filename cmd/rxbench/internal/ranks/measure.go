@@ -1,0 +1,99 @@
+package ranks
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/bench"
+	"github.com/ucxrx/ucxrx/job"
+)
+
+// Unless told otherwise, a pass has as many rounds as fit these for one receiver.
+const (
+	passMessages = 100_000
+	passBytes    = 256 << 20
+)
+
+// Measure runs each pattern. All ranks must call it; rank 0 gets the results.
+func Measure(ctx context.Context, j *job.Job, s bench.Setup, plan bench.Plan, onResult func(Result) error) error {
+	m, err := Open(ctx, j, s)
+	if err != nil {
+		return err
+	}
+	for _, p := range []Pattern{FanIn, AllToAll} {
+		var r Result
+		if r, err = m.measure(ctx, p, plan); err == nil && j.Rank() == 0 {
+			err = onResult(r)
+		}
+		if err != nil {
+			break
+		}
+	}
+	return m.Close(ctx, err)
+}
+
+func (m *Mesh) measure(ctx context.Context, p Pattern, plan bench.Plan) (Result, error) {
+	fit := min(passMessages/int64(len(plan.Sizes)), passBytes/roundBytes(plan)) / int64(m.job.Size()-1)
+	r := Result{Pattern: p, Rounds: cmp.Or(plan.Iterations, max(fit, 2))}
+	warmup := plan.Warmup
+	if warmup < 0 {
+		warmup = max(fit/10, 1)
+	}
+	x := m.newExchange(p, plan)
+	if err := x.pass(ctx, warmup); err != nil {
+		return r, err
+	}
+	// Without it, a quick rank's next signal could pass for a slow one's last.
+	if err := m.bounded(ctx, m.job.Fence); err != nil {
+		return r, err
+	}
+	start := time.Now()
+	if err := x.pass(ctx, r.Rounds); err != nil {
+		return r, err
+	}
+	r.Seconds = time.Since(start).Seconds()
+	for _, rank := range x.receivers {
+		chosen := m.peers[rank].Transports()
+		if err := m.setup.Transport.Verify(chosen); err != nil {
+			return r, err
+		}
+		x.tally.Transports = union(x.tally.Transports, chosen)
+	}
+	err := m.bounded(ctx, func(ctx context.Context) error { return m.gather(ctx, x.tally, &r) })
+	return r, err
+}
+
+// gather adds every rank's tally to rank 0's result.
+func (m *Mesh) gather(ctx context.Context, own tally, r *Result) error {
+	key := string(r.Pattern)
+	text, err := json.Marshal(own)
+	if err == nil {
+		err = m.job.Put(ctx, key, text)
+	}
+	if err == nil {
+		err = m.job.Fence(ctx)
+	}
+	if err != nil || m.job.Rank() != 0 {
+		return err
+	}
+	for rank := range m.job.Size() {
+		var t tally
+		text, err := m.job.Get(ctx, rank, key)
+		if err := cmp.Or(err, json.Unmarshal(text, &t)); err != nil {
+			return err
+		}
+		r.Messages += t.Messages
+		r.Bytes += t.Bytes
+		r.Lost += t.Lost
+		r.Transports = union(r.Transports, t.Transports)
+	}
+	r.Rate, r.Bandwidth = float64(r.Messages)/r.Seconds, float64(r.Bytes)/(1<<20)/r.Seconds
+	return nil
+}
+
+func union(a, b []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
+}

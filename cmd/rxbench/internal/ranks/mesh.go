@@ -1,0 +1,81 @@
+// Package ranks carries rxbench's traffic between the ranks of a job.
+package ranks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/bench"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/poolbench"
+	"github.com/ucxrx/ucxrx/job"
+	"github.com/ucxrx/ucxrx/rxpool"
+	"github.com/ucxrx/ucxrx/ucp"
+)
+
+// signalTag is on the empty messages that pace the senders.
+const signalTag ucp.Tag = 1 << 63
+
+// Mesh is one rank's connections to all the others.
+type Mesh struct {
+	job           *job.Job
+	setup         bench.Setup
+	ucx           *ucp.Context
+	data, signals *rxpool.Pool
+	peers         []*ucp.Endpoint // by rank; nil for this one
+}
+
+// Open connects every rank to every other. All must call it.
+func Open(ctx context.Context, j *job.Job, s bench.Setup) (_ *Mesh, err error) {
+	m := &Mesh{job: j, setup: s, peers: make([]*ucp.Endpoint, j.Size())}
+	if m.ucx, err = ucp.NewContext(poolbench.UCXConfig(s)); err != nil {
+		return nil, fmt.Errorf("start UCX with transport %s: %w", s.Transport, err)
+	}
+	if err := m.bounded(ctx, m.connect); err != nil {
+		return nil, errors.Join(err, m.ucx.Close())
+	}
+	return m, nil
+}
+
+func (m *Mesh) connect(ctx context.Context) error {
+	worker, err := m.ucx.NewWorker(ucp.WorkerConfig{})
+	if err != nil {
+		return err
+	}
+	config := poolbench.PoolConfig(m.setup)
+	config.Filter.Mask, config.Ordered = signalTag, true
+	if m.data, err = rxpool.New(worker, config); err != nil {
+		return err
+	}
+	if m.signals, err = rxpool.New(worker, rxpool.Config{Filter: ucp.Exact(signalTag), Mode: rxpool.Grow}); err != nil {
+		return err
+	}
+	peers, err := job.Connect(ctx, m.job, worker, ucp.EndpointConfig{ConnectTimeout: m.setup.Timeout})
+	for rank := 0; rank < len(m.peers) && err == nil; rank++ {
+		if rank != m.job.Rank() {
+			m.peers[rank], err = peers.To(ctx, rank)
+		}
+	}
+	return err
+}
+
+// bounded gives a step that waits for other ranks the run's timeout.
+func (m *Mesh) bounded(ctx context.Context, step func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, m.setup.Timeout)
+	defer cancel()
+	err := step(ctx)
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return fmt.Errorf("waited %v for the other ranks; if they are only slow, raise --timeout", m.setup.Timeout)
+	}
+	return err
+}
+
+// Close ends the mesh after a run that ended with err. After a good one it first
+// waits for every rank, since some may still be receiving.
+func (m *Mesh) Close(ctx context.Context, err error) error {
+	if err == nil {
+		err = m.bounded(ctx, m.job.Fence)
+	}
+	_ = m.ucx.Close() // whoever closes later finds its endpoints reset, which is no fault
+	return err
+}
