@@ -1,0 +1,51 @@
+package main
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	tp "github.com/ucxrx/ucxrx/internal/testpeer"
+)
+
+// across starts a server on one host and its client on the other.
+func across(t *testing.T, hosts [2]tp.Host, line string) (server, client *process) {
+	t.Helper()
+	server = prepare(t, "--server --bind "+hosts[0].IP).behind(hosts[0].Wrapper()...).start()
+	server.await(&server.stderr, "listening on")
+	return server, prepare(t, hosts[0].IP+" "+line).behind(hosts[1].Wrapper()...).start()
+}
+
+func TestTwoHosts(t *testing.T) {
+	const line = "--validate --sizes 0,8,64k,4M -w 2 -n 10 --json"
+	hosts := tp.Hosts(t)
+	check := func(p *process) {
+		doc := p.exits(0).document()
+		assert.Equal(t, []string{"tcp"}, doc.Run.Transports)
+		assert.Equal(t, []string{"tcp"}, doc.Run.PeerTransports)
+		assert.Len(t, doc.Results, 4)
+	}
+	server, client := across(t, hosts, line)
+	check(client)
+	server.exits(0)
+
+	// The launcher is on the first host, and so in the user namespace already.
+	second := slices.DeleteFunc(hosts[1].Wrapper(), func(word string) bool { return word == "--user" })
+	p := prepare(t, line)
+	check(p.behind(slices.Concat(hosts[0].Wrapper(), hydra, []string{"-n", "1"}, p.cmd.Args, []string{":", "-n", "1"}, second)...).start())
+}
+
+func TestAPulledCableEndsBothHosts(t *testing.T) {
+	hosts := tp.Hosts(t)
+	server, client := across(t, hosts, endless+" --timeout 2s")
+	client.await(&client.stdout, "tag_lat over tcp")
+	pulled := time.Now()
+	hosts[1].PullCable(t)
+	for _, p := range []*process{client, server} {
+		assert.Regexp(t, "rxbench: .*peer", p.exits(exitFailed).stderr.String())
+	}
+	require.Less(t, time.Since(pulled), 10*time.Second)
+}

@@ -1,0 +1,72 @@
+package link_test
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	tp "github.com/ucxrx/ucxrx/internal/testpeer"
+	"github.com/ucxrx/ucxrx/ucp"
+)
+
+// AdoptPeer makes the node's only peer the one that other methods use.
+func (r *remote) AdoptPeer(_ bool, transports *[]string) error {
+	peers := r.node.Load().Peers()
+	if len(peers) != 1 {
+		return fmt.Errorf("the node has %d peers", len(peers))
+	}
+	r.peer.Store(peers[0])
+	*transports = peers[0].Transports()
+	return nil
+}
+
+// AwaitPeerGone fails if the peer ends in any other way.
+func (r *remote) AwaitPeerGone(bool, *bool) error {
+	p := r.peer.Load()
+	if <-p.Done(); !errors.Is(p.Err(), ucp.ErrPeerGone) {
+		return fmt.Errorf("the peer ended with: %w", p.Err())
+	}
+	return nil
+}
+
+func TestTwoHostsAndAPulledCable(t *testing.T) {
+	// Keepalive's probes, and as much again for a busy machine.
+	const limit = 14 * time.Second
+	for name, busy := range map[string]bool{"idle": false, "calling": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			hosts := tp.Hosts(t)
+			var ends [2]*tp.Process
+			for i, h := range hosts {
+				ends[i] = tp.Spawn(t, "node", h.Wrapper()...)
+				tp.Call[bool](ends[i], "Open", Setup{UCX: ucp.Config{Devices: []string{"eth0"}}})
+			}
+			server, client := ends[0], ends[1]
+			tp.Call[bool](client, "Dial", tp.Call[string](server, "Listen", hosts[0].IP+":0"))
+			tp.Go(server, "Echo", true, new(bool))
+			job := Job{N: 20, Sizes: []int{0, 8, 5000, 70 * kib, 4 * mib}, Calls: true}
+			require.Equal(t, job.N, tp.Call[int](client, "Run", job))
+			for _, end := range ends {
+				require.Equal(t, []string{"tcp"}, tp.Call[[]string](end, "AdoptPeer", true))
+			}
+
+			var calls <-chan error
+			if job.N = -1; busy {
+				calls = tp.Go(client, "Run", job, new(int))
+				time.Sleep(100 * time.Millisecond)
+			}
+			pulled := time.Now()
+			hosts[1].PullCable(t)
+			for _, end := range ends {
+				require.NoError(t, tp.Await(t, tp.Go(end, "AwaitPeerGone", true, new(bool))))
+			}
+			if busy {
+				require.ErrorContains(t, tp.Await(t, calls), ucp.ErrPeerGone.Error())
+			}
+			require.Less(t, time.Since(pulled), limit)
+		})
+	}
+}
