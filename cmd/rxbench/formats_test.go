@@ -1,0 +1,59 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// fields lists each path in a JSON document with its type. An array's elements
+// share a path. The format's version is listed with its value.
+func fields(t *testing.T, text []byte) map[string]bool {
+	found := map[string]bool{}
+	var walk func(path string, value any)
+	walk = func(path string, value any) {
+		found[fmt.Sprintf("%s is %T", path, value)] = true
+		switch value := value.(type) {
+		case map[string]any:
+			for name, v := range value {
+				walk(path+"."+name, v)
+			}
+		case []any:
+			for _, v := range value {
+				walk(path+"[]", v)
+			}
+		}
+	}
+	var doc map[string]any
+	require.NoError(t, json.Unmarshal(text, &doc))
+	walk("", doc)
+	found[fmt.Sprint("the version is ", doc["format_version"])] = true
+	return found
+}
+
+// A sample is what its command once printed. Replace it only with a new version.
+func TestJSONKeepsEveryFieldOfItsSample(t *testing.T) {
+	const brief = " --rounds 1 --time 2ms --json"
+	for name, run := range map[string]func(*testing.T) *process{
+		"run":   func(t *testing.T) *process { return start(t, "-n 100 -w 10 --json") },
+		"ranks": func(t *testing.T) *process { return launch(t, 3, "-n 100 -w 10 --json") },
+		"compare": func(t *testing.T) *process {
+			return prepareCompare(t, "--only one-core,depth,backlog,fast-tcp,allocs"+brief).start()
+		},
+		"workload": func(t *testing.T) *process { return prepareCompare(t, "--dist uniform --clients 2"+brief).start() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			sample, err := os.ReadFile(filepath.Join("testdata", name+".json"))
+			require.NoError(t, err)
+			now := fields(t, []byte(run(t).exits(0).stdout.String()))
+			for field := range fields(t, sample) {
+				assert.True(t, now[field], "it no longer holds that %s", field)
+			}
+		})
+	}
+}
