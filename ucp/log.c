@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <ucs/debug/log_def.h>
 #include <unistd.h>
@@ -12,6 +13,7 @@
 static pthread_mutex_t pipe_lock = PTHREAD_MUTEX_INITIALIZER;
 static int pipe_fd               = -1;
 static unsigned dropped;
+static int has_file; /* the user has told UCX where to write, too */
 static __thread rx_said *capture;
 
 void rx_log_to(int fd)
@@ -62,10 +64,13 @@ static ucs_log_func_rc_t on_log(const char *file, unsigned line, const char *fun
         snprintf(capture->text + used, sizeof(capture->text) - used, "%s%.400s", used != 0 ? "; " : "", text);
     }
     forward(level, file, line, text);
-    return ucs_global_opts.log_file[0] != '\0' ? UCS_LOG_FUNC_RC_CONTINUE : UCS_LOG_FUNC_RC_STOP;
+    return has_file ? UCS_LOG_FUNC_RC_CONTINUE : UCS_LOG_FUNC_RC_STOP;
 }
 
 void rx_log_install(void)
 {
+    const char *file = getenv("UCX_LOG_FILE");
+
+    has_file = file != NULL && file[0] != '\0';
     ucs_log_push_handler(on_log);
 }

@@ -56,6 +56,10 @@ ucs_status_t rx_setting_check(const char *name, const char *value, char *spelled
     unsigned major, minor, patch;
 
     ucp_get_version(&major, &minor, &patch);
+    if (minor != UCP_API_MINOR) { /* the tables' layout changes between releases */
+        snprintf(spelled, size, "%s", minor < 17 && strncmp(name, "TCP_", 4) == 0 ? name + 4 : name);
+        return name[0] != '\0' ? UCS_OK : UCS_ERR_NO_ELEM;
+    }
     ucs_list_for_each(entry, &ucs_config_global_list, list) {
         const char *own                 = "";
         const ucs_config_field_t *field = find(entry->table, entry->prefix ?: "", name, &own);
@@ -69,7 +73,7 @@ ucs_status_t rx_setting_check(const char *name, const char *value, char *spelled
             return UCS_ERR_INVALID_PARAM;
         }
         field->parser.release(parsed, field->parser.arg);
-        if (UCP_VERSION(major, minor) >= UCP_VERSION(1, 17)) {
+        if (minor >= 17) {
             snprintf(spelled, size, "%s", name);
         } else {
             snprintf(spelled, size, "%s%s", own, field->name);
@@ -143,7 +147,7 @@ ucs_status_t rx_context_create(const char *settings, ucp_context_h *context, rx_
     if ((status = ucp_config_read(NULL, NULL, &config)) == UCS_OK) {
         for (const char *s = settings; *s != '\0' && status == UCS_OK; s = after(after(s))) {
             if ((status = ucp_config_modify(config, s, after(s))) != UCS_OK) {
-                snprintf(said->text, sizeof(said->text), "%s can only be set in the environment, as UCX_%s", s, s);
+                snprintf(said->text, sizeof(said->text), "%s was refused; some settings work only in the environment", s);
             }
         }
         if (status == UCS_OK) {
