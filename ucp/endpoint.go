@@ -85,6 +85,9 @@ func (w *Worker) Connect(a Address, cfg EndpointConfig) (*Endpoint, error) {
 	var ep *Endpoint
 	if c, said, s := cConnect(failure.c, native, !cfg.NoFailureDetection); s != statusOK {
 		err = setupError("connect", s, said)
+	} else if cannotRegister(said) {
+		err = setupError("connect", statusNoMemory, said)
+		w.newEndpoint(c, failure, cfg).fail(err)
 	} else {
 		ep = w.newEndpoint(c, failure, cfg)
 		ep.byAddress = true

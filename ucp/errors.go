@@ -61,6 +61,8 @@ func (s status) endpointError() error {
 const (
 	otherErrorMode = "the peer uses the other error mode: give both ends the same EndpointConfig.NoFailureDetection"
 	askForLess     = "name only what this machine has (Config.Transports and Devices, or UCX_TLS and UCX_NET_DEVICES)"
+	registering    = "ibv_reg_mr"
+	moreLocked     = "raise the locked-memory limit (ulimit -l)"
 	moreShm        = "give /dev/shm more room (--shm-size in a container), or set Transports to tcp"
 )
 
@@ -68,7 +70,8 @@ const (
 var hints = []struct{ phrase, hint string }{
 	{"error handling level mismatch", otherErrorMode},
 	{"too many open files", "raise the descriptor limit (ulimit -n)"},
-	{"locked memory", "raise the locked-memory limit (ulimit -l)"},
+	{"locked memory", moreLocked},
+	{registering, moreLocked},
 	{"shared memory", moreShm},
 	{"/dev/shm", moreShm},
 	{"'posix' is not available", moreShm},
@@ -77,6 +80,10 @@ var hints = []struct{ phrase, hint string }{
 	{"cannot allocate memory", "check the address-space limit (ulimit -v) and vm.overcommit_memory"},
 	{"no active messages transport", "enable a transport that both ends have, on devices that reach each other"},
 }
+
+// cannotRegister reports whether an RDMA device refused UCX's own buffers. UCX
+// only logs this, and then tries again for ever.
+func cannotRegister(said string) bool { return strings.Contains(said, registering) }
 
 // setupError joins the cause, what UCX logged about it and the way out. A
 // status alone rarely says what is wrong.

@@ -5,6 +5,30 @@
 
 #define CACHE_LINE 64
 
+/* ucp_worker_create never returns if an RDMA device cannot pin its first
+ * buffers, which take less than this. Other transports pin nothing. */
+#define FIRST_BUFFERS ((size_t)1 << 20)
+
+static ucs_status_t try_pinning(ucp_context_h context)
+{
+    ucp_mem_map_params_t params = {
+        .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH,
+        .address    = rx_map(FIRST_BUFFERS),
+        .length     = FIRST_BUFFERS,
+    };
+    ucs_status_t status;
+    ucp_mem_h memory;
+
+    if (params.address == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+    if ((status = ucp_mem_map(context, &params, &memory)) == UCS_OK) {
+        status = ucp_mem_unmap(context, memory);
+    }
+    rx_unmap(params.address, FIRST_BUFFERS);
+    return status;
+}
+
 ucs_status_t rx_worker_create(ucp_context_h context, rx_worker **worker, int *fd, rx_said *said)
 {
     ucp_context_attr_t attr    = {.field_mask = UCP_ATTR_FIELD_REQUEST_SIZE};
@@ -22,6 +46,7 @@ ucs_status_t rx_worker_create(ucp_context_h context, rx_worker **worker, int *fd
     }
     rx_log_capture(said);
     if ((status = ucp_context_query(context, &attr)) == UCS_OK &&
+        (status = try_pinning(context)) == UCS_OK &&
         (status = rx_slice_type_create(&w->slice_type)) == UCS_OK &&
         (status = ucp_worker_create(context, &params, &w->ucp)) == UCS_OK &&
         (status = ucp_worker_get_efd(w->ucp, fd)) == UCS_OK) {
