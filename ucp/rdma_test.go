@@ -1,0 +1,70 @@
+package ucp_test
+
+import (
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"testing"
+	"unsafe"
+
+	"github.com/stretchr/testify/require"
+
+	tp "github.com/ucxrx/ucxrx/internal/testpeer"
+	"github.com/ucxrx/ucxrx/rxpool"
+	"github.com/ucxrx/ucxrx/ucp"
+)
+
+// If UCX registered a slice with an RDMA device, the next slice at that address
+// would be sent from the pages that Go has given back, with no error.
+func TestSlicesSentAcrossFreeOSMemory(t *testing.T) {
+	everywhere(t, func(r *rig) {
+		peer, ep := r.receiver(ucp.EndpointConfig{})
+		peer.StartPool(rxpool.Config{})
+		seen := make(map[uintptr]bool)
+		for tag, reused := ucp.Tag(0), 0; reused < 4; tag++ {
+			require.Less(r, int(tag), 50, "Go never reused an address")
+			p := tp.Fill(tag, make([]byte, 4*mib))
+			at := uintptr(unsafe.Pointer(&p[0]))
+			if seen[at] {
+				reused++
+			}
+			seen[at] = true
+			require.NoError(r, ep.Send(tp.Context(r), tag, p))
+			require.Equal(r, []tp.Msg{{Tag: tag, Size: 4 * mib}}, peer.Receive(1))
+			debug.FreeOSMemory()
+		}
+	})
+}
+
+func init() {
+	roles["connect over RDMA"] = func() error {
+		c, err := ucp.NewContext(tp.Config("rc"))
+		if err != nil {
+			return err
+		}
+		w, err := c.NewWorker(ucp.WorkerConfig{})
+		if err == nil {
+			_, err = w.Connect(w.Address(), ucp.EndpointConfig{})
+		}
+		fmt.Print(err)
+		return c.Close()
+	}
+}
+
+func TestLowLockedMemoryLimitIsNamed(t *testing.T) {
+	if !slices.Contains(tp.Transports(), "rc") {
+		t.Skip("only RDMA locks memory; scripts/test-rdma runs this")
+	}
+	// The first is too little for a worker, the second, a common default, for a connection.
+	for _, limit := range []int{0, 8 * mib} {
+		t.Run(strconv.Itoa(limit), func(t *testing.T) {
+			// In a user namespace even root lacks CAP_IPC_LOCK, which lifts the limit.
+			// Without the library's checks, UCX would retry for ever.
+			out, err := tp.Command(t, "connect over RDMA", "timeout", "-sKILL", "2m",
+				"unshare", "-U", "prlimit", "--memlock="+strconv.Itoa(limit)).CombinedOutput()
+			require.NoError(t, err, "%s", out)
+			require.Contains(t, string(out), "raise the locked-memory limit (ulimit -l)")
+		})
+	}
+}
