@@ -118,7 +118,8 @@ func (j *Job) Fence(ctx context.Context) error {
 }
 
 // Abort asks the launcher to end every rank, with an exit status from 1 to 255,
-// and closes the Job. It does not itself exit.
+// and closes the Job. It does not itself exit. The launcher may drop output
+// that was written just before.
 func (j *Job) Abort(status int) error {
 	if status < 1 || status > 255 {
 		return fmt.Errorf("job: exit status %d: use 1 to 255", status)

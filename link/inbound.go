@@ -121,7 +121,7 @@ func (p *Peer) inOrder(h header, m rxpool.Message) error {
 // repay returns window to the peer, a quarter at a time. A sender that is short
 // of credit has three quarters out, so it never waits for the remainder.
 func (p *Peer) repay(cost int) {
-	if p.in.owed += cost; p.in.owed >= window/4 {
+	if p.in.owed += cost; p.in.owed >= creditStep {
 		p.signal(header{kind: kindCredit, value: uint32(p.in.owed)})
 		p.in.used -= p.in.owed
 		p.in.owed = 0

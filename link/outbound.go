@@ -10,8 +10,8 @@ import (
 )
 
 // outbound is what is being sent to a peer. One goroutine at a time has the
-// turn to send. Small messages that come meanwhile, or find no credit, are
-// packed, and leave together with the next turn.
+// turn to send. Small messages that come meanwhile, or behind a backlog, are
+// packed, and leave together.
 type outbound struct {
 	number uint32 // that the peer gave us
 	frames uint64
@@ -29,6 +29,10 @@ type outbound struct {
 	replies  uint64
 	replying int
 }
+
+// backedUp reports that so much is unreceived that credit for it is sure to
+// come, which is then the moment to send the pack.
+func (out *outbound) backedUp() bool { return window-out.credit >= creditStep }
 
 // Send sends data with a tag, and never keeps data. It waits, under ctx, until
 // the peer has room. If ctx ends, the message is either not sent or arrives
@@ -57,7 +61,7 @@ func (p *Peer) send(ctx context.Context, c *call, tag uint32, data []byte) error
 	if p.refusal != nil || len(data) > p.maxSize {
 		return p.check(data)
 	}
-	if out.queued == 0 && (out.busy || len(out.pack) > 0 || out.credit < page) && p.tryPack(c, tag, data) {
+	if out.queued == 0 && (len(out.pack) > 0 || out.busy || out.backedUp()) && p.tryPack(c, tag, data) {
 		return nil
 	}
 	out.queued++
@@ -98,7 +102,7 @@ func (p *Peer) makeRoom(ctx context.Context, c *call, tag uint32, data []byte) (
 	switch {
 	case p.refusal != nil:
 		return false, p.refusal
-	case out.credit < page && p.tryPack(c, tag, data):
+	case out.backedUp() && p.tryPack(c, tag, data):
 		return true, nil
 	case len(data) > smallMax:
 		return false, p.awaitGrant(ctx, len(data))
@@ -172,7 +176,7 @@ func (p *Peer) passTurn() {
 		p.node.wakeAll(&p.changed)
 	case out.queued > 0:
 		p.node.wakeOne(&out.queue)
-	case len(out.pack) > 0 && out.credit >= cost(len(out.pack)):
+	case len(out.pack) > 0 && !out.backedUp():
 		p.sendPack()
 	}
 }

@@ -1,11 +1,13 @@
 package link
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
 	"os"
+	"regexp"
 	"strings"
 	"sync"
 
@@ -54,11 +56,17 @@ func (r *routes) open(cfg ucp.Config) error {
 	for name := range fastSegments() {
 		r.offerFast = r.offerFast && r.cfg.Settings[name] == "" && os.Getenv("UCX_"+name) == ""
 	}
-	if _, err := r.context(viaMemory); err == nil {
-		r.host = hostID()
+	if allowsMemory.MatchString(cmp.Or(r.cfg.Settings["TLS"], os.Getenv("UCX_TLS"), "all")) {
+		if _, err := r.context(viaMemory); err == nil {
+			r.host = hostID()
+		}
 	}
 	return nil
 }
+
+// allowsMemory spares a list of transports with no shared memory a trial, whose
+// failure UCX would log as an error.
+var allowsMemory = regexp.MustCompile(`\^|\b(all|sm|shm|mm|posix|sysv|xpmem)\b`)
 
 // fastSegments leaves out what would also change RDMA.
 func fastSegments() map[string]string {

@@ -40,6 +40,8 @@ const (
 	page = 4 << 10
 	// window is the cost of the frames that a peer may have unreceived without asking.
 	window = 256 << 10
+	// Credit goes back in steps of at least creditStep.
+	creditStep = window / 4
 	// A frame over smallMax needs a grant from the receiver's budget.
 	smallMax = window / 4
 	// packSize fits one of UCX's shared-memory segments.

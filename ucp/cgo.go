@@ -5,7 +5,7 @@ package ucp
 
 /*
 #cgo pkg-config: ucx
-#cgo CFLAGS: -Wall
+#cgo CFLAGS: -Wall -Wno-unused-variable
 
 // The other hot calls take only heap pointers, and are faster without these.
 #cgo noescape rx_send_batch

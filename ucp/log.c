@@ -15,6 +15,7 @@ static int pipe_fd               = -1;
 static unsigned dropped;
 static int has_file; /* the user has told UCX where to write, too */
 static __thread rx_said *capture;
+static __thread int expected;
 
 void rx_log_to(int fd)
 {
@@ -26,6 +27,11 @@ void rx_log_to(int fd)
 void rx_log_capture(rx_said *said)
 {
     capture = said;
+}
+
+void rx_log_expect_errors(int expect)
+{
+    expected = expect;
 }
 
 /* A record is "level dropped file:line text\0", small enough to be written whole or not at all. */
@@ -54,8 +60,8 @@ static ucs_log_func_rc_t on_log(const char *file, unsigned line, const char *fun
     va_copy(copy, args);
     vsnprintf(text, sizeof(text), format, copy);
     va_end(copy);
-    /* Names are checked beforehand, so this only means that a transport is not in use. */
-    if (strncmp(format, "invalid configuration", strlen("invalid configuration")) == 0) {
+    /* Names are checked beforehand, so "invalid" only means that a transport is not in use. */
+    if (expected || strncmp(format, "invalid configuration", strlen("invalid configuration")) == 0) {
         level = UCS_LOG_LEVEL_DEBUG;
     }
     if (capture != NULL && level <= UCS_LOG_LEVEL_WARN) {

@@ -40,8 +40,11 @@ ucs_status_t rx_notice_listen(rx_worker *w)
 void rx_notify(ucp_ep_h ep, unsigned notice)
 {
     ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS, .flags = UCP_AM_SEND_FLAG_REPLY};
-    ucs_status_ptr_t request  = ucp_am_send_nbx(ep, notice, NULL, 0, NULL, 0, &param);
+    ucs_status_ptr_t request;
 
+    rx_log_expect_errors(1); /* the peer may be closing too */
+    request = ucp_am_send_nbx(ep, notice, NULL, 0, NULL, 0, &param);
+    rx_log_expect_errors(0);
     if (UCS_PTR_IS_PTR(request)) {
         ucp_request_free(request);
     }

@@ -98,6 +98,7 @@ typedef struct {
 void rx_log_install(void);
 void rx_log_to(int fd);
 void rx_log_capture(rx_said *said);
+void rx_log_expect_errors(int expect);
 
 /* rebind.c; thread-safe. The list ends with a NULL name. */
 typedef struct {
