@@ -112,6 +112,7 @@ func (r *routes) context(via route) (_ *ucp.Context, err error) {
 		cfg.Devices, cfg.Settings["NET_DEVICES"] = nil, ""
 		// There is a worker for each peer, so it should be small and quiet. The socket shows deaths.
 		cfg.Settings["KEEPALIVE_INTERVAL"], cfg.Settings["MM_RX_BUFS_GROW"] = "inf", "32"
+		cfg.Settings["MM_FIFO_SIZE"] = cmp.Or(cfg.Settings["MM_FIFO_SIZE"], os.Getenv("UCX_MM_FIFO_SIZE"), "64") // 1.22's is 256
 	} else {
 		cfg.Settings["SHM_DEVICES"] = ""
 	}

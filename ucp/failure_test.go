@@ -222,3 +222,20 @@ func TestConnectorThatGoesDuringWireUp(t *testing.T) {
 		require.Len(r, peer.Receive(1), 1)
 	})
 }
+
+// The reply to the connector is still queued when the worker goes, because the
+// connector does not accept the TCP connection that would carry it.
+func TestWorkerClosesWhileAnsweringAConnector(t *testing.T) {
+	r := newRig(t, "tcp")
+	peer, random := tp.Start(t, tp.Setup{UCX: tp.Config("tcp")}), rand.New(rand.NewPCG(9, 9))
+	for range tp.Rounds(400) {
+		w, err := r.context.NewWorker(ucp.WorkerConfig{})
+		require.NoError(t, err)
+		peer.Connect(tp.Target{Address: w.Address()})
+		time.Sleep(time.Duration(random.IntN(3000)) * time.Microsecond)
+		peer.Signal(syscall.SIGSTOP)
+		require.NoError(t, w.Close())
+		peer.Signal(syscall.SIGCONT)
+	}
+	require.ErrorContains(t, tp.Await(t, peer.EndpointError()), "peer is gone")
+}

@@ -13,7 +13,14 @@ static void (*purge_pending)(uct_pending_req_t *, void *);
 static ucs_status_t (*send_wireup)(uct_pending_req_t *);
 static ucs_status_t (*send_queued_wireup)(uct_pending_req_t *);
 static ucs_status_t (*set_failed)(ucp_ep_h, uint8_t, ucs_status_t);
+static void (*close_lanes)(ucp_ep_h);
 static __thread int destroying, wiring;
+static __thread uct_pending_req_t *unsent; /* wire-up messages of the endpoint being destroyed */
+
+static uct_pending_req_t **next_of(uct_pending_req_t *request)
+{
+    return (uct_pending_req_t **)request->priv;
+}
 
 /* Destroying a worker asserts that no large message is arriving. The transfer
  * hangs on an endpoint that UCX made for the sender and no public call reaches,
@@ -23,6 +30,15 @@ static void wrap_disconnected(ucp_ep_h ep, int force)
     if (destroying) {
         purge_transfers(ep, UCS_ERR_CANCELED);
     }
+    if (unsent != NULL) {
+        close_lanes(ep); /* so that sending fails, which frees them */
+    }
+    while (unsent != NULL) {
+        uct_pending_req_t *request = unsent;
+
+        unsent = *next_of(request);
+        send_wireup(request);
+    }
     disconnected(ep, force);
 }
 
@@ -31,10 +47,13 @@ static void wrap_disconnected(ucp_ep_h ep, int force)
  * to send it on the failed endpoint frees it just as well. */
 static void wrap_purge_pending(uct_pending_req_t *request, void *status)
 {
-    if (request->func == send_wireup) {
-        send_wireup(request);
-    } else {
+    if (request->func != send_wireup) {
         purge_pending(request, status);
+    } else if (destroying) { /* the endpoint still works; wrap_disconnected comes next */
+        *next_of(request) = unsent;
+        unsent            = request;
+    } else {
+        send_wireup(request);
     }
 }
 
@@ -72,7 +91,8 @@ void rx_ucx113_install(void)
     ucp_get_version(&major, &minor, &patch);
     if (major == 1 && minor == 13 && FIND(disconnected, imports[0].name) && FIND(purge_pending, imports[1].name) &&
         FIND(send_queued_wireup, imports[2].name) && FIND(set_failed, imports[3].name) &&
-        FIND(purge_transfers, "ucp_ep_reqs_purge") && FIND(send_wireup, "ucp_wireup_msg_progress")) {
+        FIND(purge_transfers, "ucp_ep_reqs_purge") && FIND(send_wireup, "ucp_wireup_msg_progress") &&
+        FIND(close_lanes, "ucp_ep_cleanup_lanes")) {
         rx_rebind(imports);
     }
 }
