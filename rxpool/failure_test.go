@@ -54,9 +54,10 @@ func (r *rig) stopMidMessage(p *rxpool.Pool, eager bool) *tp.Peer {
 		victim.Signal(syscall.SIGSTOP)
 		sent := witness.Send(tp.Msg{Tag: tag})
 		heard := r.hear(tp.Within(r, tp.Slowed(4*stall)), p, tag) == nil
-		_ = r.hear(tp.Within(r, tp.Slowed(2*stall)), p, 0)
-		if heard && p.Stats().Stuck > stuck {
-			return victim
+		if heard {
+			if _ = r.hear(tp.Within(r, tp.Slowed(2*stall)), p, 0); p.Stats().Stuck > stuck {
+				return victim
+			}
 		}
 		victim.Signal(syscall.SIGCONT)
 		if !heard {

@@ -222,8 +222,10 @@ func cDisconnect(failure *cOp, force bool) { C.rx_disconnect(failure, cBool(forc
 func cPing(ep cEndpoint)                   { C.rx_notify(ep, C.RX_PING) }
 func cBye(ep cEndpoint)                    { C.rx_notify(ep, C.RX_BYE) }
 
-func cDescribe(ep cEndpoint) string {
-	text := C.rx_describe(ep)
+func cDescribe(ep cEndpoint) string      { return takeText(C.rx_describe(ep, nil)) }
+func cDescribeContext(c cContext) string { return takeText(C.rx_describe(nil, c)) }
+
+func takeText(text *C.char) string {
 	defer C.free(unsafe.Pointer(text))
 	return C.GoString(text)
 }

@@ -16,6 +16,7 @@ type Context struct {
 	c      cContext
 	loop   *evloop.Loop
 	agreed agreed
+	hasShm bool
 	once   sync.Once
 
 	mu      sync.Mutex
@@ -64,6 +65,8 @@ func (c *Context) open(cfg Config) error {
 		return setupError("create context", err, said)
 	}
 	c.c, c.agreed = handle, readAgreed(settings)
+	described := cDescribeContext(handle)
+	c.hasShm = strings.Contains(described, "sysv/") || strings.Contains(described, "posix/")
 	return nil
 }
 

@@ -93,15 +93,16 @@ void rx_disconnect(rx_op *failure, int force)
     rx_close((ucp_ep_h)failure->data, force);
 }
 
-/* UCX 1.13 tells an endpoint's transports only in print. The caller frees the text. */
-char *rx_describe(ucp_ep_h ep)
+/* UCX 1.13 tells the transports of an endpoint, or else a context, only in print.
+ * The caller frees the text. */
+char *rx_describe(ucp_ep_h ep, ucp_context_h context)
 {
     char *text = NULL;
     size_t size;
     FILE *stream = open_memstream(&text, &size);
 
     if (stream != NULL) {
-        ucp_ep_print_info(ep, stream);
+        ep != NULL ? ucp_ep_print_info(ep, stream) : ucp_context_print_info(context, stream);
         fclose(stream);
     }
     return text;

@@ -165,7 +165,7 @@ ucs_status_t rx_accept(rx_op *failure, ucp_conn_request_h request, int detect, u
 int rx_is_ours(const rx_worker *worker, ucp_ep_h ep);
 void rx_close(ucp_ep_h ep, int force);
 void rx_disconnect(rx_op *failure, int force);
-char *rx_describe(ucp_ep_h ep);
+char *rx_describe(ucp_ep_h ep, ucp_context_h context);
 
 /* listener.c */
 #define RX_BACKLOG 128

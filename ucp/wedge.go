@@ -33,6 +33,17 @@ type wedge struct {
 	wedged    bool
 }
 
+// anchor keeps an endpoint from the worker to itself. UCX stops polling a
+// transport when its last endpoint goes, as a dead sender's does, and a wedge
+// there would have no symptom.
+func (w *Worker) anchor(native []byte) {
+	if failure, err := w.admit(); err == nil && w.context.hasShm {
+		if c, _, s := cConnect(failure.c, native, true); s == statusOK {
+			w.newEndpoint(c, failure, EndpointConfig{ConnectTimeout: -1})
+		}
+	}
+}
+
 func (s *wedge) clearWedge() { s.nextCheck, s.wedged = 0, false }
 
 func (w *Worker) checkWedge(t time.Duration) {

@@ -94,6 +94,7 @@ func (w *Worker) open() error {
 	defer w.unlock()
 	w.c = handle
 	w.address = sealAddress(addressHeader{UCX: cVersion(), Agreed: w.context.agreed, Origin: w.origin}, native)
+	w.anchor(native)
 	w.touch()
 	return nil
 }
