@@ -6,7 +6,7 @@ static void on_request(ucp_conn_request_h request, void *arg)
 {
     rx_listener *l = arg;
 
-    if (l->waiting == RX_BACKLOG) {
+    if (l->closed || l->waiting == RX_BACKLOG) {
         ucp_listener_reject(l->ucp, request);
         return;
     }
@@ -50,11 +50,44 @@ ucp_conn_request_h rx_listener_next(rx_listener *l)
     return l->backlog[l->first++ % RX_BACKLOG];
 }
 
+/* A TCP connection whose request is still on its way points at the listener,
+ * and UCX follows that pointer even after it has destroyed the listener. So
+ * what it frees then is kept until the worker goes. */
+static __thread rx_listener *closing;
+
+void ucs_free(void *memory); /* not in every release's headers */
+
+static void wrap_free(void *memory)
+{
+    if (closing != NULL && closing->kept_count < sizeof(closing->kept) / sizeof(void *)) {
+        closing->kept[closing->kept_count++] = memory;
+    } else {
+        ucs_free(memory);
+    }
+}
+
 void rx_listener_destroy(rx_listener *l)
 {
+    static const rx_import imports[] = {{"ucs_free", wrap_free}, {"ucs_class_free", wrap_free}, {NULL, NULL}};
+
     while (l->waiting != 0) {
         ucp_listener_reject(l->ucp, rx_listener_next(l));
     }
+    rx_rebind(imports);
+    l->closed = 1;
+    closing   = l;
     ucp_listener_destroy(l->ucp);
-    free(l);
+    closing                     = NULL;
+    l->next                     = l->worker->closed_listeners;
+    l->worker->closed_listeners = l;
+}
+
+void rx_listeners_free(rx_worker *w)
+{
+    for (rx_listener *l; (l = w->closed_listeners) != NULL; free(l)) {
+        w->closed_listeners = l->next;
+        while (l->kept_count != 0) {
+            ucs_free(l->kept[--l->kept_count]);
+        }
+    }
 }

@@ -84,10 +84,10 @@ func (l *Listener) Accept(ctx context.Context, cfg EndpointConfig) (*Endpoint, e
 			return nil, err
 		}
 		c, said, s := cAccept(failure.c, l.c, !cfg.NoFailureDetection)
-		switch s {
-		case statusOK:
+		if s == statusOK {
 			return w.newEndpoint(c, failure, cfg), nil
-		case statusUnsupported, statusUnreachable, statusNoMemory:
+		}
+		if w.afterRejecting(); s == statusUnsupported || s == statusUnreachable || s == statusNoMemory {
 			return nil, setupError("accept", s, said)
 		}
 		// The peer went while it waited.
@@ -109,8 +109,16 @@ func (l *Listener) shut() {
 		l.c = nil
 		w.listeners = slices.DeleteFunc(w.listeners, func(other *Listener) bool { return other == l })
 		w.fire(&l.arrived, true)
-		w.touch()
+		w.afterRejecting()
 	}
+}
+
+// afterRejecting lets UCX drop the events that it has queued for the closed
+// sockets. UCX 1.13 keeps them by descriptor, and aborts if a new connection
+// has that number by the time it looks.
+func (w *Worker) afterRejecting() {
+	w.settle()
+	w.touch()
 }
 
 // Dial connects to a UCX listener at "host:port", and waits until it accepts.

@@ -76,7 +76,7 @@ func TestRefusedAndHalfMadeConnectionsLeakNothing(t *testing.T) {
 	r, peer := newRig(t, "tcp"), dialer(t)
 	sockets := func() int { return len(tp.Descriptors(t, os.Getpid())) }
 	before, peerBefore := sockets(), len(tp.Descriptors(t, peer.Pid()))
-	for range tp.Rounds(40) {
+	for round := range tp.Rounds(100) {
 		l := r.listen("127.0.0.1:0")
 		to := tp.Target{HostPort: l.Addr().String()}
 
@@ -101,7 +101,7 @@ func TestRefusedAndHalfMadeConnectionsLeakNothing(t *testing.T) {
 
 		to.Endpoint = ucp.EndpointConfig{}
 		dialed = peer.Dial(to)
-		time.Sleep(10 * time.Millisecond)
+		time.Sleep(time.Duration(round%20) * 100 * time.Microsecond) // before, during or after its request
 		require.NoError(t, l.Close())
 		require.ErrorContains(t, tp.Await(t, dialed), "check that a UCX listener accepts")
 	}

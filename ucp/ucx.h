@@ -61,6 +61,7 @@ struct rx_worker {
     size_t request_size;
     ucp_datatype_t slice_type;
     rx_queue *queues;
+    struct rx_listener *closed_listeners;
     rx_op *endpoints; /* their failure operations, linked by prev, with the handle in data */
     rx_list done;
     int32_t pending; /* operations, other than slots, that need progress */
@@ -169,7 +170,11 @@ char *rx_describe(ucp_ep_h ep, ucp_context_h context);
 
 /* listener.c */
 #define RX_BACKLOG 128
-typedef struct {
+typedef struct rx_listener {
+    struct rx_listener *next; /* among the worker's closed ones */
+    void *kept[32];           /* UCX's memory, once closed */
+    unsigned kept_count;
+    uint8_t closed;
     ucp_listener_h ucp;
     rx_worker *worker;
     ucp_conn_request_h backlog[RX_BACKLOG];
@@ -178,6 +183,7 @@ typedef struct {
 ucs_status_t rx_listen(rx_worker *worker, char *address, socklen_t length, rx_listener **listener, rx_said *said);
 ucp_conn_request_h rx_listener_next(rx_listener *listener);
 void rx_listener_destroy(rx_listener *listener);
+void rx_listeners_free(rx_worker *worker);
 
 /* notice.c */
 enum { RX_PING, RX_BYE };

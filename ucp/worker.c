@@ -67,6 +67,7 @@ void rx_worker_destroy(rx_worker *w)
     if (w->ucp != NULL) {
         rx_teardown(w->ucp);
     }
+    rx_listeners_free(w);
     if (w->slice_type != 0) {
         ucp_dt_destroy(w->slice_type);
     }

@@ -15,6 +15,7 @@ import (
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/affinity"
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/bench"
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/report"
+	tp "github.com/ucxrx/ucxrx/internal/testpeer"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
@@ -65,6 +66,9 @@ func TestAStreamAccountsForItsLosses(t *testing.T) {
 }
 
 func TestSteadyTrafficDoesNotAllocate(t *testing.T) {
+	if tp.Sanitized() {
+		t.Skip("sanitizers move values to the heap; the plain run covers this")
+	}
 	for _, test := range bench.Tests {
 		r := start(t, "--transport shm --json -n 50000 -t "+string(test)).exits(0).document().Results[0]
 		assert.Less(t, r.Allocs, 0.05, test)
