@@ -89,6 +89,7 @@ func TestSystemLimitsAreNamed(t *testing.T) {
 			if name == "address space" && tp.Sanitized() {
 				t.Skip("sanitizers reserve terabytes, and cannot start under ulimit -v; the plain run covers this")
 			}
+			t.Setenv("ASAN_OPTIONS", "detect_leaks=0") // UCX leaks a little when it fails to make a worker
 			out, err := tp.Command(t, "exhaust", "unshare", "-Urm", "sh", "-c", c.setup+` && exec "$0"`).CombinedOutput()
 			require.NoError(t, err, "%s", out)
 			require.Regexp(t, c.want, string(out))
