@@ -66,11 +66,29 @@ func (c *Context) NewWorker(cfg WorkerConfig) (*Worker, error) {
 func (c *Context) createWorker() (handle *cWorker, fd int, err error) {
 	setupMu.Lock()
 	defer setupMu.Unlock()
+	if err := checkDescriptors(workerDescriptors); err != nil {
+		return nil, 0, setupError("create worker", err, "")
+	}
 	handle, fd, said, s := cWorkerCreate(c.c)
 	if s != statusOK {
 		return nil, 0, setupError("create worker", s, said)
 	}
 	return handle, fd, nil
+}
+
+// workerDescriptors is enough for a worker on a few devices. UCX aborts if it
+// runs out at the wrong step.
+const workerDescriptors = 24
+
+func checkDescriptors(n int) error {
+	for range n {
+		fd, err := unix.Eventfd(0, unix.EFD_CLOEXEC)
+		if err != nil {
+			return err
+		}
+		defer unix.Close(fd)
+	}
+	return nil
 }
 
 func (w *Worker) open() error {
