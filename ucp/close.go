@@ -69,12 +69,14 @@ func (ep *Endpoint) fail(cause error) {
 
 // giveUp is for a peer that may be alive. UCX's endpoint stays until its
 // wire-up has ended: if the peer is connecting to us meanwhile, UCX would answer
-// from a new one, which aborts a peer on UCX 1.13.
+// from a new one, which aborts a peer on UCX 1.13. It also stays for a flush,
+// whose late acknowledgement over TCP would abort this process there.
 func (ep *Endpoint) giveUp(cause error) {
 	if ep.err != nil {
 		return
 	}
-	if o, err := ep.w.nextOp(); ep.byAddress && !ep.answered() && err == nil &&
+	early := !ep.answered() || ep.flushing > 0 && ep.sending == 0
+	if o, err := ep.w.nextOp(); ep.byAddress && early && err == nil &&
 		cFlush(ep.c, o.c) == statusInProgress {
 		ep.w.takeOp(o, opParting)
 		o.endpoint, ep.parting = ep, o

@@ -43,6 +43,9 @@ func (ep *Endpoint) flush(ctx context.Context) error {
 	if ep.err != nil || ep.flushed == sends {
 		return ep.err
 	}
+	if err := ctx.Err(); err != nil && !sharesMemory(ep.transports) {
+		return err // it could not end in time, and see giveUp
+	}
 	o, err := ep.startFlush()
 	if o != nil {
 		err = ep.w.waitOp(ctx, o, o.gen)
