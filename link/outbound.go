@@ -31,12 +31,12 @@ type outbound struct {
 }
 
 // backedUp reports that so much is unreceived that credit for it is sure to
-// come, which is then the moment to send the pack.
+// come. Until it does, only a full pack is sent.
 func (out *outbound) backedUp() bool { return window-out.credit >= creditStep }
 
 // Send sends data with a tag, and never keeps data. It waits, under ctx, until
-// the peer has room. If ctx ends, the message is either not sent or arrives
-// whole; the error then includes ucp.ErrInFlight.
+// the peer has room. If ctx ends, the message may still arrive, whole, when
+// the error includes ucp.ErrInFlight; otherwise it was not sent.
 func (p *Peer) Send(ctx context.Context, tag uint32, data []byte) error {
 	if err := ctx.Err(); err != nil {
 		return err
