@@ -44,7 +44,6 @@ func (r *rig) stopMidMessage(p *rxpool.Pool, eager bool) *tp.Peer {
 		cfg.Settings = map[string]string{"RNDV_THRESH": "inf"}
 	}
 	victim, witness := tp.Start(r, tp.Setup{UCX: cfg}), r.sender()
-	defer witness.Reap()
 	victim.Connect(tp.Target{Address: r.worker.Address()})
 	victim.Go(tp.Job{Msgs: tp.Series(victimTags, 1, 16*mib), Forever: true})
 	stuck := p.Stats().Stuck
@@ -56,6 +55,8 @@ func (r *rig) stopMidMessage(p *rxpool.Pool, eager bool) *tp.Peer {
 		heard := r.hear(tp.Within(r, tp.Slowed(4*stall)), p, tag) == nil
 		if heard {
 			if _ = r.hear(tp.Within(r, tp.Slowed(2*stall)), p, 0); p.Stats().Stuck > stuck {
+				require.NoError(r, witness.Close()) // even idle it writes keepalives, so a kill could wedge
+				witness.Reap()
 				return victim
 			}
 		}
@@ -204,4 +205,14 @@ func TestBlockedSendIsNotAWedge(t *testing.T) {
 	require.ErrorIs(t, r.hear(ctx, p, 0), context.DeadlineExceeded)
 	<-blocked
 	require.ErrorIs(t, err, context.DeadlineExceeded)
+}
+
+// Senders that outnumber the cores are often preempted inside a write, and keep the FIFO full.
+func TestBusySendersAreNotAWedge(t *testing.T) {
+	r := newRig(t, "sm", rxpool.Reserve)
+	p := r.pool(rxpool.Config{})
+	for range 6 {
+		r.sender().Go(tp.Job{Msgs: tp.Series(victimTags, 1, 8*kib), Forever: true})
+	}
+	require.ErrorIs(t, r.hear(tp.Within(t, 4*time.Second), p, 0), context.DeadlineExceeded)
 }

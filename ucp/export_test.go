@@ -15,3 +15,16 @@ func WithUCXMinor(a Address, minor uint8) Address {
 	h.UCX.Minor = minor
 	return sealAddress(h, native)
 }
+
+// FailToArm acts as if w, while busy, could not be armed at a few moments from
+// now, and reports whether it takes that for a wedge.
+func (w *Worker) FailToArm(moments ...time.Duration) bool {
+	w.lock()
+	defer w.unlock()
+	start := now()
+	for _, d := range moments {
+		w.checkWedge(start + d)
+		w.settle()
+	}
+	return w.wedges > 0
+}

@@ -16,6 +16,9 @@ import (
 const (
 	wedgeSuspicion = time.Second // of failing to arm, before each ping
 	wedgeVerdict   = time.Second // for the ping to arrive
+	// The ping moves only at checks, which are rare on a busy worker, so it gets
+	// this many too. It also covers a sleep of the whole process.
+	wedgeTurns = 32
 )
 
 var errWedged = fmt.Errorf("ucp: %w: a shared-memory sender was killed or stopped in the middle of a write, "+
@@ -29,6 +32,7 @@ type wedge struct {
 	noCanary  bool // it would not use shared memory
 	nextCheck time.Duration
 	pingOut   bool
+	turns     int    // checks since nextCheck was set
 	wedges    uint64 // verdicts so far
 	wedged    bool
 }
@@ -50,26 +54,25 @@ func (w *Worker) checkWedge(t time.Duration) {
 	if w.noCanary || w.closing {
 		return
 	}
-	if w.pingOut {
-		cProgress(w.canary)
+	if w.canary != nil {
+		cProgress(w.canary) // even with no ping out: keepalives fill its FIFO
 		if w.c.pinged != 0 {
 			w.pingOut, w.c.pinged = false, 0
 			w.clearWedge()
 		}
 	}
-	switch {
+	switch w.turns++; {
 	case w.nextCheck == 0:
-		w.nextCheck = t + wedgeSuspicion
+		w.nextCheck, w.turns = t+wedgeSuspicion, 0
 	case t < w.nextCheck:
-	case w.pingOut && t-w.nextCheck < wedgeVerdict: // else this process was the one asleep
-		w.nextCheck = t + wedgeVerdict
-		w.reportWedge()
-	default:
-		w.nextCheck = t + wedgeVerdict
-		if !w.pingOut && w.openCanary() {
+	case !w.pingOut:
+		if w.nextCheck, w.turns = t+wedgeVerdict, 0; w.openCanary() {
 			cPing(w.canaryEP)
 			w.pingOut = true
 		}
+	case w.turns >= wedgeTurns:
+		w.nextCheck, w.turns = t+wedgeVerdict, 0
+		w.reportWedge()
 	}
 }
 
