@@ -94,7 +94,7 @@ static size_t slice_pack(void *state, size_t offset, void *dest, size_t most)
     size_t n  = op->length - offset < most ? op->length - offset : most;
 
     if (op->data != NULL) { /* NULL once the endpoint is gone */
-        memcpy(dest, op->data + offset, n);
+        rx_copy(&op->via->copier, dest, op->data + offset, n);
     }
     return n;
 }

@@ -54,7 +54,7 @@ func (ep *Endpoint) send(ctx context.Context, t Tag, p []byte) error {
 		return err
 	case len(p) <= smallMax:
 		return ep.finishSend(ctx, o, cSendSmall(ep.c, o.c, t, p), len(p))
-	case ep.packs && ep.answered(): // before that, giveUp cannot take p back
+	case ep.canPack():
 		return ep.sendPacked(ctx, o, t, p)
 	default:
 		return ep.sendStaged(ctx, t, p)
@@ -154,12 +154,20 @@ func (ep *Endpoint) waitSend(ctx context.Context, o *op, size int) (left bool, e
 	return true, fmt.Errorf("ucp: send: %w; %w", err, ErrInFlight)
 }
 
+// canPack is false until the peer has answered: before that, giveUp cannot take the bytes back.
+func (ep *Endpoint) canPack() bool { return ep.packs && ep.answered() }
+
+func (ep *Endpoint) startPacked(o *op, t Tag, p []byte) (*op, error) {
+	o.c.via = ep.failure.c
+	return ep.begun(o, opSend, cSendSlice(ep.c, o.c, t, p))
+}
+
 // sendPacked lets UCX copy from p as it goes, and copies p only if cancelled.
 func (ep *Endpoint) sendPacked(ctx context.Context, o *op, t Tag, p []byte) error {
 	var pinner runtime.Pinner
 	pinner.Pin(unsafe.SliceData(p))
 	defer pinner.Unpin()
-	o, err := ep.begun(o, opSend, cSendSlice(ep.c, o.c, t, p))
+	o, err := ep.startPacked(o, t, p)
 	if o == nil {
 		return err
 	}
@@ -219,7 +227,11 @@ func (ep *Endpoint) StartSend(t Tag, b *Buffer, off, n int) (Request, error) {
 	ep.w.lock()
 	defer ep.w.unlock()
 	o, err := ep.admit()
-	if err == nil {
+	switch {
+	case err != nil:
+	case n > smallMax && ep.canPack(): // for copy.c's sake
+		o, err = ep.startPacked(o, t, p)
+	default:
 		o, err = ep.begun(o, opSend, cSendDirect(ep.c, o.c, t, p))
 	}
 	if o == nil {

@@ -17,6 +17,12 @@ typedef struct {
     rx_op *head, *tail;
 } rx_list;
 
+/* What copy.c has learnt about one peer. */
+typedef struct {
+    int32_t cost[2]; /* of plain and of streaming stores, in ns for 4 KiB */
+    uint32_t copies;
+} rx_copier;
+
 /* One operation. UCX's request lies directly in front of it, so no operation
  * allocates one and no request is left to free when the worker goes. */
 struct rx_op {
@@ -29,6 +35,8 @@ struct rx_op {
     uint64_t tag;
     uint64_t seq;
     void *copy; /* malloc'ed bytes of a send, freed when it ends */
+    rx_op *via; /* of a packed send: its endpoint's failure operation */
+    rx_copier copier; /* of that one */
     void *base; /* start of the allocation */
     int32_t id;
     int32_t status;
@@ -126,6 +134,9 @@ ucs_status_t rx_context_create(const char *settings, ucp_context_h *context, rx_
 char *rx_map(size_t size);
 void rx_trim(char *data, size_t size);
 void rx_unmap(char *data, size_t size);
+
+/* copy.c */
+void rx_copy(rx_copier *copier, char *to, const char *from, size_t n);
 
 /* worker.c */
 enum { RX_ACTIVE = 1, RX_STALLED = 2 };
