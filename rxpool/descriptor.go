@@ -1,8 +1,6 @@
 package rxpool
 
 import (
-	"sync/atomic"
-
 	"github.com/ucxrx/ucxrx/internal/recvq"
 	"github.com/ucxrx/ucxrx/ucp"
 )
@@ -11,7 +9,7 @@ import (
 // completed and in the FIFO, held by the user, released and offered again.
 type descriptor struct {
 	pool *Pool
-	gen  atomic.Uint64 // rises at Release, which ends its Message
+	gen  uint64 // rises at Release, which ends its Message
 	mem  []byte
 	slot recvq.Slot
 	id   int

@@ -94,8 +94,8 @@ func (p *Pool) stopForGrowth() {
 func (p *Pool) grow(have int, lost *LostError) {
 	size := powerOfTwo(lost.Size)
 	defer func() {
-		p.q.Lock()
-		defer p.q.Unlock()
+		p.mu.Lock()
+		defer p.mu.Unlock()
 		if lost.Size > p.stats.BufferSize {
 			p.stats.BufferSize = min(size, p.cfg.MaxSize)
 			p.stats.Grown++

@@ -23,7 +23,7 @@ func (m Message) Bytes() []byte {
 	if m.d == nil {
 		return nil
 	}
-	if m.d.gen.Load() != m.gen {
+	if m.d.gen != m.gen {
 		panic("rxpool: Message.Bytes after Release: copy what you need before releasing")
 	}
 	return m.d.mem[:m.d.size:m.d.size]
@@ -31,14 +31,18 @@ func (m Message) Bytes() []byte {
 
 // Release gives the buffer back to the pool. A second Release does nothing.
 func (m Message) Release() {
-	if m.d == nil || !m.d.gen.CompareAndSwap(m.gen, m.gen+1) {
+	d := m.d
+	if d == nil {
 		return
 	}
-	p := m.d.pool
-	p.q.Lock()
-	p.stats.Held--
-	p.recycle(m.d)
-	p.q.Unlock()
+	p := d.pool
+	p.mu.Lock()
+	if d.gen == m.gen {
+		d.gen++
+		p.stats.Held--
+		p.recycle(d)
+	}
+	p.mu.Unlock()
 }
 
 // LostError reports one message that was matched and could not be delivered.

@@ -12,7 +12,8 @@ import (
 // Pool receives the messages of one worker that match its filter.
 type Pool struct {
 	cfg Config
-	q   recvq.Queue // its lock, the worker's, guards all below
+	q   recvq.Queue
+	mu  *recvq.Mutex // the worker's; guards all below
 
 	state     state
 	completed fifo
@@ -57,7 +58,8 @@ func New(w *ucp.Worker, cfg Config) (*Pool, error) {
 	if err != nil {
 		return nil, fmt.Errorf("rxpool: %w", err)
 	}
-	defer p.q.Unlock()
+	p.mu = p.q.Mutex()
+	defer p.mu.Unlock()
 	p.timer = time.AfterFunc(time.Hour, p.tend)
 	p.timer.Stop()
 
@@ -119,8 +121,8 @@ func (o *owner) Shut()          { (*Pool)(o).shut() }
 // then receives return io.EOF. Later messages wait in the worker, for another
 // pool.
 func (p *Pool) Drain() {
-	p.q.Lock()
-	defer p.q.Unlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if p.state == running {
 		p.stop(draining)
 		p.q.Stop()
@@ -141,8 +143,8 @@ func (p *Pool) stop(next state) {
 // messages stay valid until their Release. Messages that were matched and not
 // yet received are dropped, and counted in Stats; Drain first to get them.
 func (p *Pool) Close() error {
-	p.q.Lock()
-	defer p.q.Unlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	p.shut()
 	return nil
 }

@@ -11,8 +11,8 @@ type readiness struct {
 // one value when TryRecv may have a result that no other receive is taking.
 // Call Ready again for each wait.
 func (p *Pool) Ready() <-chan struct{} {
-	p.q.Lock()
-	defer p.q.Unlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if p.ready == nil {
 		p.ready = make(chan struct{}, 1)
 	}

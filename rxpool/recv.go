@@ -18,12 +18,12 @@ func (p *Pool) Recv(ctx context.Context) (m Message, err error) {
 	if err = ctx.Err(); err != nil {
 		return m, err
 	}
-	p.q.Lock()
+	p.mu.Lock()
 	if !p.deliverable() {
 		err = p.await(ctx, false)
 	}
 	if err != nil {
-		p.q.Unlock()
+		p.mu.Unlock()
 		return m, err
 	}
 	return p.takeAndUnlock()
@@ -36,10 +36,10 @@ func (p *Pool) RecvBatch(ctx context.Context, dst []Message) (n int, err error) 
 	if err = ctx.Err(); err != nil || len(dst) == 0 {
 		return 0, err
 	}
-	p.q.Lock()
+	p.mu.Lock()
 	if !p.deliverable() {
 		if err = p.await(ctx, len(dst) > 1); err != nil {
-			p.q.Unlock()
+			p.mu.Unlock()
 			return 0, err
 		}
 	}
@@ -51,21 +51,21 @@ func (p *Pool) RecvBatch(ctx context.Context, dst []Message) (n int, err error) 
 		dst[n] = p.hold(p.completed.pop())
 	}
 	p.passOn()
-	p.q.Unlock()
+	p.mu.Unlock()
 	return n, nil
 }
 
 // TryRecv is Recv without the wait: it makes progress once, and reports false
 // if there is no message then.
 func (p *Pool) TryRecv() (Message, bool, error) {
-	p.q.Lock()
+	p.mu.Lock()
 	if !p.deliverable() && p.state != closed {
 		p.receiving++
 		p.q.Poll()
 		p.receiving--
 	}
 	if !p.deliverable() {
-		defer p.q.Unlock()
+		defer p.mu.Unlock()
 		return Message{}, false, p.idleError()
 	}
 	m, err := p.takeAndUnlock()
@@ -137,7 +137,7 @@ func (p *Pool) hold(d *descriptor) Message {
 	p.stats.Received++
 	p.stats.Held++
 	p.stats.PeakHeld = max(p.stats.PeakHeld, p.stats.Held)
-	return Message{d: d, gen: d.gen.Load(), tag: d.tag}
+	return Message{d: d, gen: d.gen, tag: d.tag}
 }
 
 // takeAndUnlock unlocks because a loss may have to run the user's NextSize.
@@ -146,7 +146,7 @@ func (p *Pool) takeAndUnlock() (Message, error) {
 	p.passOn()
 	if d.err == nil {
 		m := p.hold(d)
-		p.q.Unlock()
+		p.mu.Unlock()
 		return m, nil
 	}
 	p.stats.Lost++
@@ -157,7 +157,7 @@ func (p *Pool) takeAndUnlock() (Message, error) {
 	}
 	d.err = nil
 	p.recycle(d)
-	p.q.Unlock()
+	p.mu.Unlock()
 	if grow {
 		p.grow(have, lost)
 	}

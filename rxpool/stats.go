@@ -26,8 +26,8 @@ type Stats struct {
 
 // Stats works after Close too.
 func (p *Pool) Stats() Stats {
-	p.q.Lock()
-	defer p.q.Unlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	s := p.stats
 	s.Queued = p.completed.n
 	if p.state != closed {

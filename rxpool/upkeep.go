@@ -52,8 +52,8 @@ func (p *Pool) schedule() {
 }
 
 func (p *Pool) tend() {
-	p.q.Lock()
-	defer p.q.Unlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	p.scheduled = false
 	if p.state == closed {
 		return
@@ -88,8 +88,8 @@ func (p *Pool) reoffer(withdrawn []*descriptor) {
 // Trim gives back the pages of all idle buffers now. The pool does so by itself
 // once they have gone unused for a second or two.
 func (p *Pool) Trim() {
-	p.q.Lock()
-	defer p.q.Unlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	p.trim(true)
 }
 
@@ -124,8 +124,8 @@ func (p *Pool) trim(all bool) {
 			}
 		}
 		more = budget <= 0
-		p.q.Unlock() // let messages through
-		p.q.Lock()
+		p.mu.Unlock() // let messages through
+		p.mu.Lock()
 	}
 	for _, d := range p.descriptors {
 		if d != nil {

@@ -16,16 +16,16 @@ const batchLen = 64
 // still arrive.
 func (ep *Endpoint) SendBatch(ctx context.Context, messages []Outgoing) (sent int, err error) {
 	w := ep.w
-	w.lock()
-	defer w.unlock()
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	for sent < len(messages) && err == nil {
 		if err = ctx.Err(); err == nil {
 			var n int
 			n, err = ep.sendSome(ctx, messages[sent:])
 			sent += n
 		}
-		if w.contended.Load() != 0 {
-			w.giveWay()
+		if w.mu.Wanted.Load() != 0 {
+			w.mu.GiveWay()
 		}
 	}
 	return sent, err

@@ -19,8 +19,8 @@ func (ep *Endpoint) Close() (err error) {
 		linger := cmp.Or(ep.cfg.Linger, defaultLinger)
 		ctx, cancel := context.WithTimeout(context.Background(), linger)
 		defer cancel()
-		ep.w.lock()
-		defer ep.w.unlock()
+		ep.w.mu.Lock()
+		defer ep.w.mu.Unlock()
 		if ep.err != nil {
 			return
 		}

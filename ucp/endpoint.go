@@ -70,8 +70,8 @@ func (w *Worker) Connect(a Address, cfg EndpointConfig) (*Endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	w.lock()
-	defer w.unlock()
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	failure, err := w.admit()
 	if err != nil {
 		return nil, err
@@ -150,8 +150,8 @@ func (ep *Endpoint) watchLifeline(fd int, peer origin) (err error) {
 	w := ep.w
 	ep.lifelineFD = fd
 	ep.lifeline, err = w.context.loop.Add(fd, evloop.OneShot, func(evloop.Events) {
-		w.lock()
-		defer w.unlock()
+		w.mu.Lock()
+		defer w.mu.Unlock()
 		if ep.c != nil {
 			w.settle() // what the peer wrote before it went is still good
 			ep.fail(errWorkerGone)
@@ -163,8 +163,8 @@ func (ep *Endpoint) watchLifeline(fd int, peer origin) (err error) {
 // Transports names what UCX chose to carry messages, such as "sysv", "tcp" or
 // "rc_verbs".
 func (ep *Endpoint) Transports() []string {
-	ep.w.lock()
-	defer ep.w.unlock()
+	ep.w.mu.Lock()
+	defer ep.w.mu.Unlock()
 	if !ep.byAddress && ep.err == nil {
 		ep.describe()
 	}
@@ -176,7 +176,7 @@ func (ep *Endpoint) Done() <-chan struct{} { return ep.done }
 
 // Err is nil until Done is closed, and then says why it was.
 func (ep *Endpoint) Err() error {
-	ep.w.lock()
-	defer ep.w.unlock()
+	ep.w.mu.Lock()
+	defer ep.w.mu.Unlock()
 	return ep.err
 }

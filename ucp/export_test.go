@@ -19,8 +19,8 @@ func WithUCXMinor(a Address, minor uint8) Address {
 // FailToArm acts as if w, while busy, could not be armed at a few moments from
 // now, and reports whether it takes that for a wedge.
 func (w *Worker) FailToArm(moments ...time.Duration) bool {
-	w.lock()
-	defer w.unlock()
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	start := now()
 	for _, d := range moments {
 		w.checkWedge(start + d)

@@ -9,8 +9,8 @@ import (
 // Flush waits until every send started before it has left this process, so
 // that it arrives even if the process then exits.
 func (ep *Endpoint) Flush(ctx context.Context) error {
-	ep.w.lock()
-	defer ep.w.unlock()
+	ep.w.mu.Lock()
+	defer ep.w.mu.Unlock()
 	if ep.refusal != nil {
 		return ep.refusal
 	}
@@ -86,8 +86,8 @@ func (ep *Endpoint) expectAnswer(limit time.Duration) {
 	var flush *op
 	var gen uint64
 	ep.deadline = time.AfterFunc(limit/2, func() {
-		ep.w.lock()
-		defer ep.w.unlock()
+		ep.w.mu.Lock()
+		defer ep.w.mu.Unlock()
 		switch {
 		case ep.err != nil || ep.answered():
 		case flush == nil:

@@ -37,8 +37,8 @@ func (w *Worker) Listen(address string) (*Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	w.lock()
-	defer w.unlock()
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	if w.closing {
 		return nil, errWorkerClosed
 	}
@@ -62,8 +62,8 @@ func (l *Listener) Addr() net.Addr { return net.TCPAddrFromAddrPort(l.addr) }
 // is an error, after which the listener goes on.
 func (l *Listener) Accept(ctx context.Context, cfg EndpointConfig) (*Endpoint, error) {
 	w := l.w
-	w.lock()
-	defer w.unlock()
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	for {
 		if err := ctx.Err(); err != nil {
 			return nil, err
@@ -97,8 +97,8 @@ func (l *Listener) Accept(ctx context.Context, cfg EndpointConfig) (*Endpoint, e
 // Close rejects the connections that are waiting, and frees the port at once.
 // Accepted endpoints go on.
 func (l *Listener) Close() error {
-	l.w.lock()
-	defer l.w.unlock()
+	l.w.mu.Lock()
+	defer l.w.mu.Unlock()
 	l.shut()
 	return nil
 }
@@ -127,8 +127,8 @@ func (w *Worker) Dial(ctx context.Context, address string, cfg EndpointConfig) (
 	if err != nil {
 		return nil, err
 	}
-	w.lock()
-	defer w.unlock()
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	failure, err := w.admit()
 	if err != nil {
 		return nil, err

@@ -32,14 +32,14 @@ func openQueue(worker io.Closer, cfg recvq.Config, owner recvq.Owner) (recvq.Que
 	if err := (Filter{Tag(cfg.Tag), Tag(cfg.Mask)}).check(); err != nil {
 		return nil, err
 	}
-	w.lock()
+	w.mu.Lock()
 	if w.closing {
-		w.unlock()
+		w.mu.Unlock()
 		return nil, errWorkerClosed
 	}
 	c := cQueueCreate()
 	if c == nil {
-		w.unlock()
+		w.mu.Unlock()
 		return nil, statusNoMemory
 	}
 	c.worker, c.tag, c.mask, c.most = w.c, cUint64(cfg.Tag), cUint64(cfg.Mask), math.MaxUint64
@@ -53,8 +53,7 @@ func openQueue(worker io.Closer, cfg recvq.Config, owner recvq.Owner) (recvq.Que
 	return q, nil
 }
 
-func (q *queue) Lock()   { q.w.lock() }
-func (q *queue) Unlock() { q.w.unlock() }
+func (q *queue) Mutex() *recvq.Mutex { return &q.w.mu }
 
 func (q *queue) NewSlot(id, size int) (recvq.Slot, []byte, error) {
 	mem, err := mapMemory(size)

@@ -31,8 +31,8 @@ func (w *Worker) StartRecv(f Filter, b *Buffer, off, n int) (*Receive, error) {
 	if err != nil {
 		return nil, err
 	}
-	w.lock()
-	defer w.unlock()
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	o, err := w.admit()
 	if err == nil {
 		o.c.data, o.c.capacity, o.c.tag, o.c.length = cData(p), cSize(n), 0, 0
@@ -58,8 +58,8 @@ func (r *Receive) finish(c *cOp, err error) {
 // Wait returns the result. If ctx ends first, or with ErrWedged, the receive
 // stays posted: Wait again, or Cancel.
 func (r *Receive) Wait(ctx context.Context) (Info, error) {
-	r.w.lock()
-	defer r.w.unlock()
+	r.w.mu.Lock()
+	defer r.w.mu.Unlock()
 	if r.op != nil {
 		if err := r.w.waitOp(ctx, r.op, r.op.gen); r.op != nil {
 			return Info{}, err
@@ -71,8 +71,8 @@ func (r *Receive) Wait(ctx context.Context) (Info, error) {
 // Cancel withdraws the receive and reports true, unless a message has already
 // matched it. Wait then gives ErrCanceled or that message.
 func (r *Receive) Cancel() bool {
-	r.w.lock()
-	defer r.w.unlock()
+	r.w.mu.Lock()
+	defer r.w.mu.Unlock()
 	return r.op != nil && r.w.cancelReceive(r.op, ErrCanceled)
 }
 
@@ -100,8 +100,8 @@ func (w *Worker) Probe(f Filter) (info Info, found bool, err error) {
 	if err := f.check(); err != nil {
 		return Info{}, false, err
 	}
-	w.lock()
-	defer w.unlock()
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	if w.closing {
 		return Info{}, false, errWorkerClosed
 	}

@@ -26,7 +26,7 @@ func (ep *Endpoint) Send(ctx context.Context, t Tag, p []byte) error {
 		return err
 	}
 	w := ep.w
-	w.lock()
+	w.mu.Lock()
 	var err error
 	if n := len(w.ops.free); n > 0 && len(p) <= smallMax && ep.sendsFreely() {
 		// The commonest case of send, spelled out: each call here shows in the latency.
@@ -39,7 +39,7 @@ func (ep *Endpoint) Send(ctx context.Context, t Tag, p []byte) error {
 	} else {
 		err = ep.send(ctx, t, p)
 	}
-	w.unlock()
+	w.mu.Unlock()
 	return err
 }
 
@@ -224,8 +224,8 @@ func (ep *Endpoint) StartSend(t Tag, b *Buffer, off, n int) (Request, error) {
 	if err != nil {
 		return Request{}, err
 	}
-	ep.w.lock()
-	defer ep.w.unlock()
+	ep.w.mu.Lock()
+	defer ep.w.mu.Unlock()
 	o, err := ep.admit()
 	switch {
 	case err != nil:
@@ -248,7 +248,7 @@ func (r Request) Wait(ctx context.Context) error {
 	if r.op == nil {
 		return nil
 	}
-	r.w.lock()
-	defer r.w.unlock()
+	r.w.mu.Lock()
+	defer r.w.mu.Unlock()
 	return r.w.waitOp(ctx, r.op, r.gen)
 }

@@ -52,8 +52,8 @@ type background struct {
 // startService fails only before the loop can have run anything.
 func (w *Worker) startService(fd int) (err error) {
 	w.resume = func() {
-		w.lock()
-		defer w.unlock()
+		w.mu.Lock()
+		defer w.mu.Unlock()
 		w.queued = false
 		w.attend()
 	}
@@ -68,10 +68,10 @@ func (w *Worker) startService(fd int) (err error) {
 
 // stopService needs the lock to be free. Afterwards only callers progress.
 func (w *Worker) stopService() {
-	w.lock()
+	w.mu.Lock()
 	timer := w.timer
 	w.timer = nil
-	w.unlock()
+	w.mu.Unlock()
 	timer.Close()
 	<-w.watch.Remove()
 }
@@ -115,8 +115,8 @@ func (w *Worker) tickIn(d time.Duration) {
 }
 
 func (w *Worker) onTick() {
-	w.lock()
-	defer w.unlock()
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	w.due = 0
 	switch {
 	case !w.unattended:
@@ -130,8 +130,8 @@ func (w *Worker) onTick() {
 }
 
 func (w *Worker) onReady(evloop.Events) {
-	w.lock()
-	defer w.unlock()
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	w.watching = false
 	w.attend()
 }

@@ -25,8 +25,8 @@ type stageCache struct {
 func (w *Worker) stage(p []byte) (b *Buffer, err error) {
 	size := 1 << bits.Len(uint(len(p)-1))
 	b = w.stages.take(size)
-	w.unlock()
-	defer w.lock()
+	w.mu.Unlock()
+	defer w.mu.Lock()
 	if b == nil {
 		if b, err = newBuffer(size); err != nil {
 			return nil, err
@@ -58,8 +58,8 @@ func (s *stageCache) put(w *Worker, b *Buffer) {
 		s.drop(1)
 	case s.sweep == nil:
 		s.sweep = time.AfterFunc(stageIdle, func() {
-			w.lock()
-			defer w.unlock()
+			w.mu.Lock()
+			defer w.mu.Unlock()
 			s.drop(s.unused)
 			if s.unused = len(s.free); s.unused == 0 {
 				s.sweep = nil

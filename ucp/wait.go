@@ -117,7 +117,7 @@ func (w *Worker) await(ctx context.Context, e *event, greedy bool) error {
 
 // poll runs UCX once, for up to spin, and hands out the results.
 func (w *Worker) poll(spin time.Duration, greedy bool) (result int) {
-	result = cPoll(w.c, int64(spin), greedy, unsafe.Pointer(&w.contended))
+	result = cPoll(w.c, int64(spin), greedy, unsafe.Pointer(&w.mu.Wanted))
 	w.paused = result == pollStalled
 	w.stirred = w.stirred || result == pollActive
 	if w.c.news != 0 {
@@ -154,9 +154,9 @@ func (w *Worker) drive(ctx context.Context, e *event, greedy bool) {
 		w.visit()
 		if w.breathe {
 			w.breathe = false
-			w.unlock()
+			w.mu.Unlock()
 			runtime.Gosched()
-			w.lock()
+			w.mu.Lock()
 			continue
 		}
 		w.driver = e
@@ -181,14 +181,14 @@ func (w *Worker) drive(ctx context.Context, e *event, greedy bool) {
 		case w.woken != woken || w.oneProc && !w.crowded:
 			// The goroutine just woken is queued behind this one, and may want to drive.
 			w.driver = nil
-			w.unlock()
+			w.mu.Unlock()
 			runtime.Gosched()
-			w.lock()
+			w.mu.Lock()
 			if w.oneProc && result != pollActive && w.yieldCore() {
 				return
 			}
-		case w.contended.Load() != 0:
-			w.giveWay()
+		case w.mu.Wanted.Load() != 0:
+			w.mu.GiveWay()
 			w.driver = nil
 		default:
 			hogged := result != pollActive && w.yieldCore()
@@ -202,11 +202,11 @@ func (w *Worker) drive(ctx context.Context, e *event, greedy bool) {
 // yieldCore lets a peer on the same core run, and reports whether polling has
 // become pointless: a thread that sleeps gets the core back sooner from a hog.
 func (w *Worker) yieldCore() (hogged bool) {
-	w.unlock()
+	w.mu.Unlock()
 	start := now()
 	_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
 	took := now() - start
-	w.lock()
+	w.mu.Lock()
 	w.crowded = took > sharedCore
 	if took > hoggedCore && w.adaptive {
 		w.missed(freeMisses)
@@ -243,13 +243,13 @@ func (w *Worker) sleep(ctx context.Context, e *event) error {
 	}
 	e.sleepers = append(e.sleepers, s)
 	w.asleep++
-	w.unlock()
+	w.mu.Unlock()
 	var err error
 	select {
 	case <-s.wake:
-		w.lock()
+		w.mu.Lock()
 	case <-ctx.Done():
-		w.lock()
+		w.mu.Lock()
 		if i := slices.Index(e.sleepers, s); i >= 0 {
 			e.sleepers = slices.Delete(e.sleepers, i, i+1)
 			w.asleep--

@@ -3,13 +3,13 @@ package ucp
 import (
 	"bytes"
 	"maps"
-	"runtime"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/ucxrx/ucxrx/internal/recvq"
 )
 
 // WorkerConfig sets up a Worker.
@@ -30,8 +30,7 @@ type Worker struct {
 
 	// mu guards everything below, the worker's endpoints, queues and pools, and
 	// their C halves. Nobody sleeps while holding it.
-	mu        sync.Mutex
-	contended atomic.Int32 // goroutines waiting for mu; a poller gives way
+	mu recvq.Mutex
 
 	c         *cWorker // nil once destroyed
 	closing   bool
@@ -108,8 +107,8 @@ func (w *Worker) open() error {
 		cWorkerDestroy(handle)
 		return setupError("create worker", err, "")
 	}
-	w.lock()
-	defer w.unlock()
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	w.c = handle
 	w.address = sealAddress(addressHeader{UCX: cVersion(), Agreed: w.context.agreed, Origin: w.origin}, native)
 	w.anchor(native)
@@ -120,47 +119,12 @@ func (w *Worker) open() error {
 // Address is what a peer passes to Connect.
 func (w *Worker) Address() Address { return bytes.Clone(w.address) }
 
-func (w *Worker) lock() {
-	if !w.mu.TryLock() {
-		w.lockContended()
-	}
-}
-
-// handoverTries covers the few hundred nanoseconds in which a poller gives way.
-const handoverTries = 2000
-
-func (w *Worker) lockContended() {
-	w.contended.Add(1)
-	defer w.contended.Add(-1)
-	for range handoverTries {
-		if w.mu.TryLock() {
-			return
-		}
-	}
-	w.mu.Lock()
-}
-
-func (w *Worker) unlock() { w.mu.Unlock() }
-
-// giveWay lets the goroutines that want the lock have it. A plain unlock and
-// lock would starve them, since the mutex favours a running goroutine.
-func (w *Worker) giveWay() {
-	w.unlock()
-	for try := 0; w.contended.Load() != 0; try++ {
-		if try == handoverTries {
-			runtime.Gosched()
-			break
-		}
-	}
-	w.lock()
-}
-
 // Close closes the worker's pools, listeners and endpoints, and then the worker. It takes
 // at most the longest Linger, and fails if sent messages may not have arrived.
 // Later calls wait for the first and return nil.
 func (w *Worker) Close() (err error) {
 	w.once.Do(func() {
-		w.lock()
+		w.mu.Lock()
 		w.closing = true
 		for _, q := range slices.Clone(w.queues) {
 			q.shut()
@@ -170,7 +134,7 @@ func (w *Worker) Close() (err error) {
 		}
 		w.cancelReceives()
 		endpoints := slices.Collect(maps.Keys(w.endpoints))
-		w.unlock()
+		w.mu.Unlock()
 
 		err = closeAll(endpoints)
 		w.stopService()
@@ -184,8 +148,8 @@ func (w *Worker) Close() (err error) {
 }
 
 func (w *Worker) destroy() {
-	w.lock()
-	defer w.unlock()
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	w.settle()
 	for ep := range w.endpoints {
 		ep.disconnect() // those still parting; nothing progresses from here on

@@ -9,7 +9,6 @@ package recvq
 import (
 	"context"
 	"io"
-	"sync"
 	"unsafe"
 )
 
@@ -44,9 +43,9 @@ type Owner interface {
 	Shut()
 }
 
-// Queue shares its worker's lock, which every method needs.
+// Queue shares its worker's lock, which every other method needs.
 type Queue interface {
-	sync.Locker
+	Mutex() *Mutex
 
 	// NewSlot reserves size bytes, page-aligned and committed on first touch.
 	NewSlot(id, size int) (Slot, []byte, error)
