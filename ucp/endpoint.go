@@ -46,6 +46,7 @@ type Endpoint struct {
 	err        error     // set when done is closed
 	transports []string
 	packs      bool // large slices are packed into UCX's segments, not staged
+	onlyCopies bool // no lane could move a Buffer without a copy
 	parting    *op  // the flush that an ended endpoint waits for; see giveUp
 	byAddress  bool // else UCX chooses the transports only during wire-up
 	failure    *op
@@ -115,7 +116,6 @@ func (w *Worker) newEndpoint(c cEndpoint, failure *op, cfg EndpointConfig) *Endp
 	if cfg.ConnectTimeout >= 0 {
 		ep.expectAnswer(cmp.Or(cfg.ConnectTimeout, defaultConnectTimeout))
 	}
-	w.touch()
 	return ep
 }
 
@@ -124,6 +124,7 @@ func (ep *Endpoint) describe() {
 	// Packing needs a forced close to take the slice back from UCX, and only
 	// pays where UCX would copy anyway.
 	ep.packs = ep.byAddress && sharesMemory(ep.transports) && !ep.cfg.NoFailureDetection
+	ep.onlyCopies = !slices.ContainsFunc(ep.transports, func(t string) bool { return t != "posix" && t != "sysv" })
 }
 
 // dataLane matches the lanes in UCX's description that carry messages.

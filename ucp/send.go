@@ -215,7 +215,7 @@ type Request struct {
 	gen uint64
 }
 
-// StartSend starts sending the n bytes of b at off, without a copy and without
+// StartSend starts sending the n bytes of b at off, in place and without
 // waiting. They must not change until the send has ended. Waiting is optional:
 // a failure also shows in Flush and Err. A worker takes up to 262,144 pending
 // sends and receives.
@@ -229,7 +229,7 @@ func (ep *Endpoint) StartSend(t Tag, b *Buffer, off, n int) (Request, error) {
 	o, err := ep.admit()
 	switch {
 	case err != nil:
-	case n > smallMax && ep.canPack(): // for copy.c's sake
+	case n > smallMax && ep.onlyCopies && ep.canPack(): // copy.c beats UCX's copy
 		o, err = ep.startPacked(o, t, p)
 	default:
 		o, err = ep.begun(o, opSend, cSendDirect(ep.c, o.c, t, p))
