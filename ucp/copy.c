@@ -1,7 +1,7 @@
 /* Copies into a peer's shared memory. Between cores that share no cache, each
  * plain store first fetches its line from the reader, and streaming stores, which
- * do not, are twice as fast. Between cores that share one they are half as fast.
- * Threads move, so both kinds are timed now and then. */
+ * do not, are two to four times as fast. Between cores that share one they are
+ * half as fast. Threads move, so both kinds are timed now and then. */
 #include "ucx.h"
 
 #include <string.h>
@@ -13,6 +13,7 @@ enum {
     LINE        = 64,
     LEAST       = 4096, /* bytes worth timing, or streaming */
     SAMPLE_EACH = 64,   /* copies, for each kind */
+    READER_NS   = 512,  /* the reader's price for LEAST streamed bytes: it finds them in RAM */
 };
 
 static void stream(char *to, const char *from, size_t n)
@@ -44,7 +45,7 @@ void rx_copy(rx_copier *c, char *to, const char *from, size_t n)
     if (n < LEAST) {
         memcpy(to, from, n);
     } else if ((turn = c->copies++ % SAMPLE_EACH) > 1) {
-        copy(c->cost[1] * 3 < c->cost[0] * 2, to, from, n); /* the reader pays for streaming too */
+        copy(c->cost[1] + READER_NS < c->cost[0], to, from, n);
     } else {
         start = rx_now_ns();
         copy(turn, to, from, n);
