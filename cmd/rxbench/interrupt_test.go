@@ -96,19 +96,24 @@ func TestADeadPeerEndsTheRun(t *testing.T) {
 }
 
 func TestAFrozenPeerEndsTheRun(t *testing.T) {
-	t.Run("second process", func(t *testing.T) {
-		p := start(t, endless+" --timeout 2s")
-		second := p.second()
-		require.NoError(t, syscall.Kill(second, syscall.SIGSTOP))
-		assert.Contains(t, p.exits(exitFailed).stderr.String(), "no message from the peer for 2s")
-		assert.False(t, running(second))
-	})
-	t.Run("client", func(t *testing.T) {
-		server, address := startServer(t)
-		client := startOnTerminal(t, endless+" --timeout 2s "+address)
-		require.NoError(t, client.cmd.Process.Signal(syscall.SIGSTOP))
-		assert.Contains(t, server.exits(exitFailed).stderr.String(), "no message from the peer for 2s")
-	})
+	const silent = "no message from the peer for 2s"
+	// A peer frozen inside a write to shared memory wedges the worker, which shows first.
+	for transport, cause := range map[string]string{"tcp": silent, "shm": silent + "|stopped in the middle of a write"} {
+		line := endless + " --timeout 2s --transport " + transport
+		t.Run(transport+"/second process", func(t *testing.T) {
+			p := start(t, line)
+			second := p.second()
+			require.NoError(t, syscall.Kill(second, syscall.SIGSTOP))
+			assert.Regexp(t, cause, p.exits(exitFailed).stderr.String())
+			assert.False(t, running(second))
+		})
+		t.Run(transport+"/client", func(t *testing.T) {
+			server, address := startServer(t)
+			client := startOnTerminal(t, line+" "+address)
+			require.NoError(t, client.cmd.Process.Signal(syscall.SIGSTOP))
+			assert.Regexp(t, cause, server.exits(exitFailed).stderr.String())
+		})
+	}
 }
 
 func TestTheSecondProcessDiesWithTheFirst(t *testing.T) {
