@@ -103,6 +103,18 @@ func TestPeerThatGoesDuringWireUp(t *testing.T) {
 	})
 }
 
+// A native address has no lifeline, so it is UCX that finds the FIFO gone, as it
+// does when it answers a peer too late. Under -asan this shows a leak there.
+func TestConnectToAGoneFIFOLeaksNothing(t *testing.T) {
+	r := newRig(t, "sysv")
+	peer := tp.Start(t, tp.Setup{UCX: tp.Config("sysv")})
+	require.NoError(t, peer.Close())
+	for range 10 {
+		_, err := r.worker.Connect(ucp.FromNative(peer.Address.Native()), ucp.EndpointConfig{})
+		require.ErrorContains(t, err, "failed to connect to remote FIFO")
+	}
+}
+
 func TestSilentPeerFailsAtConnectTimeout(t *testing.T) {
 	everywhere(t, func(r *rig) {
 		peer := tp.Start(r, tp.Setup{UCX: tp.Config(r.transport)})

@@ -57,6 +57,7 @@ static ucs_log_func_rc_t on_log(const char *file, unsigned line, const char *fun
     char text[PIPE_BUF / 2];
     va_list copy;
 
+    rx_leak_watch(format);
     va_copy(copy, args);
     vsnprintf(text, sizeof(text), format, copy);
     va_end(copy);

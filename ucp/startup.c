@@ -28,4 +28,5 @@ __attribute__((constructor)) static void start(void)
     restore_signals();
     rx_cloexec_install();
     rx_ucx113_install();
+    rx_leak_install();
 }

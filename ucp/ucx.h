@@ -120,6 +120,10 @@ void rx_rebind(const rx_import *imports);
 void rx_ucx113_install(void);
 void rx_teardown(ucp_worker_h worker);
 
+/* leak.c; thread-safe */
+void rx_leak_install(void);
+void rx_leak_watch(const char *format);
+
 /* cloexec.c; thread-safe */
 void rx_cloexec_install(void);
 
