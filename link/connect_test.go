@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -57,7 +58,7 @@ func TestDialWaitsForTheServerAndItsRestart(t *testing.T) {
 		l, err := net.Listen("tcp", "127.0.0.1:0")
 		require.NoError(t, errors.Join(err, l.Close()))
 		addr, client := l.Addr().String(), newNode(t, link.Config{UCX: tp.Config(transport)})
-		err = second(client.Dial(tp.Within(t, 100*time.Millisecond), addr))
+		err = second(client.Dial(tp.Within(t, tp.Slowed(500*time.Millisecond)), addr))
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 		require.ErrorContains(t, err, "connection refused")
 		require.ErrorContains(t, second(client.Dial(tp.Context(t), "127.0.0.1")), "use host:port")
@@ -82,6 +83,39 @@ func TestDialWaitsForTheServerAndItsRestart(t *testing.T) {
 		}
 		require.Zero(t, len(client.Peers()))
 	})
+}
+
+// lateContext has a deadline, and a timer that has yet to notice it.
+type lateContext struct {
+	context.Context
+	deadline time.Time
+}
+
+func (c *lateContext) Deadline() (time.Time, bool) { return c.deadline, !c.deadline.IsZero() }
+
+// dialPastDeadline lets the socket find ctx's deadline before any timer does.
+func dialPastDeadline(ctx *lateContext, network, addr string) (net.Conn, error) {
+	dialer := net.Dialer{Control: func(string, string, syscall.RawConn) error { ctx.deadline = time.Now(); return nil }}
+	return dialer.DialContext(ctx, network, addr)
+}
+
+func TestDialOutlastsASocketsTimeoutButNotItsOwn(t *testing.T) {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, errors.Join(err, l.Close()))
+	ctx, attempts := &lateContext{Context: tp.Context(t)}, 0
+	dial := func(attempt context.Context, network, addr string) (net.Conn, error) {
+		switch attempts++; attempts {
+		case 1:
+			return dialPastDeadline(&lateContext{Context: attempt}, network, addr) // as a Dialer's Timeout does
+		case 2:
+			return new(net.Dialer).DialContext(attempt, network, addr)
+		}
+		return dialPastDeadline(ctx, network, addr)
+	}
+	err = second(newNode(t, link.Config{UCX: tp.Config("tcp"), Dial: dial}).Dial(ctx, l.Addr().String()))
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+	require.ErrorIs(t, err, syscall.ECONNREFUSED, "the last answer is kept")
+	require.Equal(t, 3, attempts)
 }
 
 func TestOtherUCXVersionIsNamed(t *testing.T) {

@@ -1,12 +1,14 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
 	"net"
+	"os"
 	"strings"
 	"syscall"
 	"time"
@@ -37,18 +39,27 @@ func (n *Node) Dial(ctx context.Context, addr string) (*Peer, error) {
 		if err = p.dial(ctx, network, addr, pause/2+rand.N(pause/2)); err == nil {
 			return p, nil
 		}
-		switch {
+		switch over := expired(ctx); {
 		case n.life.Err() != nil:
 			return nil, errNodeClosed
-		case ctx.Err() != nil && last != nil:
-			return nil, fmt.Errorf("link: dial %s: %w; the last answer was: %w", addr, ctx.Err(), last)
-		case ctx.Err() != nil:
-			return nil, fmt.Errorf("link: dial %s: %w", addr, errors.Join(ctx.Err(), err))
+		case over != nil && last != nil:
+			return nil, fmt.Errorf("link: dial %s: %w; the last answer was: %w", addr, over, last)
+		case over != nil:
+			return nil, fmt.Errorf("link: dial %s: %w", addr, errors.Join(over, err))
 		case !mayPass(err):
 			return nil, fmt.Errorf("link: dial %s: %w", addr, err)
 		}
 		last = err
 	}
+}
+
+// expired is ctx.Err, without waiting for ctx's timer: the dialer gives the
+// deadline to its socket, which may notice first.
+func expired(ctx context.Context) error {
+	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) <= 0 {
+		return cmp.Or(ctx.Err(), context.DeadlineExceeded)
+	}
+	return ctx.Err()
 }
 
 // dial is one attempt, and the pause after it if it is worth repeating.
@@ -75,6 +86,7 @@ func (p *Peer) dial(ctx context.Context, network, addr string, pause time.Durati
 func mayPass(err error) bool {
 	var dns *net.DNSError
 	var errno syscall.Errno
-	return errors.Is(err, io.EOF) || errors.Is(err, context.DeadlineExceeded) || errors.As(err, &dns) ||
+	return errors.Is(err, io.EOF) || errors.As(err, &dns) ||
+		errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded) ||
 		errors.As(err, new(*net.OpError)) && errors.As(err, &errno) && errno != syscall.EACCES && errno != syscall.EINVAL
 }
