@@ -100,7 +100,7 @@ func TestManyCallsAtOnceAndLateReplies(t *testing.T) {
 	everywhere(t, link.Config{}, func(r *rig) {
 		c, p := r.client("client")
 		for range 3 {
-			require.ErrorIs(r, second(p.Call(tp.Within(r, 10*time.Millisecond), 1, []byte("late"))), context.DeadlineExceeded)
+			require.ErrorIs(r, second(p.Call(tp.Within(r, tp.Slowed(100*time.Millisecond)), 1, []byte("late"))), context.DeadlineExceeded)
 		}
 		c.start("Echo")
 		var results []<-chan error

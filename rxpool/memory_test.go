@@ -83,7 +83,7 @@ func TestRecvSaysWhenAllDescriptorsAreHeld(t *testing.T) {
 		p := r.pool(rxpool.Config{Depth: 4})
 		sent := r.sender().Send(tp.Series(0, 5, 8)...)
 		held := r.hold(p, 4)
-		_, err := p.Recv(tp.Within(r, 50*time.Millisecond))
+		_, err := p.Recv(tp.Within(r, tp.Slowed(100*time.Millisecond)))
 		require.ErrorIs(r, err, context.DeadlineExceeded)
 		require.ErrorContains(r, err, "all descriptors are held")
 
@@ -113,7 +113,7 @@ func TestProbeKeepsItsBudget(t *testing.T) {
 		msgs := tp.Series(0, 200, mib, mib-1, 8, 300*kib, 5000)
 		sent := r.sender().Go(tp.Job{Msgs: msgs, Pipelined: true})
 		held := r.hold(p, 2)
-		_, err := p.Recv(tp.Within(r, 50*time.Millisecond))
+		_, err := p.Recv(tp.Within(r, tp.Slowed(100*time.Millisecond)))
 		require.ErrorContains(r, err, "MaxBytes")
 		held[0].Release()
 		held[1].Release()
