@@ -77,7 +77,9 @@ func TestFloodOfAStalledServerStaysWithinBudget(t *testing.T) {
 	)
 	clients := 64
 	if testing.Short() {
-		clients = 16
+		// A waiting ask can leave up to MaxSize of the budget unused. With fewer
+		// clients, the small senders' windows would not make up for that.
+		clients = 32
 	}
 	everywhere(t, link.Config{MaxSize: 4 * mib, MaxBytes: maxBytes}, func(r *rig) {
 		memory, descriptors := footprint(r)
