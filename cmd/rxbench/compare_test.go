@@ -12,18 +12,15 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/affinity"
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/compare"
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/contest"
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/perftest"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/report"
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/scoreboard"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
 func prepareCompare(t *testing.T, line string) *process {
 	t.Helper()
-	cpus, err := affinity.Allowed()
+	cpus, err := harness.AllowedCPUs()
 	require.NoError(t, err)
 	if len(cpus) < 2 {
 		t.Skip("rxbench compare needs two CPUs")
@@ -31,7 +28,7 @@ func prepareCompare(t *testing.T, line string) *process {
 	return prepare(t, "compare "+line)
 }
 
-func (p *process) comparison() (doc scoreboard.Document) {
+func (p *process) comparison() (doc report.Comparison) {
 	p.t.Helper()
 	require.NoError(p.t, json.Unmarshal([]byte(p.stdout.String()), &doc))
 	return doc
@@ -42,10 +39,10 @@ func TestCompareMeasuresEveryRow(t *testing.T) {
 	doc := prepareCompare(t, "--rounds 1 --time 2ms --json --out "+dir).start().exits(0).comparison()
 	assert.Equal(t, 1, doc.FormatVersion)
 	assert.Equal(t, report.Complete, doc.Status)
-	_, noPerftest := perftest.Find(t.Context(), ucp.Version())
-	require.NotEmpty(t, doc.Outcomes)
-	for _, o := range doc.Outcomes {
-		assert.Equal(t, noPerftest != nil && o.Base.Contender == contest.Perftest, o.Verdict == compare.Unmeasured, "%+v", o)
+	_, noPerftest := compare.FindPerftest(t.Context(), ucp.Version())
+	require.NotEmpty(t, doc.Checks)
+	for _, o := range doc.Checks {
+		assert.Equal(t, noPerftest != nil && o.Base.Contender == harness.Perftest, o.Verdict == compare.Unmeasured, "%+v", o)
 	}
 	for _, f := range doc.Figures {
 		s := f.Samples[0]
@@ -71,17 +68,17 @@ func TestCompareWithoutPerftest(t *testing.T) {
 	p.cmd.Env = append(p.cmd.Env, "PATH="+t.TempDir())
 	doc := p.start().exits(0).comparison()
 	assert.Equal(t, []string{"ucx_perftest is left out: it is not on PATH"}, doc.Notes)
-	require.Len(t, doc.Outcomes, 2)
-	assert.Equal(t, compare.Unmeasured, doc.Outcomes[0].Verdict)
-	assert.Positive(t, doc.Outcomes[1].Value.Median)
-	assert.Len(t, doc.Samples(doc.Outcomes[1].Base), 2)
+	require.Len(t, doc.Checks, 2)
+	assert.Equal(t, compare.Unmeasured, doc.Checks[0].Verdict)
+	assert.Positive(t, doc.Checks[1].Value.Median)
+	assert.Len(t, doc.Samples(doc.Checks[1].Base), 2)
 }
 
 func TestCompareRefusesPerftestOfAnotherVersion(t *testing.T) {
-	if _, err := perftest.Find(t.Context(), ucp.Version()); err != nil {
+	if _, err := compare.FindPerftest(t.Context(), ucp.Version()); err != nil {
 		t.Skip("no usable ucx_perftest:", err)
 	}
-	_, err := perftest.Find(t.Context(), "1.0.0")
+	_, err := compare.FindPerftest(t.Context(), "1.0.0")
 	assert.ErrorContains(t, err, "put the one of UCX 1.0.0 first on PATH")
 }
 
@@ -90,9 +87,9 @@ func TestCompareWorkload(t *testing.T) {
 	require.Len(t, doc.Figures, 3)
 	for _, f := range doc.Figures {
 		s := f.Samples[0]
-		assert.Equal(t, f.Contender == contest.Grow, s.Lost > 0, "%s lost %d", f.Contender, s.Lost)
+		assert.Equal(t, f.Contender == harness.Grow, s.Lost > 0, "%s lost %d", f.Contender, s.Lost)
 		assert.Zero(t, s.Messages%3)
-		assert.Positive(t, min(s.HubCPU, s.PeerCPU, s.MiBPerSecond, float64(s.PoolPeak), float64(s.Resident)), "%+v", s)
+		assert.Positive(t, min(s.LeaderCPU, s.PeerCPU, s.MiBPerSecond, float64(s.PoolPeak), float64(s.Resident)), "%+v", s)
 	}
 	table := prepareCompare(t, "--dist LogNormal --transport tcp --rounds 1 --time 2ms").start().exits(0).stdout.String()
 	assert.Regexp(t, `(?m)^stream tcp log-normal 4KiB +1 +probe( +[\d.]+){6} +0$`, table)
@@ -105,7 +102,7 @@ func TestCompareInterrupted(t *testing.T) {
 	require.NoError(t, p.cmd.Process.Signal(syscall.SIGINT))
 	doc := p.exits(130).comparison()
 	assert.Equal(t, report.Interrupted, doc.Status)
-	assert.Equal(t, compare.Unmeasured, doc.Outcomes[0].Verdict)
+	assert.Equal(t, compare.Unmeasured, doc.Checks[0].Verdict)
 }
 
 func TestCompareBadInput(t *testing.T) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -9,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/report"
 )
 
 // fields lists each path in a JSON document with its type. An array's elements
@@ -55,5 +58,20 @@ func TestJSONKeepsEveryFieldOfItsSample(t *testing.T) {
 				assert.True(t, now[field], "it no longer holds that %s", field)
 			}
 		})
+	}
+}
+
+func TestStoredJSONOpensWhole(t *testing.T) {
+	for name, doc := range map[string]report.Report{
+		"run": new(report.Pair), "ranks": new(report.Ranks), "compare": new(report.Comparison), "workload": new(report.Comparison),
+	} {
+		sample, err := os.ReadFile(filepath.Join("testdata", name+".json"))
+		require.NoError(t, err)
+		decoder := json.NewDecoder(bytes.NewReader(sample))
+		decoder.DisallowUnknownFields()
+		require.NoError(t, decoder.Decode(doc), name)
+		again, err := doc.Text(report.JSON)
+		require.NoError(t, err)
+		assert.Equal(t, string(sample), string(again), name)
 	}
 }

@@ -3,19 +3,16 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
-	"os"
+	"io"
 	"time"
 
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/affinity"
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/bench"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/contender"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/options"
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/ranks"
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/report"
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/session"
 	"github.com/ucxrx/ucxrx/job"
 )
 
@@ -27,23 +24,23 @@ const (
 )
 
 // measureInJob is a run with no host, under a launcher or not.
-func measureInJob(ctx context.Context, o options.Options, side session.Side) error {
+func measureInJob(ctx context.Context, o options.Options) error {
 	joining, cancel := context.WithTimeout(ctx, o.Setup.Timeout)
 	defer cancel()
 	j, err := job.Join(joining)
 	if err == nil && j.Size() == 1 {
 		if err = j.Close(); err == nil {
-			return drive(ctx, o, side, againstChild)
+			return measure(ctx, o, spawnSecond)
 		}
 	}
 	if err != nil {
-		return endReport(ctx, newWriter(o.Format), err)
+		return endEarly(ctx, o, err)
 	}
 	play := playCrowd
 	if j.Size() == 2 {
 		play = playPair
 	}
-	if err := play(ctx, j, o, side); err != nil {
+	if err := play(ctx, j, o); err != nil {
 		return abort(ctx, j, err)
 	}
 	return j.Close()
@@ -51,70 +48,58 @@ func measureInJob(ctx context.Context, o options.Options, side session.Side) err
 
 // abort ends every rank. It speaks first, since the launcher kills this one too.
 func abort(ctx context.Context, j *job.Job, err error) error {
-	status := exitFailed
-	var stopped interruption
-	if errors.As(context.Cause(ctx), &stopped) {
-		status = exitSignal + int(stopped.signal)
-	} else if !errors.Is(err, errTold) {
+	if ctx.Err() == nil && !errors.Is(err, errTold) {
 		say(fmt.Sprintf("rank %d: %v", j.Rank(), err))
 	}
 	if j.Rank() != 0 {
 		time.Sleep(reportGrace)
 	}
 	time.Sleep(outputGrace)
-	return cmp.Or(j.Abort(status), context.Cause(ctx), errTold)
+	return cmp.Or(j.Abort(exitStatus(context.Cause(ctx))), context.Cause(ctx), errTold)
+}
+
+// endEarly prints the report of a run whose ends never met.
+func endEarly(ctx context.Context, o options.Options, err error) error {
+	out := newOutput(o)
+	return out.End(ctx, report.NewPair(out), err)
 }
 
 // playPair is the usual run, with rank 0 as the client.
-func playPair(ctx context.Context, j *job.Job, o options.Options, side session.Side) error {
-	open := side.Open
-	// The ranks may be on different machines, whatever their stream looks like.
-	side.Open = func(s bench.Setup, _ bool) (bench.Backend, error) { return open(s, false) }
-	pair := func(cpus []int, run func(net.Conn) error) error {
-		if err := affinity.Pin(cpus); err != nil {
-			return err
-		}
-		return ranks.Pair(ctx, j, o.Setup, run)
-	}
-	first, second := affinity.Split(o.CPUs)
+func playPair(ctx context.Context, j *job.Job, o options.Options) error {
+	cpus, other := harness.SplitCPUs(o.CPUs)
 	if j.Rank() == 1 {
-		return pair(second, func(conn net.Conn) error { return session.Serve(ctx, conn, side) })
+		cpus = other
 	}
-	return drive(ctx, o, side, func(ctx context.Context, o options.Options, client session.Client) error {
-		return pair(first, func(conn net.Conn) error { return client.Run(ctx, conn, o.Setup, o.Plan) })
-	})
+	pinErr := harness.Pin(cpus)
+	conn, hangUp, err := ranks.Pair(ctx, j, o.Setup)
+	switch err = cmp.Or(pinErr, err); {
+	case err != nil && j.Rank() == 0:
+		return endEarly(ctx, o, err)
+	case err != nil:
+		return err
+	case j.Rank() == 1:
+		return hangUp(harness.Serve(ctx, contender.Open, conn))
+	}
+	return hangUp(measure(ctx, o, func(context.Context, options.Options) (*harness.Crew, error) {
+		return harness.Join(contender.Open, conn), nil
+	}))
 }
 
 // playCrowd runs the patterns of three or more ranks, which rank 0 reports.
-func playCrowd(ctx context.Context, j *job.Job, o options.Options, side session.Side) error {
-	if o.Format == options.CSV || o.Plan.Window > 1 {
+func playCrowd(ctx context.Context, j *job.Job, o options.Options) error {
+	if o.Format == report.CSV || o.Plan.Window > 1 {
 		if j.Rank() != 0 {
 			return errTold
 		}
 		return errors.New("-v and -O are for two ranks; drop them, or start two")
 	}
-	doc := ranks.Document{
-		FormatVersion: ranks.FormatVersion, Ranks: j.Size(), Sizes: o.Plan.Sizes, Mode: o.Setup.Mode,
-		Validate: o.Plan.Validate, Transport: o.Setup.Transport, UCX: side.UCX, Results: []ranks.Result{},
+	out := newOutput(o)
+	if j.Rank() != 0 {
+		out.W = io.Discard
 	}
-	show := func(text string) (err error) {
-		if j.Rank() == 0 && o.Format == options.Table {
-			_, err = fmt.Print(text)
-		}
-		return err
+	r, err := report.StartRanks(out, j.Size(), o.Setup, o.Plan)
+	if err = cmp.Or(err, harness.Pin(harness.DealCPU(o.CPUs, j.Rank()))); err == nil {
+		err = ranks.Measure(ctx, j, o.Setup, o.Plan, r.Result)
 	}
-	err := cmp.Or(affinity.Pin(affinity.Deal(o.CPUs, j.Rank())), show(doc.Heading()))
-	if err == nil {
-		err = ranks.Measure(ctx, j, o.Setup, o.Plan, func(r ranks.Result) error {
-			doc.Results = append(doc.Results, r)
-			return show(r.Row())
-		})
-	}
-	if j.Rank() != 0 || o.Format != options.JSON {
-		return err
-	}
-	if doc.Status, err = statusOf(ctx, err); doc.Status == report.Failed {
-		doc.Error = err.Error()
-	}
-	return errors.Join(err, json.NewEncoder(os.Stdout).Encode(doc))
+	return out.End(ctx, r, err)
 }

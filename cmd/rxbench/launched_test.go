@@ -14,8 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/bench"
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/ranks"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/report"
 )
 
@@ -47,7 +46,7 @@ func (p *process) signalRank(rank int, sig syscall.Signal) {
 }
 
 // patterns is the first thing printed; Hydra may add its own account of a failure.
-func (p *process) patterns() (doc ranks.Document) {
+func (p *process) patterns() (doc report.Ranks) {
 	p.t.Helper()
 	require.NoError(p.t, json.NewDecoder(strings.NewReader(p.stdout.String())).Decode(&doc), "%s", &p.stderr)
 	return doc
@@ -67,7 +66,7 @@ func TestOneOrTwoRanksRunTheUsualTests(t *testing.T) {
 func TestManyRanksCheckEveryByte(t *testing.T) {
 	const rounds, sizes, bytes = 2, 5, 8 + 5000 + 70000 + 1<<20
 	for _, n := range []int{4, 16} {
-		for _, transport := range []bench.Transport{bench.SHM, bench.TCP} {
+		for _, transport := range []harness.Transport{harness.SHM, harness.TCP} {
 			t.Run(fmt.Sprint(transport, "/", n), func(t *testing.T) {
 				doc := launch(t, n, "--validate --sizes 0,8,5000,70000,1M -w 0 -n 2 --json --transport "+string(transport)).exits(0).patterns()
 				assert.Equal(t, report.Complete, doc.Status)

@@ -16,11 +16,12 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/doctor"
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/options"
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/poolbench"
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/session"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
@@ -36,7 +37,7 @@ var errTold = errors.New("already reported")
 func main() { os.Exit(run(os.Args[1:])) }
 
 func run(args []string) int {
-	command, err := parse(args)
+	o, err := options.Parse(args)
 	if err != nil {
 		say(err.Error())
 		return exitUsage
@@ -44,51 +45,62 @@ func run(args []string) int {
 	// Standard output is for results alone.
 	ucp.SetLogger(slog.New(slog.NewTextHandler(os.Stderr, nil)))
 
-	var stopped interruption
-	switch err := command(interruptible()); {
-	case err == nil:
+	if err = play(interruptible(), o); err == nil {
 		return 0
-	case errors.As(err, &stopped):
-		say(err.Error())
-		return exitSignal + int(stopped.signal)
-	case errors.Is(err, errTold):
-		return exitFailed
-	default:
-		say(err.Error())
-		return exitFailed
 	}
+	if !errors.Is(err, errTold) {
+		say(err.Error())
+	}
+	return exitStatus(err)
 }
 
-func parse(args []string) (func(context.Context) error, error) {
-	if len(args) > 0 && strings.EqualFold(args[0], options.CompareWord) {
-		c, err := options.ParseCompare(args[1:], ucp.Version())
-		return func(ctx context.Context) error { return playCompare(ctx, c) }, err
-	}
-	if len(args) > 0 && strings.EqualFold(args[0], options.DoctorWord) {
-		return parseDoctor(args[1:])
-	}
-	o, err := options.Parse(args)
-	return func(ctx context.Context) error { return play(ctx, o) }, err
-}
-
-func play(ctx context.Context, o options.Options) (err error) {
-	side := session.Side{Open: poolbench.Open, UCX: ucp.Version()}
+func play(ctx context.Context, o options.Options) error {
 	switch o.Role {
-	case options.Help:
-		_, err = fmt.Print(options.Usage())
-	case options.Version:
-		_, err = fmt.Println("rxbench on UCX", side.UCX)
+	case options.SelfContained:
+		return measureInJob(ctx, o)
+	case options.Client:
+		return measure(ctx, o, dialServer)
 	case options.Server:
-		err = listen(ctx, o, side)
+		return listen(ctx, o)
 	case options.Second:
-		err = serveParent(ctx, o, side)
-	case options.Client, options.SelfContained:
-		err = measure(ctx, o, side)
+		return serveParent(ctx, o)
+	case options.Compare:
+		return runComparison(ctx, o)
+	case options.Doctor:
+		return doctor.Report(os.Stdout)
 	}
+	_, err := fmt.Print(o.Text)
 	return err
 }
 
 // say writes one line for the user.
 func say(text string) {
 	fmt.Fprintln(os.Stderr, "rxbench:", strings.ReplaceAll(text, "\n", "; "))
+}
+
+func exitStatus(err error) int {
+	var stopped interruption
+	if errors.As(err, &stopped) {
+		return exitSignal + int(stopped.signal)
+	}
+	return exitFailed
+}
+
+// interruption is the cause of a run that a signal ended.
+type interruption struct{ signal syscall.Signal }
+
+func (interruption) Error() string { return "interrupted" }
+
+// interruptible returns a context that the first Ctrl-C or SIGTERM ends. A
+// second one kills the process.
+func interruptible() context.Context {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	go func() {
+		first, _ := (<-signals).(syscall.Signal)
+		signal.Stop(signals)
+		cancel(interruption{first})
+	}()
+	return ctx
 }

@@ -12,12 +12,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/affinity"
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/bench"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/report"
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
 	"github.com/ucxrx/ucxrx/ucp"
 )
+
+var tests = []harness.Test{harness.TagLat, harness.TagBW}
 
 func TestAloneItPrintsAPingPongTable(t *testing.T) {
 	p := start(t, "").exits(0)
@@ -32,9 +33,9 @@ func TestEveryByteArrivesAtEverySize(t *testing.T) {
 	if testing.Short() {
 		sizes, rows = "0,1..1MiB", 22
 	}
-	for _, test := range bench.Tests {
-		for _, transport := range []bench.Transport{bench.SHM, bench.TCP} {
-			for _, mode := range bench.Modes {
+	for _, test := range tests {
+		for _, transport := range []harness.Transport{harness.SHM, harness.TCP} {
+			for _, mode := range harness.Modes {
 				line := fmt.Sprintf("-t %s --transport %s --mode %s", test, transport, mode)
 				t.Run(line, func(t *testing.T) {
 					doc := start(t, line+" --validate -w 1 -n 2 --json --sizes "+sizes).exits(0).document()
@@ -47,7 +48,7 @@ func TestEveryByteArrivesAtEverySize(t *testing.T) {
 						// Each doubling past the first buffers costs every
 						// receiving pool one message.
 						var lost int64
-						if mode == bench.Grow && r.Size > 4096 {
+						if mode == harness.Grow && r.Size > 4096 {
 							lost = test.Messages()
 							assert.Equal(t, lost, r.Grown, "size %d", r.Size)
 						}
@@ -69,7 +70,7 @@ func TestSteadyTrafficDoesNotAllocate(t *testing.T) {
 	if tp.Sanitized() {
 		t.Skip("sanitizers move values to the heap; the plain run covers this")
 	}
-	for _, test := range bench.Tests {
+	for _, test := range tests {
 		r := start(t, "--transport shm --json -n 50000 -t "+string(test)).exits(0).document().Results[0]
 		assert.Less(t, r.Allocs, 0.05, test)
 	}
@@ -127,7 +128,7 @@ func TestHelpAndVersion(t *testing.T) {
 }
 
 func TestEachEndIsPinnedToItsCPU(t *testing.T) {
-	cpus, err := affinity.Allowed()
+	cpus, err := harness.AllowedCPUs()
 	require.NoError(t, err)
 	first, last := cpus[0], cpus[len(cpus)-1]
 	p := start(t, fmt.Sprintf("%s -c %d,%d", endless, first, last))

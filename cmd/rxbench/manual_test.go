@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/options"
 	"github.com/ucxrx/ucxrx/internal/manual"
 )
 
@@ -16,7 +17,7 @@ func TestManualsCommandLinesAreValid(t *testing.T) {
 	lines := regexp.MustCompile(`(?m)(?:^|^(?:mpiexec|srun|flux).* )(?:rxbench|scripts/bench)( [^#\n]*)?(?:#.*)?$`).FindAllStringSubmatch(scripts, -1)
 	require.NotEmpty(t, lines)
 	for _, line := range lines {
-		_, err := parse(strings.Fields(line[1]))
+		_, err := options.Parse(strings.Fields(line[1]))
 		require.NoError(t, err, line[0])
 	}
 }

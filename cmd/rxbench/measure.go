@@ -5,98 +5,67 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 
 	"golang.org/x/term"
 
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/affinity"
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/bench"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/compare"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/contender"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/options"
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/report"
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/session"
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/spawn"
 )
 
-func measure(ctx context.Context, o options.Options, side session.Side) error {
-	if o.Role == options.Client {
-		return drive(ctx, o, side, againstServer)
-	}
-	return measureInJob(ctx, o, side)
-}
-
-// drive plays the client and prints the report.
-func drive(ctx context.Context, o options.Options, side session.Side, against func(context.Context, options.Options, session.Client) error) error {
-	out := newWriter(o.Format)
-	progress := report.NewProgressLine(os.Stderr)
-	client := session.Client{
-		Side: side,
-		OnStart: func(r bench.Run) error {
-			progress.Clear()
-			return out.Start(r)
-		},
-		OnResult: func(r bench.Result) error {
-			progress.Clear()
-			return out.Result(r)
-		},
-	}
+func newOutput(o options.Options) report.Output {
+	line := &report.ProgressLine{W: io.Discard}
 	if !o.Final && term.IsTerminal(int(os.Stderr.Fd())) {
-		client.OnProgress = progress.Show
+		line.W = os.Stderr
 	}
-	err := against(ctx, o, client)
-	progress.Clear()
-	return endReport(ctx, out, err)
+	return report.Output{W: os.Stdout, Format: o.Format, Line: line}
 }
 
-func endReport(ctx context.Context, out report.Writer, err error) error {
-	status, err := statusOf(ctx, err)
-	return errors.Join(err, out.End(status, err))
-}
-
-// statusOf blames a signal, if there was one, for the error that ended a run.
-func statusOf(ctx context.Context, err error) (report.Status, error) {
-	switch {
-	case err == nil:
-		return report.Complete, nil
-	case ctx.Err() != nil:
-		return report.Interrupted, context.Cause(ctx)
+// measure leads the peer that find returns through the plan, and prints the report.
+func measure(ctx context.Context, o options.Options, find func(context.Context, options.Options) (*harness.Crew, error)) error {
+	out := newOutput(o)
+	pair := report.NewPair(out)
+	crew, err := find(ctx, o)
+	if err == nil {
+		err = cmp.Or(crew.Measure(ctx, o.Setup, o.Plan, pair), crew.Close())
 	}
-	return report.Failed, err
+	return out.End(ctx, pair, err)
 }
 
-func newWriter(f options.Format) report.Writer {
-	switch f {
-	case options.CSV:
-		return report.NewCSV(os.Stdout)
-	case options.JSON:
-		return report.NewJSON(os.Stdout)
-	default:
-		return report.NewTable(os.Stdout)
-	}
-}
-
-func againstServer(ctx context.Context, o options.Options, client session.Client) error {
-	if err := affinity.Pin(o.CPUs); err != nil {
-		return err
+func dialServer(ctx context.Context, o options.Options) (*harness.Crew, error) {
+	if err := harness.Pin(o.CPUs); err != nil {
+		return nil, err
 	}
 	dialer := net.Dialer{Timeout: o.Setup.Timeout}
 	conn, err := dialer.DialContext(ctx, "tcp", o.Address)
 	if err != nil {
-		return fmt.Errorf("%w; start rxbench --server there, with --bind ADDRESS if it is another machine", err)
+		return nil, fmt.Errorf("%w; start rxbench --server there, with --bind ADDRESS if it is another machine", err)
 	}
-	return client.Run(ctx, conn, o.Setup, o.Plan)
+	return harness.Join(contender.Open, conn), nil
 }
 
-func againstChild(ctx context.Context, o options.Options, client session.Client) error {
-	ours, theirs := affinity.Split(o.CPUs)
-	// Start first, or the child would inherit our CPUs and refuse its own.
-	child, err := spawn.Start(options.SecondArgs(theirs)...)
-	if err != nil {
-		return fmt.Errorf("start the second process: %w", err)
+func spawnSecond(_ context.Context, o options.Options) (*harness.Crew, error) {
+	ours, theirs := harness.SplitCPUs(o.CPUs)
+	return harness.Spawn(contender.Open, 0, ours, theirs)
+}
+
+func runComparison(ctx context.Context, o options.Options) error {
+	if o.Dir != "" {
+		if err := os.MkdirAll(o.Dir, 0o777); err != nil {
+			return fmt.Errorf("%w; give --out a directory that you can write to", err)
+		}
 	}
-	if err := affinity.Pin(ours); err != nil {
-		return cmp.Or(err, child.Conn.Close(), child.Wait())
+	out := newOutput(o)
+	results, err := compare.Run(ctx, o.Comparison, out.Line.Show)
+	comparison := &report.Comparison{Results: results}
+	err = out.End(ctx, comparison, err)
+	if o.Dir != "" {
+		err = errors.Join(err, comparison.Save(o.Dir))
 	}
-	err = client.Run(ctx, child.Conn, o.Setup, o.Plan)
-	return cmp.Or(err, child.Wait())
+	return err
 }

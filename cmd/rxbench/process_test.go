@@ -109,9 +109,9 @@ func (p *process) exits(status int) *process {
 	return p
 }
 
-func (p *process) document() report.Document {
+func (p *process) document() report.Pair {
 	p.t.Helper()
-	var doc report.Document
+	var doc report.Pair
 	require.NoError(p.t, json.Unmarshal([]byte(p.stdout.String()), &doc))
 	return doc
 }

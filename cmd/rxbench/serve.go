@@ -7,15 +7,14 @@ import (
 	"net"
 	"strings"
 
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/affinity"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/contender"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/options"
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/session"
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/spawn"
 )
 
 // listen serves one run and returns, as ucx_perftest's server does.
-func listen(ctx context.Context, o options.Options, side session.Side) error {
-	if err := affinity.Pin(o.CPUs); err != nil {
+func listen(ctx context.Context, o options.Options) error {
+	if err := harness.Pin(o.CPUs); err != nil {
 		return err
 	}
 	listener, err := net.Listen("tcp", o.Address)
@@ -32,28 +31,24 @@ func listen(ctx context.Context, o options.Options, side session.Side) error {
 	for {
 		conn, err := listener.Accept()
 		if err == nil {
-			err = session.Serve(ctx, conn, side)
+			err = harness.Serve(ctx, contender.OpenPlainPool, conn)
 		}
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		if !errors.Is(err, session.ErrNoRun) {
+		if !errors.Is(err, harness.ErrNoRun) {
 			return err
 		}
 		say(fmt.Sprintf("%v: %v", conn.RemoteAddr(), err))
 	}
 }
 
-// serveParent is the second process of a self-contained run.
-func serveParent(ctx context.Context, o options.Options, side session.Side) error {
-	if err := affinity.Pin(o.CPUs); err != nil {
+// serveParent is a process that another rxbench has started.
+func serveParent(ctx context.Context, o options.Options) error {
+	if err := harness.Pin(o.CPUs); err != nil {
 		return err
 	}
-	conn, err := spawn.Parent()
-	if err != nil {
-		return err
-	}
-	if session.Serve(ctx, conn, side) != nil {
+	if harness.ServeParent(ctx, contender.Open) != nil {
 		return errTold
 	}
 	return nil

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/contest"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 )
 
 // Metric is what a check computes for each round.
@@ -60,20 +60,29 @@ func (t Target) judge(v float64) Verdict {
 	return Missed
 }
 
-// Check sets an entry against a base with the same Work.
+// Check is a row at one piece of work, with its outcome.
 type Check struct {
-	Metric Metric        `json:"metric"`
-	Entry  contest.Entry `json:"entry"`
-	Base   contest.Entry `json:"base,omitzero"`
-	Target Target        `json:"target,omitzero"`
+	Row     string        `json:"row"`
+	Metric  Metric        `json:"metric"`
+	Entry   harness.Entry `json:"entry"`
+	Base    harness.Entry `json:"base,omitzero"`
+	Target  Target        `json:"target,omitzero"`
+	Value   Spread        `json:"value,omitzero"`
+	Verdict Verdict       `json:"verdict,omitempty"`
 }
 
-// Outcome is a check with its figures.
-type Outcome struct {
-	Row string `json:"row"`
-	Check
-	Value   Spread  `json:"value,omitzero"`
-	Verdict Verdict `json:"verdict,omitempty"`
+func checksOf(rows []Row) (checks []Check) {
+	for _, row := range rows {
+		for _, w := range row.Works {
+			c := Check{Row: row.Name, Metric: row.Metric, Entry: row.Of, Base: row.Against, Target: row.Target}
+			c.Entry.Work = w
+			if c.Base != nobody {
+				c.Base.Work = w
+			}
+			checks = append(checks, c)
+		}
+	}
+	return checks
 }
 
 // Spread is the median and the quartiles of the rounds.
@@ -94,7 +103,7 @@ func spreadOf(values []float64) Spread {
 }
 
 // evaluate divides within each round, so that the machine's drift cancels.
-func (c Check) evaluate(own, base []contest.Sample) (Spread, Verdict) {
+func (c Check) evaluate(own, base []harness.Sample) (Spread, Verdict) {
 	if len(own) == 0 || c.Metric != Allocations && len(base) != len(own) {
 		return Spread{}, Unmeasured
 	}

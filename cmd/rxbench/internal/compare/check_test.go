@@ -5,12 +5,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/contest"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 )
 
-func samples(nanos ...float64) (s []contest.Sample) {
+func samples(nanos ...float64) (s []harness.Sample) {
 	for _, n := range nanos {
-		s = append(s, contest.Sample{Nanos: n, Allocs: n})
+		s = append(s, harness.Sample{Nanos: n, Allocs: n})
 	}
 	return s
 }
@@ -22,7 +22,7 @@ func TestEvaluate(t *testing.T) {
 	for _, c := range []struct {
 		metric  Metric
 		target  Target
-		base    []contest.Sample
+		base    []harness.Sample
 		spread  Spread
 		verdict Verdict
 	}{
@@ -42,9 +42,9 @@ func TestEvaluate(t *testing.T) {
 }
 
 func TestRatiosStayWithinAHeat(t *testing.T) {
-	for _, row := range Targets("1.13.1") {
-		for _, c := range row.Checks {
-			assert.True(t, c.Metric == Allocations || c.Entry.Work == c.Base.Work && c.Entry != c.Base, "%s: %v", row.Name, c)
+	for _, c := range checksOf(Targets("1.13.1")) {
+		if c.Metric == TimeRatio || c.Metric == RateRatio {
+			assert.True(t, c.Entry.Work == c.Base.Work && c.Entry != c.Base, "%v", c)
 		}
 	}
 }

@@ -10,8 +10,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/contest"
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/perftest"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/contender"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
+	"github.com/ucxrx/ucxrx/ucp"
 )
 
 // Plan is what to measure.
@@ -19,32 +20,29 @@ type Plan struct {
 	Rows     []Row
 	Rounds   int
 	PassTime time.Duration
-	CPUs     []int
-	UCX      string
-	// PlayerArgs make this program call contest.Play.
-	PlayerArgs []string
+	CPUs     []int // the leader's, and then those that its peers share
 }
 
 // Results is all that a run found.
 type Results struct {
-	UCX      string    `json:"ucx_version"`
-	Go       string    `json:"go_version"`
-	CPUs     []int     `json:"cpus"`
-	Rounds   int       `json:"rounds"`
-	Seconds  float64   `json:"pass_seconds"`
-	Notes    []string  `json:"notes,omitempty"`
-	Outcomes []Outcome `json:"checks,omitempty"`
-	Figures  []Figure  `json:"figures,omitempty"`
+	UCX     string   `json:"ucx_version"`
+	Go      string   `json:"go_version"`
+	CPUs    []int    `json:"cpus"`
+	Rounds  int      `json:"rounds"`
+	Seconds float64  `json:"pass_seconds"`
+	Notes   []string `json:"notes,omitempty"`
+	Checks  []Check  `json:"checks,omitempty"`
+	Figures []Figure `json:"figures,omitempty"`
 }
 
 // Figure is an entry with its sample from each round.
 type Figure struct {
-	contest.Entry
-	Samples []contest.Sample `json:"samples"`
+	harness.Entry
+	Samples []harness.Sample `json:"samples"`
 }
 
 // Median is the median over the rounds of one field.
-func (f Figure) Median(field func(contest.Sample) float64) float64 {
+func (f Figure) Median(field func(harness.Sample) float64) float64 {
 	values := make([]float64, len(f.Samples))
 	for i, s := range f.Samples {
 		values[i] = field(s)
@@ -53,7 +51,7 @@ func (f Figure) Median(field func(contest.Sample) float64) float64 {
 }
 
 // Samples is nil for an entry that was not measured.
-func (r Results) Samples(e contest.Entry) []contest.Sample {
+func (r Results) Samples(e harness.Entry) []harness.Sample {
 	if i := slices.IndexFunc(r.Figures, func(f Figure) bool { return f.Entry == e }); i >= 0 {
 		return r.Figures[i].Samples
 	}
@@ -61,57 +59,46 @@ func (r Results) Samples(e contest.Entry) []contest.Sample {
 }
 
 // Run measures the plan. With an error it still returns the finished heats.
-func Run(ctx context.Context, p Plan, progress func(done, total int, next contest.Work)) (Results, error) {
-	r := Results{UCX: p.UCX, Go: runtime.Version(), CPUs: p.CPUs, Rounds: p.Rounds, Seconds: p.PassTime.Seconds()}
-	entries := p.entries()
-	var (
-		stock perftest.Program
-		err   error
-	)
+func Run(ctx context.Context, p Plan, progress func(string)) (r Results, err error) {
+	r = Results{UCX: ucp.Version(), Go: runtime.Version(), CPUs: p.CPUs, Rounds: p.Rounds, Seconds: p.PassTime.Seconds()}
+	checks := checksOf(p.Rows)
+	var entries []harness.Entry
+	for _, c := range checks {
+		entries = append(entries, c.Entry, c.Base)
+	}
+	var stock Perftest
 	if slices.ContainsFunc(entries, isPerftest) {
-		if stock, err = perftest.Find(ctx, p.UCX); err != nil {
-			r.Notes = append(r.Notes, "ucx_perftest is left out: "+err.Error())
-			entries, err = slices.DeleteFunc(entries, isPerftest), nil
+		var missing error
+		if stock, missing = FindPerftest(ctx, r.UCX); missing != nil {
+			r.Notes = append(r.Notes, "ucx_perftest is left out: "+missing.Error())
+			entries = slices.DeleteFunc(entries, isPerftest)
 		}
 	}
 	heats := heatsOf(entries)
-	for i := 0; i < len(heats) && err == nil; i++ {
-		progress(i, len(heats), heats[i][0].Work)
-		if err = p.runHeat(ctx, heats[i], stock); err == nil {
-			r.Figures = append(r.Figures, heats[i]...)
+	for i, heat := range heats {
+		progress(fmt.Sprintf("%d/%d %s", i+1, len(heats), heat[0].Work))
+		if err = p.runHeat(ctx, heat, stock); err != nil {
+			break
 		}
+		r.Figures = append(r.Figures, heat...)
 	}
-	for _, row := range p.Rows {
-		for _, c := range row.Checks {
-			o := Outcome{Row: row.Name, Check: c}
-			o.Value, o.Verdict = c.evaluate(r.Samples(c.Entry), r.Samples(c.Base))
-			r.Outcomes = append(r.Outcomes, o)
+	for _, c := range checks {
+		if c.Metric != "" {
+			c.Value, c.Verdict = c.evaluate(r.Samples(c.Entry), r.Samples(c.Base))
+			r.Checks = append(r.Checks, c)
 		}
 	}
 	return r, err
 }
 
-func isPerftest(e contest.Entry) bool { return e.Contender == contest.Perftest }
+func isPerftest(e harness.Entry) bool { return e.Contender == harness.Perftest }
 
-// entries lists each once, however many rows need it.
-func (p Plan) entries() (entries []contest.Entry) {
-	for _, row := range p.Rows {
-		var needed []contest.Entry
-		for _, c := range row.Checks {
-			needed = append(needed, c.Entry, c.Base)
+// heatsOf groups entries by their work. Each comes once, however many rows need it.
+func heatsOf(entries []harness.Entry) (heats [][]Figure) {
+	for n, e := range entries {
+		if e == nobody || slices.Contains(entries[:n], e) {
+			continue
 		}
-		for _, e := range append(needed, row.Also...) {
-			if e.Contender != "" && !slices.Contains(entries, e) {
-				entries = append(entries, e)
-			}
-		}
-	}
-	return entries
-}
-
-// heatsOf groups entries by their work.
-func heatsOf(entries []contest.Entry) (heats [][]Figure) {
-	for _, e := range entries {
 		i := slices.IndexFunc(heats, func(heat []Figure) bool { return heat[0].Work == e.Work })
 		if i < 0 {
 			i, heats = len(heats), append(heats, nil)
@@ -122,8 +109,11 @@ func heatsOf(entries []contest.Entry) (heats [][]Figure) {
 }
 
 // runHeat gives every entry a pass in each round, in one crew of processes.
-func (p Plan) runHeat(ctx context.Context, heat []Figure, stock perftest.Program) (err error) {
-	crew := contest.Crew{Args: p.PlayerArgs, CPUs: p.CPUs}
+func (p Plan) runHeat(ctx context.Context, heat []Figure, stock Perftest) (err error) {
+	crew, err := p.spawn(heat)
+	if err != nil {
+		return err
+	}
 	defer func() { err = cmp.Or(err, crew.Close()) }()
 	for round := range p.Rounds {
 		for i := range heat {
@@ -131,11 +121,11 @@ func (p Plan) runHeat(ctx context.Context, heat []Figure, stock perftest.Program
 				i = len(heat) - 1 - i
 			}
 			f := &heat[i]
-			var s contest.Sample
+			var s harness.Sample
 			if isPerftest(f.Entry) {
-				s, err = stock.Pass(ctx, f.Work, p.PassTime, p.CPUs)
+				s, err = stock.sample(ctx, f.Work, p.PassTime, p.CPUs)
 			} else {
-				s, err = crew.Pass(ctx, f.Entry, p.PassTime)
+				s, err = crew.Sample(ctx, f.Entry, p.PassTime)
 			}
 			if err != nil {
 				return fmt.Errorf("%s, %s: %w", f.Work, f.Label(), err)
@@ -144,4 +134,22 @@ func (p Plan) runHeat(ctx context.Context, heat []Figure, stock perftest.Program
 		}
 	}
 	return nil
+}
+
+// spawn starts as many peers as any entry of the heat needs, and places them.
+func (p Plan) spawn(heat []Figure) (*harness.Crew, error) {
+	procs, shared := 0, p.CPUs[1:]
+	switch heat[0].Placement {
+	case harness.OneProc:
+		procs = 1
+	case harness.OneCore:
+		shared = p.CPUs[:1]
+	}
+	var peers [][]int
+	for _, f := range heat {
+		for len(peers) < f.Peers() {
+			peers = append(peers, harness.DealCPU(shared, len(peers)))
+		}
+	}
+	return harness.Spawn(contender.Open, procs, p.CPUs[:1], peers...)
 }

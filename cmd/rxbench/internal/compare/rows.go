@@ -3,100 +3,124 @@ package compare
 import (
 	"fmt"
 
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/contest"
+	h "github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 )
 
-// Row is a named group of checks.
+// Row sets one contender against another at each piece of work. Rows that
+// share a name are chosen together.
 type Row struct {
-	Name   string
-	Checks []Check
-	// Also are measured for their figures alone.
-	Also []contest.Entry
+	Name        string
+	Works       []h.Work
+	Of, Against h.Entry // without their Work
+	Metric      Metric  // none: both are measured for their figures alone
+	Target      Target
 }
 
+// The contenders of the rows.
 var (
-	largeSizes = []int{64 << 10, 1 << 20, 4 << 20}
-	allSizes   = append([]int{8, 1 << 10, 8 << 10}, largeSizes...)
-	transports = []contest.Transport{contest.SHM, contest.TCP}
+	send     = h.Entry{Contender: h.Reserve, Variant: h.Variant{Source: h.Bytes}}
+	buffer   = h.Entry{Contender: h.Reserve, Variant: h.Variant{Source: h.Buffer}}
+	batch    = h.Entry{Contender: h.Reserve, Variant: h.Variant{Source: h.Batch}}
+	link     = h.Entry{Contender: h.Link}
+	cLoop    = h.Entry{Contender: h.CLoop}
+	cgo      = h.Entry{Contender: h.BareCgo}
+	perftest = h.Entry{Contender: h.Perftest}
+	netConn  = h.Entry{Contender: h.NetConn}
+	nobody   h.Entry
 )
-
-func latency(t contest.Transport, size int) contest.Work {
-	return contest.Work{Test: contest.PingPong, Transport: t, Size: size}
-}
-
-func stream(size int) contest.Work {
-	return contest.Work{Test: contest.Stream, Transport: contest.SHM, Size: size}
-}
-
-func by(w contest.Work, c contest.Contender) contest.Entry {
-	return contest.Entry{Work: w, Contender: c}
-}
-
-// ucxrx sends as a program would: small messages with Send, others from a Buffer.
-func ucxrx(w contest.Work, pool contest.Contender) contest.Entry {
-	e := contest.Entry{Work: w, Contender: pool, Source: contest.Buffer}
-	if w.Size <= 1<<10 {
-		e.Source = contest.Bytes
-	}
-	return e
-}
-
-func from(w contest.Work, s contest.Source) contest.Entry {
-	return contest.Entry{Work: w, Contender: contest.Reserve, Source: s}
-}
-
-func timeOf(e, base contest.Entry, most float64) Check {
-	return Check{Metric: TimeRatio, Entry: e, Base: base, Target: Target{AtMost, most}}
-}
 
 // Targets are the rows of the project's speed targets, for a version of UCX.
 func Targets(ucx string) []Row {
-	shm, tcp, rate := latency(contest.SHM, 8), latency(contest.TCP, 8), stream(8)
-	rateOf := func(s contest.Source, least float64) []Check {
-		return []Check{
-			{Metric: RateRatio, Entry: from(rate, s), Base: by(rate, contest.Perftest), Target: Target{AtLeast, least}},
-			{Metric: RateRatio, Entry: from(rate, s), Base: by(rate, contest.CLoop)},
+	var (
+		small, large = []int{8, 1 << 10}, []int{64 << 10, 1 << 20, 4 << 20}
+		buffered     = append([]int{8 << 10}, large...)
+		shm, tcp     = h.Work{Test: h.Latency, Transport: h.SHM}, h.Work{Test: h.Latency, Transport: h.TCP}
+		stream       = h.Work{Test: h.Stream, Transport: h.SHM}
+
+		shm8, tcp8, rate = works(shm, 8), works(tcp, 8), works(stream, 8)
+		largeBoth        = append(works(shm, large...), works(tcp, large...)...)
+		linkOthers       = append(works(shm, 1<<20), works(tcp, 8, 1<<20)...)
+
+		none Target
+		// The count includes the runtime's own few, so no allocations are not exactly 0.
+		noAllocs = Target{Below, 0.01}
+	)
+	rows := []Row{
+		{"latency-shm", shm8, send, cLoop, TimeRatio, Target{AtMost, 1.3}},
+		{"latency-shm", shm8, buffer, cLoop, TimeRatio, none},
+		{"latency-shm", shm8, send, perftest, TimeRatio, none},
+		{"latency-tcp", tcp8, send, cLoop, TimeRatio, Target{AtMost, 1.15}},
+		{"latency-tcp", tcp8, send, netConn, TimeRatio, Target{Below, 1}},
+		{"rate-send", rate, send, perftest, RateRatio, Target{AtLeast, 0.45}},
+		{"rate-send", rate, send, cLoop, RateRatio, none},
+		{"rate-batch", rate, batch, perftest, RateRatio, Target{AtLeast, 0.9}},
+		{"rate-batch", rate, batch, cLoop, RateRatio, none},
+		{"bare-cgo", shm8, cgo, cLoop, TimeRatio, none},
+		{"bare-cgo", shm8, send, cgo, TimeRatio, none},
+		{"bare-cgo", rate, cgo, cLoop, RateRatio, none},
+		{"bare-cgo", rate, as(h.BareCgo, batch), cLoop, RateRatio, none},
+		{"large-buffer", largeBoth, buffer, cLoop, TimeRatio, Target{AtMost, 1.05}},
+		{"large-perftest", works(shm, large...), buffer, perftest, TimeRatio, Target{AtMost, perftestLimit(ucx)}},
+		{"large-bytes", largeBoth, send, buffer, TimeRatio, Target{AtMost, 1.25}},
+		{"reserve", works(shm, small...), send, as(h.Fixed, send), TimeRatio, Target{AtMost, 1.05}},
+		{"reserve", works(shm, buffered...), buffer, as(h.Fixed, buffer), TimeRatio, Target{AtMost, 1.05}},
+		{"allocs", works(shm, 8, 64<<10), send, nobody, Allocations, noAllocs},
+		{"allocs", works(shm, 8, 64<<10), with(send, h.Variant{Cancellable: true}), nobody, Allocations, noAllocs},
+		{"allocs", works(shm, 64<<10), buffer, nobody, Allocations, noAllocs},
+		{"allocs", works(shm, 64<<10), with(buffer, h.Variant{Cancellable: true}), nobody, Allocations, noAllocs},
+		{"allocs", rate, batch, nobody, Allocations, noAllocs},
+		{"allocs", rate, with(batch, h.Variant{Cancellable: true}), nobody, Allocations, noAllocs},
+		{"gomaxprocs", placed(h.OneProc, shm8[0], tcp8[0]), send, netConn, TimeRatio, Target{AtMost, 2}},
+		{"one-core", placed(h.OneCore, shm8[0], tcp8[0]), send, netConn, TimeRatio, Target{AtMost, 2}},
+		{"depth", rate, with(send, h.Variant{Depth: 320}), with(send, h.Variant{Depth: 32}), TimeRatio, Target{AtMost, 1.5}},
+		{"senders", rate, with(send, h.Variant{Senders: 10}), with(send, h.Variant{Senders: 1}), TimeRatio, Target{AtMost, 1.5}},
+		{"backlog", rate, with(send, h.Variant{Backlog: 10000}), with(send, h.Variant{Backlog: 1000}), TimeRatio, Target{AtMost, 1.5}},
+		{"fast-tcp", works(tcp, 64<<10, 1<<20), with(buffer, h.Variant{FastTCP: true}), buffer, TimeRatio, none},
+		{"link-call", shm8, link, send, TimeRatio, Target{AtMost, 1.5}},
+		{"link-call", shm8, link, netConn, TimeRatio, Target{AtMost, 0.2}},
+		{"link-call", linkOthers, link, send, TimeRatio, none},
+		{"link-call", linkOthers, link, netConn, TimeRatio, none},
+		{"link-stream", rate, link, perftest, RateRatio, Target{AtLeast, 1}},
+		{"link-stream", rate, link, cLoop, RateRatio, none},
+		{"link-allocs", []h.Work{shm8[0], rate[0]}, link, nobody, Allocations, noAllocs},
+		{"link-allocs", []h.Work{shm8[0], rate[0]}, with(link, h.Variant{Cancellable: true}), nobody, Allocations, noAllocs},
+	}
+	// The sweep gives the plots their lines.
+	for _, kind := range []h.Work{shm, stream, tcp} {
+		for _, w := range works(kind, append(small, buffered...)...) {
+			pool, one := usualPool(w.Size), []h.Work{w}
+			rows = append(rows, Row{Name: "sweep", Works: one, Of: pool}, Row{Name: "sweep", Works: one, Of: cLoop, Against: netConn})
+			if w.Transport == h.SHM {
+				rows = append(rows, Row{Name: "sweep", Works: one, Of: as(h.Fixed, pool), Against: as(h.Probe, pool)})
+			}
 		}
 	}
-	return []Row{
-		{Name: "latency-shm", Checks: []Check{
-			timeOf(from(shm, contest.Bytes), by(shm, contest.CLoop), 1.3),
-			{Metric: TimeRatio, Entry: from(shm, contest.Buffer), Base: by(shm, contest.CLoop)},
-			{Metric: TimeRatio, Entry: from(shm, contest.Bytes), Base: by(shm, contest.Perftest)},
-		}},
-		{Name: "latency-tcp", Checks: []Check{
-			timeOf(from(tcp, contest.Bytes), by(tcp, contest.CLoop), 1.15),
-			{Metric: TimeRatio, Entry: from(tcp, contest.Bytes), Base: by(tcp, contest.NetConn), Target: Target{Below, 1}},
-		}},
-		{Name: "rate-send", Checks: rateOf(contest.Bytes, 0.45)},
-		{Name: "rate-batch", Checks: rateOf(contest.Batch, 0.9)},
-		large("large-buffer", transports, func(w contest.Work) Check {
-			return timeOf(from(w, contest.Buffer), by(w, contest.CLoop), 1.05)
-		}),
-		large("large-perftest", transports[:1], func(w contest.Work) Check {
-			return timeOf(from(w, contest.Buffer), by(w, contest.Perftest), perftestLimit(ucx))
-		}),
-		large("large-bytes", transports, func(w contest.Work) Check {
-			return timeOf(from(w, contest.Bytes), from(w, contest.Buffer), 1.25)
-		}),
-		reserve(),
-		allocations("allocs",
-			from(shm, contest.Bytes), from(rate, contest.Batch),
-			from(latency(contest.SHM, 64<<10), contest.Buffer), from(latency(contest.SHM, 64<<10), contest.Bytes)),
-		cramped("gomaxprocs", contest.OneProc),
-		cramped("one-core", contest.OneCore),
-		tenfold("depth", 32, func(e *contest.Entry, n int) { e.Depth = n }),
-		tenfold("senders", 1, func(e *contest.Entry, n int) { e.Senders = n }),
-		tenfold("backlog", 1000, func(e *contest.Entry, n int) { e.Backlog = n }),
-		fastTCP(),
-		linkCall(),
-		{Name: "link-stream", Checks: []Check{
-			{Metric: RateRatio, Entry: by(rate, contest.Link), Base: by(rate, contest.Perftest), Target: Target{AtLeast, 1}},
-			{Metric: RateRatio, Entry: by(rate, contest.Link), Base: by(rate, contest.CLoop)},
-		}},
-		allocations("link-allocs", by(shm, contest.Link), by(rate, contest.Link)),
-		sweep(),
+	return rows
+}
+
+// Workload streams w from the given number of processes into each mode of
+// pool, once for each distribution.
+func Workload(w h.Work, dists []h.Dist, clients int) (rows []Row) {
+	w.Test = h.Stream
+	for _, w.Dist = range dists {
+		for _, mode := range h.Modes {
+			rows = append(rows, Row{Name: "workload", Works: []h.Work{w}, Of: with(as(mode, buffer), h.Variant{Senders: clients})})
+		}
 	}
+	return rows
+}
+
+// Usual reports whether e is its contender's plain form, the one to plot.
+func Usual(e h.Entry) bool {
+	return e.Placement == "" && e.Dist == "" && (e.Variant == h.Variant{} || e.Variant == usualPool(e.Size).Variant)
+}
+
+// usualPool sends as a program would: small messages with Send, others from a Buffer.
+func usualPool(size int) h.Entry {
+	if size <= 1<<10 {
+		return send
+	}
+	return buffer
 }
 
 // perftestLimit is lower where UCX's stock settings leave more room.
@@ -108,107 +132,25 @@ func perftestLimit(ucx string) float64 {
 	return 1
 }
 
-func large(name string, over []contest.Transport, check func(contest.Work) Check) Row {
-	row := Row{Name: name}
-	for _, t := range over {
-		for _, size := range largeSizes {
-			row.Checks = append(row.Checks, check(latency(t, size)))
-		}
+func works(w h.Work, sizes ...int) (list []h.Work) {
+	for _, w.Size = range sizes {
+		list = append(list, w)
 	}
-	return row
+	return list
 }
 
-func reserve() Row {
-	row := Row{Name: "reserve"}
-	for _, size := range allSizes {
-		w := latency(contest.SHM, size)
-		row.Checks = append(row.Checks, timeOf(ucxrx(w, contest.Reserve), ucxrx(w, contest.Fixed), 1.05))
+func placed(p h.Placement, list ...h.Work) []h.Work {
+	for i := range list {
+		list[i].Placement = p
 	}
-	return row
+	return list
 }
 
-func allocations(name string, entries ...contest.Entry) Row {
-	row := Row{Name: name}
-	for _, e := range entries {
-		for _, e.Cancellable = range []bool{false, true} {
-			// The count includes the runtime's own few, so none is not exactly 0.
-			row.Checks = append(row.Checks, Check{Metric: Allocations, Entry: e, Target: Target{Below, 0.01}})
-		}
-	}
-	return row
-}
+// as is another contender that sends as e does.
+func as(c h.Contender, e h.Entry) h.Entry { return h.Entry{Contender: c, Variant: e.Variant} }
 
-func cramped(name string, p contest.Placement) Row {
-	row := Row{Name: name}
-	for _, t := range transports {
-		w := latency(t, 8)
-		w.Placement = p
-		row.Checks = append(row.Checks, timeOf(from(w, contest.Bytes), by(w, contest.NetConn), 2))
-	}
-	return row
-}
-
-func tenfold(name string, n int, set func(*contest.Entry, int)) Row {
-	base := from(stream(8), contest.Bytes)
-	scaled := base
-	set(&base, n)
-	set(&scaled, 10*n)
-	return Row{Name: name, Checks: []Check{timeOf(scaled, base, 1.5)}}
-}
-
-func fastTCP() Row {
-	row := Row{Name: "fast-tcp"}
-	for _, size := range largeSizes[:2] {
-		base := from(latency(contest.TCP, size), contest.Buffer)
-		fast := base
-		fast.FastTCP = true
-		row.Checks = append(row.Checks, Check{Metric: TimeRatio, Entry: fast, Base: base})
-	}
-	return row
-}
-
-func linkCall() Row {
-	small := latency(contest.SHM, 8)
-	row := Row{Name: "link-call", Checks: []Check{
-		timeOf(by(small, contest.Link), from(small, contest.Bytes), 1.5),
-		timeOf(by(small, contest.Link), by(small, contest.NetConn), 0.2),
-	}}
-	for _, w := range []contest.Work{latency(contest.SHM, 1<<20), latency(contest.TCP, 8), latency(contest.TCP, 1<<20)} {
-		row.Checks = append(row.Checks,
-			Check{Metric: TimeRatio, Entry: by(w, contest.Link), Base: from(w, contest.Bytes)},
-			Check{Metric: TimeRatio, Entry: by(w, contest.Link), Base: by(w, contest.NetConn)})
-	}
-	return row
-}
-
-// sweep gives the plots their lines.
-func sweep() Row {
-	row := Row{Name: "sweep"}
-	for _, size := range allSizes {
-		for _, w := range []contest.Work{latency(contest.SHM, size), stream(size), latency(contest.TCP, size)} {
-			row.Also = append(row.Also, ucxrx(w, contest.Reserve), by(w, contest.CLoop), by(w, contest.NetConn))
-			if w.Transport == contest.SHM {
-				row.Also = append(row.Also, ucxrx(w, contest.Fixed), ucxrx(w, contest.Probe))
-			}
-		}
-	}
-	return row
-}
-
-// Workload is the row that streams w from the given number of processes into
-// each mode of pool, once for each distribution.
-func Workload(w contest.Work, dists []contest.Dist, clients int) Row {
-	row := Row{Name: "workload"}
-	w.Test = contest.Stream
-	for _, w.Dist = range dists {
-		for _, mode := range []contest.Contender{contest.Reserve, contest.Grow, contest.Probe} {
-			row.Also = append(row.Also, contest.Entry{Work: w, Contender: mode, Source: contest.Buffer, Senders: clients})
-		}
-	}
-	return row
-}
-
-// Usual reports whether e is its contender's plain form, the one to plot.
-func Usual(e contest.Entry) bool {
-	return e.Placement == "" && e.Dist == "" && (e == by(e.Work, e.Contender) || e == ucxrx(e.Work, e.Contender))
+// with is a variant of e that keeps its Source.
+func with(e h.Entry, v h.Variant) h.Entry {
+	v.Source = e.Source
+	return h.Entry{Contender: e.Contender, Variant: v}
 }

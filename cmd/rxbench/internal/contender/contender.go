@@ -1,45 +1,111 @@
-// Package contender implements contest.End for the contenders written in Go.
+// Package contender has the ends that the harness measures.
 package contender
 
 import (
 	"context"
 	"fmt"
+	"io"
+	"slices"
 
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/cloop"
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/contest"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
-// ucxTransports are UCX's names.
-var ucxTransports = map[contest.Transport]string{contest.SHM: "sm", contest.TCP: "tcp"}
-
-// Open is a contest.Opener. A new contender needs a case here and rows in
-// package compare.
-func Open(e contest.Entry, seat int) (contest.End, error) {
-	switch e.Contender {
-	case contest.Reserve, contest.Grow, contest.Fixed, contest.Probe:
-		return openPool(e, seat)
-	case contest.Link:
-		return openLink(e, seat)
-	case contest.NetConn:
-		return openSocket(e, seat)
-	case contest.CLoop:
-		return cloop.Open(e, seat, ucxTransports[e.Transport])
-	}
-	return nil, fmt.Errorf("no contender is called %q", e.Contender)
+// openers has a line for each contender. A new one also needs rows in package compare.
+var openers = map[harness.Contender]harness.Opener{
+	harness.Reserve: openPool,
+	harness.Grow:    openPool,
+	harness.Probe:   openPool,
+	harness.Fixed:   openPool,
+	harness.Link:    openLink,
+	harness.NetConn: openSocket,
+	harness.CLoop:   openCLoop,
+	harness.BareCgo: openBareCgo,
 }
 
-func ucxConfig(e contest.Entry) ucp.Config {
-	config := ucp.Config{Transports: []string{ucxTransports[e.Transport]}, Devices: []string{"lo"}}
-	if e.FastTCP {
+// Open opens any contender.
+func Open(ctx context.Context, s harness.Setup) (harness.End, error) {
+	open, known := openers[s.Contender]
+	if !known {
+		return nil, fmt.Errorf("no contender is called %q", s.Contender)
+	}
+	return open(ctx, s)
+}
+
+// OpenPlainPool opens only what a client that has come over the network may ask for.
+func OpenPlainPool(ctx context.Context, s harness.Setup) (harness.End, error) {
+	if !slices.Contains(harness.Modes, s.Contender) {
+		return nil, fmt.Errorf("unknown mode %q", s.Contender)
+	}
+	s.Variant, s.Seat = harness.Variant{Cancellable: true}, 0
+	return openPool(ctx, s)
+}
+
+var ucxTransports = map[harness.Transport][]string{harness.SHM: {"sm"}, harness.TCP: {"tcp"}, harness.RDMA: {"ib"}}
+
+// UCXConfig selects the transport of s.
+func UCXConfig(s harness.Setup) ucp.Config {
+	config := ucp.Config{Transports: ucxTransports[s.Transport]}
+	if s.Local && s.Transport != harness.RDMA {
+		config.Devices = []string{"lo"}
+	}
+	if s.FastTCP {
 		config.Settings = ucp.FastTCP()
 	}
 	return config
 }
 
-func contextOf(e contest.Entry) (context.Context, context.CancelFunc) {
-	if e.Cancellable {
-		return context.WithCancel(context.Background())
+// callContext is what a contender passes to the library. Calls that cannot be
+// cancelled are ended by closing their owner.
+func callContext(ctx context.Context, s harness.Setup, owner io.Closer) context.Context {
+	if s.Cancellable {
+		return ctx
 	}
-	return context.Background(), func() {}
+	context.AfterFunc(ctx, func() { _ = owner.Close() })
+	return context.Background()
+}
+
+// runCounted is Run for a contender that has one peer, and a loop of n
+// iterations for each role.
+func runCounted(p harness.Pass, m *harness.Meter, loop func(role harness.Role, n int64) error) (harness.Tally, error) {
+	greeting := harness.Pong
+	if p.Role.SendsFirst() {
+		greeting = harness.Ping
+	}
+	meet := func() error { return loop(greeting, 2) }
+	return harness.Tally{}, m.Time(meet, func() error {
+		defer m.Lap(p.Count)
+		return loop(p.Role, p.Count)
+	})
+}
+
+// messenger moves n messages at a time.
+type messenger interface {
+	send(n int64) error
+	receive(n int64) error
+}
+
+// play is the loop of a messenger, which streams a batch at a time.
+func play(e messenger, role harness.Role, n, batch int64) (err error) {
+	for n > 0 && err == nil {
+		step := int64(1)
+		switch role {
+		case harness.Ping:
+			if err = e.send(1); err == nil {
+				err = e.receive(1)
+			}
+		case harness.Pong:
+			if err = e.receive(1); err == nil {
+				err = e.send(1)
+			}
+		case harness.Pour:
+			step = min(n, batch)
+			err = e.send(step)
+		case harness.Drain:
+			step = min(n, batch)
+			err = e.receive(step)
+		}
+		n -= step
+	}
+	return err
 }

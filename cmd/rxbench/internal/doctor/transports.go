@@ -4,7 +4,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/bench"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 )
 
 // A resource is a transport on a device.
@@ -22,20 +22,20 @@ func resources() (found []resource, _ error) {
 }
 
 var families = []struct {
-	kind                 bench.Transport
+	kind                 harness.Transport
 	topic, with, without string
 	ifMissing            verdict
 }{
 	{
-		bench.SHM, "shared memory",
+		harness.SHM, "shared memory",
 		"Senders on this machine take the fastest path.",
 		"Senders on this machine take a slower path: check UCX_TLS.", warning,
 	}, {
-		bench.TCP, "TCP",
+		harness.TCP, "TCP",
 		"Senders that can reach these devices need no RDMA.",
 		"Senders on other machines need RDMA: check UCX_TLS and UCX_NET_DEVICES.", warning,
 	}, {
-		bench.RDMA, "RDMA",
+		harness.RDMA, "RDMA",
 		"Senders on the same fabric bypass the kernel.",
 		"Senders on other machines need TCP. If there is a card, check /dev/infiniband, UCX_TLS and UCX_NET_DEVICES.", fine,
 	},
@@ -53,7 +53,7 @@ func transports(found []resource) (findings []finding, rdma bool) {
 		f := finding{family.ifMissing, family.topic, "none", family.without}
 		if len(names) > 0 {
 			f = finding{fine, family.topic, strings.Join(names, ", "), family.with}
-			rdma = rdma || family.kind == bench.RDMA
+			rdma = rdma || family.kind == harness.RDMA
 		}
 		findings = append(findings, f)
 	}

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 )
 
 const synopsis = `rxbench measures tagged messages received through an rxpool.
@@ -24,11 +26,11 @@ Examples:
 Flags:
 `
 
-// DoctorWord is the first argument of rxbench doctor.
-const DoctorWord = "doctor"
+const doctorUsage = `rxbench doctor prints UCX's version and transports, the limits of this machine,
+and what each means for a pool. It takes no flags and makes no connection.
+`
 
-// secondFlag marks the process that a self-contained run starts.
-const secondFlag = "second-process"
+const compareWord, doctorWord = "compare", "doctor"
 
 func newFlagSet(command string) *pflag.FlagSet {
 	f := pflag.NewFlagSet(command, pflag.ContinueOnError)
@@ -61,26 +63,10 @@ func newFlags() *pflag.FlagSet {
 	f.String("bind", "", "`ADDRESS` that the server listens on (default 127.0.0.1)")
 	f.StringP("port", "p", "", "the server's TCP `PORT` (default 13337)")
 	f.Bool("version", false, "print the version of UCX in use")
-	addCommonFlags(f)
-	return f
-}
-
-func addCommonFlags(f *pflag.FlagSet) {
 	f.BoolP("help", "h", false, "print this text")
-	f.Bool(secondFlag, false, "")
-	f.Lookup(secondFlag).Hidden = true
-}
-
-// Usage is the text for --help.
-func Usage() string { return synopsis + newFlags().FlagUsages() }
-
-// SecondArgs is the command line of a self-contained run's second process.
-func SecondArgs(cpus []int) []string {
-	args := []string{"--" + secondFlag}
-	if len(cpus) > 0 {
-		args = append(args, "--cpus", formatCPUs(cpus))
-	}
-	return args
+	f.Bool(harness.SecondFlag, false, "")
+	f.Lookup(harness.SecondFlag).Hidden = true
+	return f
 }
 
 // spelling names a flag the way most people write it.

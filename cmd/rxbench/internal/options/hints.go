@@ -88,10 +88,10 @@ func checkWords(flags *pflag.FlagSet) error {
 		if piece == "" || unitSyntax.MatchString(word) || sizeSyntax.MatchString(strings.ToLower(piece)) {
 			return fmt.Errorf("%q is not a host; write each value after its flag without spaces, like --sizes 8,4KiB", word)
 		}
-		if strings.EqualFold(word, CompareWord) {
+		if strings.EqualFold(word, compareWord) {
 			return fmt.Errorf("%q is not a host; write rxbench compare, and then the flags", word)
 		}
-		if strings.EqualFold(word, DoctorWord) {
+		if strings.EqualFold(word, doctorWord) {
 			return fmt.Errorf("%q is not a host; write rxbench doctor alone", word)
 		}
 		if word == "server" || word == "help" || word == "version" {

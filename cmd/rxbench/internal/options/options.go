@@ -9,17 +9,18 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/pflag"
 
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/bench"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/compare"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/report"
+	"github.com/ucxrx/ucxrx/ucp"
 )
 
 const (
-	defaultPort    = 13337 // as in ucx_perftest
-	defaultTimeout = 30 * time.Second
-	maxIterations  = 1_000_000_000_000
+	defaultPort   = 13337 // as in ucx_perftest
+	maxIterations = 1_000_000_000_000
 	// Under --validate each unfinished send has its own bytes.
 	maxValidatedWindow int64 = 4 << 30
 )
@@ -33,19 +34,9 @@ const (
 	Second
 	Client
 	Server
-	Help
-	Version
-)
-
-// Format is the form of the report.
-type Format int
-
-// The formats.
-const (
-	Table Format = iota
-	CSV
-	JSON
-	Benchstat
+	Compare
+	Doctor
+	Inform // print Text
 )
 
 // Options is a checked command line.
@@ -53,13 +44,17 @@ type Options struct {
 	Role    Role
 	Address string // host:port to dial or to listen on
 	CPUs    []int
-	Setup   bench.Setup
-	Plan    bench.Plan
-	Format  Format
+	Setup   harness.Setup
+	Plan    harness.Plan
+	Format  report.Format
 	Final   bool
 	// Ignored lists a server's flags that only a client can act on. They are
 	// no error, since ucx_perftest's users give both ends the same line.
 	Ignored []string
+
+	Comparison compare.Plan
+	Dir        string // for a comparison's every format and its plots
+	Text       string
 }
 
 // parser keeps the first error, so that the flags read as a list.
@@ -80,28 +75,45 @@ func newParser(flags *pflag.FlagSet, args []string) (*parser, error) {
 
 // Parse reads the arguments after the program's name.
 func Parse(args []string) (Options, error) {
+	switch {
+	case len(args) > 0 && strings.EqualFold(args[0], compareWord):
+		return parseCompare(args[1:])
+	case len(args) > 0 && strings.EqualFold(args[0], doctorWord):
+		return parseDoctor(args[1:])
+	}
 	p, err := newParser(newFlags(), args)
 	switch {
 	case err != nil:
 		return Options{}, err
 	case p.on("help"):
-		return Options{Role: Help}, nil
+		return Options{Role: Inform, Text: synopsis + p.flags.FlagUsages()}, nil
 	case p.on("version"):
-		return Options{Role: Version}, nil
+		return Options{Role: Inform, Text: fmt.Sprintln("rxbench on UCX", ucp.Version())}, nil
 	}
 	p.err = checkWords(p.flags)
 	o := Options{Final: p.on("final"), Format: p.format(), CPUs: value(p, "cpus", nil, parseCPUs)}
 	o.Plan = p.plan()
-	o.Setup = bench.Setup{
-		Transport: choice(p, "transport", bench.Auto, bench.Transports),
-		Mode:      choice(p, "mode", bench.Reserve, bench.Modes),
+	o.Setup = harness.Setup{
+		Transport: choice(p, "transport", harness.Auto, harness.Transports),
+		Contender: choice(p, "mode", harness.Reserve, harness.Modes),
 		Largest:   slices.Max(o.Plan.Sizes),
-		Timeout:   value(p, "timeout", defaultTimeout, parseTimeout),
+		Timeout:   value(p, "timeout", harness.Timeout, parseTimeout),
+		Variant:   harness.Variant{Cancellable: true},
 	}
 	if o.Role, o.Address = p.role(); o.Role == Server {
 		o.Ignored = p.clientFlags()
 	}
 	return o, p.err
+}
+
+func parseDoctor(args []string) (Options, error) {
+	switch {
+	case len(args) == 0:
+		return Options{Role: Doctor}, nil
+	case args[0] == "-h" || strings.EqualFold(args[0], "--help"):
+		return Options{Role: Inform, Text: doctorUsage}, nil
+	}
+	return Options{}, fmt.Errorf("doctor takes no arguments; leave out %q", strings.Join(args, " "))
 }
 
 func (p *parser) on(name string) bool { return p.flags.Lookup(name).Value.String() == "true" }
@@ -133,27 +145,27 @@ func number[T int | int64](p *parser, name string, fallback, low, high T) T {
 	return value(p, name, fallback, func(s string) (T, error) { return parseNumber(s, low, high) })
 }
 
-func (p *parser) format() Format {
+func (p *parser) format() report.Format {
 	p.refuseIf(p.on("csv") && p.on("json"), "-v and --json are two formats; keep one")
 	switch {
 	case p.on("csv"):
-		return CSV
+		return report.CSV
 	case p.on("json"):
-		return JSON
+		return report.JSON
 	}
-	return Table
+	return report.Table
 }
 
-func (p *parser) plan() bench.Plan {
-	plan := bench.Plan{
-		Test:       choice(p, "test", bench.Latency, bench.Tests),
+func (p *parser) plan() harness.Plan {
+	plan := harness.Plan{
+		Test:       choice(p, "test", harness.TagLat, []harness.Test{harness.TagLat, harness.TagBW}),
 		Sizes:      p.sizes(),
 		Iterations: number[int64](p, "iterations", 0, 1, maxIterations),
 		Warmup:     number[int64](p, "warmup", -1, 0, maxIterations),
-		Window:     number(p, "outstanding", 0, 0, bench.MaxWindow),
+		Window:     number(p, "outstanding", 0, 0, harness.MaxWindow),
 		Validate:   p.on("validate"),
 	}
-	p.refuseIf(plan.Test == bench.Latency && plan.Window > 1,
+	p.refuseIf(plan.Test == harness.TagLat && plan.Window > 1,
 		"a ping-pong has one message in flight; drop -O or add -t tag_bw")
 	p.refuseIf(plan.Validate && int64(plan.Window)*int64(slices.Max(plan.Sizes)) > maxValidatedWindow,
 		"--validate would need over 4 GiB of send buffers; lower -O")
@@ -190,7 +202,7 @@ func (p *parser) role() (Role, string) {
 		return Client, p.address(host, 1)
 	}
 	p.refuseIf(p.flags.Changed("port"), "a self-contained run opens no port; drop -p, or add --server or a host")
-	if p.on(secondFlag) {
+	if p.on(harness.SecondFlag) {
 		return Second, ""
 	}
 	return SelfContained, ""

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/affinity"
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/bench"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/report"
 )
 
 func TestSizesAsPeopleTypeThem(t *testing.T) {
@@ -32,9 +32,9 @@ func TestPerftestLettersKeepTheirMeaning(t *testing.T) {
 		"--Transport= TCP ", "--MODE", "Grow", "--validate", "--timeout", "2 M"})
 	require.NoError(t, err)
 	assert.Equal(t, Options{
-		Role: Client, Address: "node7:99", Format: CSV, Final: true,
-		Setup: bench.Setup{Transport: bench.TCP, Mode: bench.Grow, Largest: 4096, Timeout: 2 * time.Minute},
-		Plan:  bench.Plan{Test: bench.Bandwidth, Sizes: []int{4096}, Iterations: 1000, Window: 8, Validate: true},
+		Role: Client, Address: "node7:99", Format: report.CSV, Final: true,
+		Setup: harness.Setup{Transport: harness.TCP, Contender: harness.Grow, Largest: 4096, Timeout: 2 * time.Minute, Variant: harness.Variant{Cancellable: true}},
+		Plan:  harness.Plan{Test: harness.TagBW, Sizes: []int{4096}, Iterations: 1000, Window: 8, Validate: true},
 	}, o)
 }
 
@@ -51,8 +51,8 @@ func TestRolesAndAddresses(t *testing.T) {
 		"::1":                          {Client, "[::1]:13337"},
 		"[::1]":                        {Client, "[::1]:13337"},
 		"[::1]:99":                     {Client, "[::1]:99"},
-		"-h":                           {Help, ""},
-		"--version":                    {Version, ""},
+		"-h":                           {Inform, ""},
+		"--version":                    {Inform, ""},
 	} {
 		o, err := Parse(strings.Fields(line))
 		require.NoError(t, err, line)
@@ -74,13 +74,16 @@ func TestAServerListsTheFlagsItIgnores(t *testing.T) {
 }
 
 func TestTheSecondProcessUnderstandsItsArguments(t *testing.T) {
-	cpus, err := affinity.Allowed()
+	cpus, err := harness.AllowedCPUs()
 	require.NoError(t, err)
-	o, err := Parse(SecondArgs(cpus))
+	o, err := Parse(harness.SecondArgs(cpus))
 	require.NoError(t, err)
 	assert.Equal(t, Second, o.Role)
 	assert.Equal(t, cpus, o.CPUs)
-	assert.NotContains(t, Usage(), secondFlag)
+	help, err := Parse([]string{"-h"})
+	require.NoError(t, err)
+	assert.Contains(t, help.Text, "--sizes")
+	assert.NotContains(t, help.Text, harness.SecondFlag)
 }
 
 func TestEachMistakeGetsOneLineWithTheFix(t *testing.T) {

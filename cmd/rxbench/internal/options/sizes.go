@@ -7,7 +7,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/bench"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 )
 
 var (
@@ -27,8 +27,8 @@ func parseSize(text string) (int, error) {
 		binary = m[2] + m[3] + "ib"
 	}
 	size, err := humanize.ParseBytes(binary)
-	if err != nil || size > bench.MaxSize {
-		return 0, fmt.Errorf("%s is too large; use at most %s", text, humanize.IBytes(bench.MaxSize))
+	if err != nil || size > harness.MaxSize {
+		return 0, fmt.Errorf("%s is too large; use at most %s", text, humanize.IBytes(harness.MaxSize))
 	}
 	return int(size), nil
 }

@@ -7,8 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/affinity"
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/bench"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 )
 
 // parseChoice ignores case and surrounding space, and any - or _.
@@ -38,7 +37,7 @@ func parseDuration(text string) (time.Duration, error) {
 
 func parseTimeout(text string) (time.Duration, error) {
 	d, err := parseDuration(text)
-	if err != nil || d < bench.MinTimeout || d > bench.MaxTimeout {
+	if err != nil || d < harness.MinTimeout || d > harness.MaxTimeout {
 		return 0, fmt.Errorf("%q will not do; write a time from 1s to 1h with its unit, like 30s", text)
 	}
 	return d, nil
@@ -46,7 +45,7 @@ func parseTimeout(text string) (time.Duration, error) {
 
 // parseCPUs checks each CPU, since the kernel drops unusable ones in silence.
 func parseCPUs(text string) ([]int, error) {
-	allowed, err := affinity.Allowed()
+	allowed, err := harness.AllowedCPUs()
 	if err != nil {
 		return nil, err
 	}
@@ -54,17 +53,9 @@ func parseCPUs(text string) ([]int, error) {
 	for item := range strings.SplitSeq(text, ",") {
 		cpu, err := strconv.Atoi(strings.TrimSpace(item))
 		if err != nil || !slices.Contains(allowed, cpu) {
-			return nil, fmt.Errorf("%q is not a usable CPU; choose from %s", item, formatCPUs(allowed))
+			return nil, fmt.Errorf("%q is not a usable CPU; choose from %s", item, harness.FormatCPUs(allowed))
 		}
 		cpus = append(cpus, cpu)
 	}
 	return cpus, nil
-}
-
-func formatCPUs(cpus []int) string {
-	names := make([]string, len(cpus))
-	for i, cpu := range cpus {
-		names[i] = strconv.Itoa(cpu)
-	}
-	return strings.Join(names, ",")
 }

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/bench"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 	"github.com/ucxrx/ucxrx/rxpool"
 	"github.com/ucxrx/ucxrx/ucp"
 )
@@ -37,19 +37,19 @@ type tally struct {
 // exchange is one rank's part in a pattern. In a round, each sender gives each
 // of its receivers one message of every size.
 type exchange struct {
-	*Mesh
-	plan               bench.Plan
+	*mesh
+	plan               harness.Plan
 	senders, receivers []int
 	sent, taken        []int64 // messages so far, by rank
 	outgoing           []byte
 	tally              tally
 }
 
-func (m *Mesh) newExchange(p Pattern, plan bench.Plan) *exchange {
+func (m *mesh) newExchange(p Pattern, plan harness.Plan) *exchange {
 	self, size := m.job.Rank(), m.job.Size()
-	x := &exchange{Mesh: m, plan: plan, sent: make([]int64, size), taken: make([]int64, size), outgoing: make([]byte, m.setup.Largest)}
+	x := &exchange{mesh: m, plan: plan, sent: make([]int64, size), taken: make([]int64, size), outgoing: make([]byte, m.setup.Largest)}
 	// Unwritten pages are all one page of zeros, which would flatter large sizes.
-	bench.NewPattern(0, 0).Fill(x.outgoing)
+	harness.NewPattern(0, 0).Fill(x.outgoing)
 	for step := range size {
 		other := (self + step) % size // so that not all begin with the same receiver
 		if p.sends(other, self) {
@@ -76,7 +76,7 @@ func (x *exchange) pass(ctx context.Context, rounds int64) error {
 }
 
 // roundBytes is at least 1, to divide by.
-func roundBytes(plan bench.Plan) (sum int64) {
+func roundBytes(plan harness.Plan) (sum int64) {
 	for _, size := range plan.Sizes {
 		sum += int64(size)
 	}
@@ -128,8 +128,8 @@ func (x *exchange) burst(ctx context.Context, rounds int64) error {
 
 func tagOf(from int, seq int64) ucp.Tag { return ucp.Tag(from)<<32 | ucp.Tag(uint32(seq)) }
 
-func contentOf(from, to int, seq int64) bench.Pattern {
-	return bench.NewPattern(uint64(from)<<32|uint64(to), seq)
+func contentOf(from, to int, seq int64) harness.Pattern {
+	return harness.NewPattern(uint64(from)<<32|uint64(to), seq)
 }
 
 func (x *exchange) sendRound(ctx context.Context) error {
@@ -157,7 +157,7 @@ func (x *exchange) takeRound(ctx context.Context) error {
 			x.tally.Bytes += int64(len(m.Bytes()))
 			err = x.check(m.Tag(), len(m.Bytes()), m.Bytes())
 			m.Release()
-		} else if lost := new(*rxpool.LostError); x.setup.Mode == bench.Grow && errors.Is(err, ucp.ErrTruncated) && errors.As(err, lost) {
+		} else if lost := new(*rxpool.LostError); x.setup.Contender == harness.Grow && errors.Is(err, ucp.ErrTruncated) && errors.As(err, lost) {
 			x.tally.Lost++
 			err = x.check((*lost).Tag, (*lost).Size, nil)
 		}

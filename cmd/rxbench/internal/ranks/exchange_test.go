@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/bench"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 	"github.com/ucxrx/ucxrx/job"
 )
 
@@ -14,7 +14,7 @@ func TestCheckRefusesAllButTheNextMessage(t *testing.T) {
 	require.NoError(t, err)
 	defer j.Close()
 	check := func(from int, seq int64, size, meantFor int) error {
-		x := &exchange{Mesh: &Mesh{job: j}, plan: bench.Plan{Sizes: []int{8, 100}, Validate: true}, taken: []int64{0, 3}}
+		x := &exchange{mesh: &mesh{job: j}, plan: harness.Plan{Sizes: []int{8, 100}, Validate: true}, taken: []int64{0, 3}}
 		content := make([]byte, size)
 		contentOf(from, meantFor, seq).Fill(content)
 		return x.check(tagOf(from, seq), size, content)

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/bench"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 	"github.com/ucxrx/ucxrx/job"
 )
 
@@ -17,9 +17,22 @@ const (
 	passBytes    = 256 << 20
 )
 
+// Result is what all ranks together received in one pattern.
+type Result struct {
+	Pattern    Pattern  `json:"pattern"`
+	Rounds     int64    `json:"rounds"`
+	Messages   int64    `json:"messages"`
+	Bytes      int64    `json:"bytes"`
+	Lost       int64    `json:"lost"`
+	Seconds    float64  `json:"seconds"`
+	Rate       float64  `json:"messages_per_second"`
+	Bandwidth  float64  `json:"mib_per_second"`
+	Transports []string `json:"transports"`
+}
+
 // Measure runs each pattern. All ranks must call it; rank 0 gets the results.
-func Measure(ctx context.Context, j *job.Job, s bench.Setup, plan bench.Plan, onResult func(Result) error) error {
-	m, err := Open(ctx, j, s)
+func Measure(ctx context.Context, j *job.Job, s harness.Setup, plan harness.Plan, onResult func(Result) error) error {
+	m, err := open(ctx, j, s)
 	if err != nil {
 		return err
 	}
@@ -32,10 +45,10 @@ func Measure(ctx context.Context, j *job.Job, s bench.Setup, plan bench.Plan, on
 			break
 		}
 	}
-	return m.Close(ctx, err)
+	return m.close(ctx, err)
 }
 
-func (m *Mesh) measure(ctx context.Context, p Pattern, plan bench.Plan) (Result, error) {
+func (m *mesh) measure(ctx context.Context, p Pattern, plan harness.Plan) (Result, error) {
 	fit := min(passMessages/int64(len(plan.Sizes)), passBytes/roundBytes(plan)) / int64(m.job.Size()-1)
 	r := Result{Pattern: p, Rounds: cmp.Or(plan.Iterations, max(fit, 2))}
 	warmup := plan.Warmup
@@ -67,7 +80,7 @@ func (m *Mesh) measure(ctx context.Context, p Pattern, plan bench.Plan) (Result,
 }
 
 // gather adds every rank's tally to rank 0's result.
-func (m *Mesh) gather(ctx context.Context, own tally, r *Result) error {
+func (m *mesh) gather(ctx context.Context, own tally, r *Result) error {
 	key := string(r.Pattern)
 	text, err := json.Marshal(own)
 	if err == nil {

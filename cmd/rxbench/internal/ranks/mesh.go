@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/bench"
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/poolbench"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/contender"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 	"github.com/ucxrx/ucxrx/job"
 	"github.com/ucxrx/ucxrx/rxpool"
 	"github.com/ucxrx/ucxrx/ucp"
@@ -16,19 +16,19 @@ import (
 // signalTag is on the empty messages that pace the senders.
 const signalTag ucp.Tag = 1 << 63
 
-// Mesh is one rank's connections to all the others.
-type Mesh struct {
+// mesh is one rank's connections to all the others.
+type mesh struct {
 	job           *job.Job
-	setup         bench.Setup
+	setup         harness.Setup
 	ucx           *ucp.Context
 	data, signals *rxpool.Pool
 	peers         []*ucp.Endpoint // by rank; nil for this one
 }
 
-// Open connects every rank to every other. All must call it.
-func Open(ctx context.Context, j *job.Job, s bench.Setup) (_ *Mesh, err error) {
-	m := &Mesh{job: j, setup: s, peers: make([]*ucp.Endpoint, j.Size())}
-	if m.ucx, err = ucp.NewContext(poolbench.UCXConfig(s)); err != nil {
+// open connects every rank to every other. All must call it.
+func open(ctx context.Context, j *job.Job, s harness.Setup) (_ *mesh, err error) {
+	m := &mesh{job: j, setup: s, peers: make([]*ucp.Endpoint, j.Size())}
+	if m.ucx, err = ucp.NewContext(contender.UCXConfig(s)); err != nil {
 		return nil, fmt.Errorf("start UCX with transport %s: %w", s.Transport, err)
 	}
 	if err := m.bounded(ctx, m.connect); err != nil {
@@ -37,12 +37,12 @@ func Open(ctx context.Context, j *job.Job, s bench.Setup) (_ *Mesh, err error) {
 	return m, nil
 }
 
-func (m *Mesh) connect(ctx context.Context) error {
+func (m *mesh) connect(ctx context.Context) error {
 	worker, err := m.ucx.NewWorker(ucp.WorkerConfig{})
 	if err != nil {
 		return err
 	}
-	config := poolbench.PoolConfig(m.setup)
+	config := contender.PoolConfig(m.setup)
 	config.Filter.Mask, config.Ordered = signalTag, true
 	if m.data, err = rxpool.New(worker, config); err != nil {
 		return err
@@ -60,7 +60,7 @@ func (m *Mesh) connect(ctx context.Context) error {
 }
 
 // bounded gives a step that waits for other ranks the run's timeout.
-func (m *Mesh) bounded(ctx context.Context, step func(context.Context) error) error {
+func (m *mesh) bounded(ctx context.Context, step func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, m.setup.Timeout)
 	defer cancel()
 	err := step(ctx)
@@ -70,9 +70,9 @@ func (m *Mesh) bounded(ctx context.Context, step func(context.Context) error) er
 	return err
 }
 
-// Close ends the mesh after a run that ended with err. After a good one it first
+// close ends the mesh after a run that ended with err. After a good one it first
 // waits for every rank, since some may still be receiving.
-func (m *Mesh) Close(ctx context.Context, err error) error {
+func (m *mesh) close(ctx context.Context, err error) error {
 	if err == nil {
 		err = m.bounded(ctx, m.job.Fence)
 	}

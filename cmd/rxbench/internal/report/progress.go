@@ -4,7 +4,7 @@ import (
 	"io"
 	"strconv"
 
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/session"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 )
 
 const eraseLine = "\r\x1b[K"
@@ -12,17 +12,17 @@ const eraseLine = "\r\x1b[K"
 // ProgressLine keeps one line of a terminal up to date. A failed write is no
 // reason to end a run, so it reports none.
 type ProgressLine struct {
-	w     io.Writer
+	W     io.Writer
 	line  [128]byte
 	shown bool
 }
 
-// NewProgressLine returns a line that draws on w.
-func NewProgressLine(w io.Writer) *ProgressLine { return &ProgressLine{w: w} }
+// Show redraws the line.
+func (l *ProgressLine) Show(text string) { l.draw([]byte(eraseLine + text)) }
 
-// Show redraws the line. It allocates nothing, as allocations are being counted.
-func (l *ProgressLine) Show(p session.Progress) {
-	b := AppendSize(append(l.line[:0], eraseLine...), p.Size)
+// showPass allocates nothing, as allocations are being counted.
+func (l *ProgressLine) showPass(p harness.Progress) {
+	b := harness.AppendSize(append(l.line[:0], eraseLine...), p.Size)
 	if p.Warmup {
 		b = append(b, ", warming up"...)
 	}
@@ -32,14 +32,18 @@ func (l *ProgressLine) Show(p session.Progress) {
 		b = strconv.AppendInt(append(b, " ("...), 100*p.Iterations/p.Limit.Count, 10)
 		b = append(b, "%)"...)
 	}
-	_, _ = l.w.Write(b)
+	l.draw(b)
+}
+
+func (l *ProgressLine) draw(line []byte) {
+	_, _ = l.W.Write(line)
 	l.shown = true
 }
 
 // Clear makes room for other output.
 func (l *ProgressLine) Clear() {
 	if l.shown {
-		_, _ = io.WriteString(l.w, eraseLine)
+		_, _ = io.WriteString(l.W, eraseLine)
 		l.shown = false
 	}
 }

@@ -2,9 +2,26 @@
 package report
 
 import (
-	"strconv"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
 
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/bench"
+	"github.com/dustin/go-humanize"
+)
+
+// Format is the form of a report.
+type Format int
+
+// The formats.
+const (
+	Table Format = iota
+	CSV
+	JSON
+	Benchstat
 )
 
 // Status says how a run ended.
@@ -17,21 +34,77 @@ const (
 	Failed      Status = "failed"
 )
 
-// Writer is one output format. End is always called, even if Start was not.
-type Writer interface {
-	Start(bench.Run) error
-	Result(bench.Result) error
-	End(Status, error) error
+// formatVersion rises when a field of any report goes or changes its meaning.
+const formatVersion = 1
+
+// Head opens every JSON report.
+type Head struct {
+	FormatVersion int    `json:"format_version"`
+	Status        Status `json:"status"`
+	Error         string `json:"error,omitempty"`
 }
 
-// AppendSize uses the largest unit that is exact, since rounding would give
-// 4096 and 4097 the same label.
-func AppendSize(b []byte, size int) []byte {
-	units := [...]string{" B", " KiB", " MiB", " GiB"}
-	unit := 0
-	for size > 0 && size%1024 == 0 && unit < len(units)-1 {
-		size /= 1024
-		unit++
+func (h *Head) head() *Head { return h }
+
+// Report is what a run has found.
+type Report interface {
+	head() *Head
+	// Text is all of the report that was not printed while the run went on.
+	Text(Format) ([]byte, error)
+}
+
+// Output is where a report goes.
+type Output struct {
+	W      io.Writer
+	Format Format
+	Line   *ProgressLine
+}
+
+// printIn prints text if it is in the chosen format.
+func (o Output) printIn(f Format, text string) (err error) {
+	if o.Format == f {
+		o.Line.Clear()
+		_, err = io.WriteString(o.W, text)
 	}
-	return append(strconv.AppendInt(b, int64(size), 10), units[unit]...)
+	return err
+}
+
+// End completes r after a run that ended with err, however early. It returns
+// the error to show, which is a signal if there was one.
+func (o Output) End(ctx context.Context, r Report, err error) error {
+	head := Head{FormatVersion: formatVersion, Status: Complete}
+	if err != nil && ctx.Err() != nil {
+		head.Status, err = Interrupted, context.Cause(ctx)
+	} else if err != nil {
+		head.Status, head.Error = Failed, err.Error()
+	}
+	*r.head() = head
+	text, textErr := r.Text(o.Format)
+	return errors.Join(err, textErr, o.printIn(o.Format, string(text)))
+}
+
+func encode(r Report, indent string) ([]byte, error) {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetIndent("", indent)
+	err := encoder.Encode(r)
+	return text.Bytes(), err
+}
+
+// figure drops decimals as numbers grow.
+func figure(v float64) string {
+	switch {
+	case v < 10:
+		return fmt.Sprintf("%.3f", v)
+	case v < 1000:
+		return fmt.Sprintf("%.1f", v)
+	}
+	return humanize.Comma(int64(math.Round(v)))
+}
+
+func checkedNote(validate bool) string {
+	if validate {
+		return ", every byte checked"
+	}
+	return ""
 }

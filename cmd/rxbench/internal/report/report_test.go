@@ -1,6 +1,7 @@
 package report
 
 import (
+	"context"
 	"errors"
 	"io"
 	"strings"
@@ -9,29 +10,31 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/bench"
-	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/session"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 )
 
-func render(t *testing.T, format func(io.Writer) Writer) string {
+func render(t *testing.T, format Format) string {
 	t.Helper()
 	var out strings.Builder
-	w := format(&out)
-	require.NoError(t, w.Start(bench.Run{
-		Test: bench.Latency, Mode: bench.Grow, Transport: bench.SHM,
+	output := Output{W: &out, Format: format, Line: &ProgressLine{W: io.Discard}}
+	w := NewPair(output)
+	require.NoError(t, w.Start(harness.Conditions{
+		Test: harness.TagLat, Mode: harness.Grow, Transport: harness.SHM,
 		Transports: []string{"sysv", "cma"}, PeerTransports: []string{"sysv", "cma"}, UCX: "1.13.1", PeerUCX: "1.13.1",
 	}))
-	require.NoError(t, w.Result(bench.Result{
+	require.NoError(t, w.Result(harness.Result{
 		Size: 4096, Window: 1, Iterations: 1000, Seconds: 0.004,
-		Latency: bench.Distribution{P50: 1.5, P99: 12.5, P999: 130, Max: 1400, Mean: 2},
+		Latency: harness.Distribution{P50: 1.5, P99: 12.5, P999: 130, Max: 1400, Mean: 2},
 		Rate:    500000, Bandwidth: 1953.125, Allocs: 0.25, Lost: 3, Grown: 2, Partial: true,
 	}))
-	require.NoError(t, w.End(Interrupted, errors.New("interrupted")))
+	stopped, stop := context.WithCancel(t.Context())
+	stop()
+	require.ErrorIs(t, output.End(stopped, w, errors.New("a consequence")), context.Canceled)
 	return out.String()
 }
 
 func TestTable(t *testing.T) {
-	lines := strings.Split(render(t, NewTable), "\n")
+	lines := strings.Split(render(t, Table), "\n")
 	assert.Equal(t, "tag_lat over sysv+cma, UCX 1.13.1, mode grow", lines[0])
 	assert.Equal(t, "4 KiB 1,000 1.500 12.5 130.0 1,400 500,000 1,953 0.25 3 2 (partial)",
 		strings.Join(strings.Fields(lines[4]), " "))
@@ -39,7 +42,7 @@ func TestTable(t *testing.T) {
 
 func TestCSVHasPerftestsColumns(t *testing.T) {
 	assert.Equal(t, "iterations,50.0_percentile_lat,avg_lat,overall_lat,avg_bw,overall_bw,avg_mr,overall_mr\n"+
-		"1000,1.500,2.000,2.000,1953.12,1953.12,500000,500000\n", render(t, NewCSV))
+		"1000,1.500,2.000,2.000,1953.12,1953.12,500000,500000\n", render(t, CSV))
 }
 
 func TestJSONKeepsFormatVersion1(t *testing.T) {
@@ -56,24 +59,24 @@ func TestJSONKeepsFormatVersion1(t *testing.T) {
 			"messages_per_second": 500000, "mib_per_second": 1953.125, "allocs_per_message": 0.25,
 			"lost": 3, "grown": 2, "partial": true
 		}]
-	}`, render(t, NewJSON))
+	}`, render(t, JSON))
 }
 
 func TestSizesAreExact(t *testing.T) {
 	for size, want := range map[int]string{0: "0 B", 4097: "4097 B", 1536 << 10: "1536 KiB", 1 << 30: "1 GiB"} {
-		assert.Equal(t, want, string(AppendSize(nil, size)))
+		assert.Equal(t, want, string(harness.AppendSize(nil, size)))
 	}
 }
 
 func TestProgressLine(t *testing.T) {
-	p := session.Progress{Size: 8, Warmup: true, Iterations: 250, Limit: bench.Limit{Count: 1000}}
+	p := harness.Progress{Size: 8, Warmup: true, Iterations: 250, Limit: harness.Limit{Count: 1000}}
 	var out strings.Builder
-	line := NewProgressLine(&out)
+	line := &ProgressLine{W: &out}
 	line.Clear()
-	line.Show(p)
+	line.showPass(p)
 	line.Clear()
 	assert.Equal(t, eraseLine+"8 B, warming up: 250 iterations (25%)"+eraseLine, out.String())
 
-	line = NewProgressLine(io.Discard)
-	assert.Zero(t, testing.AllocsPerRun(100, func() { line.Show(p) }))
+	line = &ProgressLine{W: io.Discard}
+	assert.Zero(t, testing.AllocsPerRun(100, func() { line.showPass(p) }))
 }

@@ -1,0 +1,74 @@
+package contender
+
+import (
+	"context"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
+	tp "github.com/ucxrx/ucxrx/internal/testpeer"
+)
+
+// exchange runs a pass on which the two ends may disagree, as no real run can.
+// It returns each end's error; the first to fail cancels the other.
+func exchange(t *testing.T, roles [2]harness.Role, drive, answer harness.Pass) (driveErr, answerErr error) {
+	t.Helper()
+	drive.Role, answer.Role = roles[0], roles[1]
+	ctx, cancel := context.WithCancel(tp.Context(t))
+	defer cancel()
+	var ends [2]harness.End
+	for i := range ends {
+		e, err := Open(ctx, harness.Setup{Transport: harness.SHM, Contender: harness.Reserve, Local: true})
+		require.NoError(t, err)
+		t.Cleanup(func() { _ = e.Close() })
+		ends[i] = e
+	}
+	require.NoError(t, ends[0].Connect([][]byte{ends[1].Address()}))
+	require.NoError(t, ends[1].Connect([][]byte{ends[0].Address()}))
+
+	answered := make(chan error)
+	go func() {
+		_, err := ends[1].Run(answer, harness.NewMeter(answer, harness.Limit{}, nil))
+		if err != nil {
+			cancel()
+		}
+		answered <- err
+	}()
+	if _, driveErr = ends[0].Run(drive, harness.NewMeter(drive, harness.Limit{Count: 10}, nil)); driveErr != nil {
+		cancel()
+	}
+	return driveErr, <-answered
+}
+
+func TestWrongMessagesFailThePass(t *testing.T) {
+	for test, roles := range map[harness.Test][2]harness.Role{harness.TagLat: {harness.Ping, harness.Pong}, harness.TagBW: {harness.Pour, harness.Drain}} {
+		plain := harness.Pass{Test: test, Size: 100, Window: 1}
+		checked, longer := plain, plain
+		checked.Validate = true
+		longer.Size++
+
+		t.Run(string(test)+"/bytes", func(t *testing.T) {
+			_, err := exchange(t, roles, plain, checked)
+			assert.ErrorContains(t, err, "validation failed in message 0")
+		})
+		t.Run(string(test)+"/length", func(t *testing.T) {
+			_, err := exchange(t, roles, plain, longer)
+			assert.ErrorContains(t, err, "has 100 bytes, not 101")
+		})
+		if test == harness.TagLat {
+			t.Run(string(test)+"/reply", func(t *testing.T) {
+				err, _ := exchange(t, roles, checked, plain)
+				assert.ErrorContains(t, err, "validation failed in message 0")
+			})
+		}
+	}
+}
+
+func TestAServerOpensOnlyAPoolsModes(t *testing.T) {
+	for _, name := range []harness.Contender{"", harness.CLoop, harness.NetConn} {
+		_, err := OpenPlainPool(t.Context(), harness.Setup{Transport: harness.SHM, Contender: name})
+		assert.ErrorContains(t, err, "unknown mode")
+	}
+}

@@ -1,0 +1,146 @@
+package harness
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"runtime"
+	"syscall"
+	"time"
+)
+
+// SecondFlag marks a process that Spawn has started.
+const SecondFlag = "second-process"
+
+const (
+	parentFD   = 3 // the first of exec.Cmd.ExtraFiles
+	failLinger = time.Second
+	exitGrace  = 3 * time.Second
+)
+
+// Crew is the other processes, as one of them sees them. Whatever they do, each
+// of its waits is bounded. After an error it is only good for Close.
+type Crew struct {
+	open     Opener
+	conns    []*conn
+	children []*exec.Cmd
+	restore  func() error    // undoes Spawn's changes to this process
+	ctx      context.Context // ends when the run cannot go on
+	abort    context.CancelCauseFunc
+}
+
+// Join makes a crew of the processes at the other end of conns, which it takes over.
+func Join(open Opener, conns ...net.Conn) *Crew {
+	c := &Crew{open: open, restore: func() error { return nil }}
+	c.ctx, c.abort = context.WithCancelCause(context.Background())
+	for _, conn := range conns {
+		c.add(conn)
+	}
+	return c
+}
+
+func (c *Crew) add(conn net.Conn) { c.conns = append(c.conns, newConn(c.ctx, c.abort, conn)) }
+
+// Spawn runs this program again for each list of CPUs in peers, and keeps this
+// process on own until Close. Every process gets procs as GOMAXPROCS, unless it is 0.
+func Spawn(open Opener, procs int, own []int, peers ...[]int) (*Crew, error) {
+	allowed, err := AllowedCPUs()
+	if err != nil {
+		return nil, err
+	}
+	c := Join(open)
+	procsBefore := runtime.GOMAXPROCS(procs)
+	c.restore = func() error {
+		runtime.GOMAXPROCS(procsBefore)
+		return Pin(allowed)
+	}
+	// Start first, or a child would inherit our CPUs and refuse its own.
+	for _, cpus := range peers {
+		if err := c.start(cpus); err != nil {
+			return nil, cmp.Or(fmt.Errorf("start the second process: %w", err), c.Close())
+		}
+	}
+	if err := Pin(own); err != nil {
+		return nil, cmp.Or(err, c.Close())
+	}
+	return c, nil
+}
+
+// start joins a child by a socket pair, so that no port is opened.
+func (c *Crew) start(cpus []int) error {
+	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return os.NewSyscallError("socketpair", err)
+	}
+	theirs := os.NewFile(uintptr(fds[1]), "control")
+	defer theirs.Close()
+	ours, connErr := adopt(fds[0])
+	self, selfErr := os.Executable()
+	if err := errors.Join(connErr, selfErr); err != nil {
+		return err
+	}
+	c.add(ours)
+	cmd := exec.Command(self, SecondArgs(cpus)...)
+	cmd.Env = append(os.Environ(), fmt.Sprint("GOMAXPROCS=", runtime.GOMAXPROCS(0)))
+	cmd.Stderr, cmd.ExtraFiles = os.Stderr, []*os.File{theirs}
+	// In its own group the child misses the terminal's Ctrl-C, and so can help
+	// to end the pass in good order. It still dies if we are killed.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	c.children = append(c.children, cmd)
+	return nil
+}
+
+// SecondArgs is the command line of a process that must call ServeParent.
+func SecondArgs(cpus []int) []string {
+	if len(cpus) == 0 {
+		return []string{"--" + SecondFlag}
+	}
+	return []string{"--" + SecondFlag, "--cpus", FormatCPUs(cpus)}
+}
+
+func adopt(fd int) (net.Conn, error) {
+	f := os.NewFile(uintptr(fd), "control")
+	defer f.Close() // FileConn has its own copy
+	return net.FileConn(f)
+}
+
+// fail tells the others why the run ends, and gives them a moment to hang up:
+// closing first could reset a connection under the reason.
+func (c *Crew) fail(reason error) {
+	linger, cancel := context.WithTimeout(context.Background(), failLinger)
+	defer cancel()
+	for _, conn := range c.conns {
+		_ = conn.send(message{Failure: reason.Error()}) // it may be the one that has gone
+	}
+	for _, conn := range c.conns {
+		select {
+		case <-conn.ended:
+		case <-linger.Done():
+		}
+	}
+}
+
+// Close hangs up, and reaps the children. It kills those that linger.
+func (c *Crew) Close() error {
+	c.abort(net.ErrClosed)
+	for _, conn := range c.conns {
+		_ = conn.Close() // every write has been answered or given up
+	}
+	for _, child := range c.children {
+		defer time.AfterFunc(exitGrace, func() { _ = child.Process.Kill() }).Stop()
+	}
+	failure := c.restore()
+	for _, child := range c.children {
+		if err := child.Wait(); err != nil && failure == nil {
+			failure = fmt.Errorf("second process: %w", err)
+		}
+	}
+	return failure
+}

@@ -1,0 +1,127 @@
+// Package harness measures a contender between processes. One process, the
+// leader, has a control connection to each of its peers: its Crew. Each process
+// opens an End of the contender, and then all run passes, which the leader times.
+package harness
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// Limits on what a user, or a client of the server, may ask for.
+const (
+	MaxSize    = 1 << 30
+	MaxWindow  = 1 << 16
+	MinTimeout = time.Second
+	MaxTimeout = time.Hour
+)
+
+// Defaults.
+const (
+	Window  = 32 // unfinished sends, as in ucx_perftest
+	Timeout = 30 * time.Second
+)
+
+// End is one process's part of a contender.
+type End interface {
+	Address() []byte
+	// Connect gets every peer's address at the leader, and the leader's at a peer.
+	Connect(addresses [][]byte) error
+	// Run plays p.Role inside m.Time. It runs a whole pass, so that no interface
+	// call stands between two messages.
+	Run(p Pass, m *Meter) (Tally, error)
+	Close() error
+}
+
+// Opener makes an End whose methods stop waiting when ctx ends.
+type Opener func(ctx context.Context, s Setup) (End, error)
+
+// Setup is what an End is opened with.
+type Setup struct {
+	Transport Transport `json:"transport"`
+	Contender Contender `json:"mode"`
+	// Largest is the size of the largest message to come, unless a Dist varies it.
+	Largest int `json:"largest"`
+	// Timeout is how long an end waits for a sign of life.
+	Timeout time.Duration `json:"timeout_ns"`
+	Variant
+	Seat   int  `json:"seat,omitempty"` // numbers the peers from 0
+	Leader bool `json:"-"`
+	Local  bool `json:"-"` // all ends are on this machine, and must keep off the network
+}
+
+func (s Setup) check() error {
+	switch {
+	case !slices.Contains(Transports, s.Transport):
+		return fmt.Errorf("unknown transport %q", s.Transport)
+	case s.Largest < 0 || s.Largest > MaxSize:
+		return fmt.Errorf("largest size %d is outside 0 to %d", s.Largest, MaxSize)
+	case s.Timeout < MinTimeout || s.Timeout > MaxTimeout:
+		return fmt.Errorf("timeout %v is outside %v to %v", s.Timeout, MinTimeout, MaxTimeout)
+	}
+	return nil
+}
+
+// Test is a pattern of traffic. An iteration is a round trip or a streamed message.
+type Test string
+
+// The tests. The first two are named as in ucx_perftest and go on until the
+// leader ends them, which only a pool supports. The others have a Count.
+const (
+	TagLat  Test = "tag_lat" // ping-pong
+	TagBW   Test = "tag_bw"  // the leader streams to its peer
+	Latency Test = "latency" // ping-pong
+	Stream  Test = "stream"  // every peer streams to the leader
+)
+
+// Role is one end's part in a Test.
+type Role int
+
+// The roles.
+const (
+	Ping  Role = iota // sends, and waits for the answer
+	Pong              // answers
+	Pour              // sends a stream
+	Drain             // receives streams
+)
+
+var roles = map[Test]struct{ leader, peer Role }{
+	TagLat: {Ping, Pong}, TagBW: {Pour, Drain}, Latency: {Ping, Pong}, Stream: {Drain, Pour},
+}
+
+// SendsFirst reports whether r sends before it has received anything.
+func (r Role) SendsFirst() bool { return r == Ping || r == Pour }
+
+// Messages is the number of messages in one iteration.
+func (t Test) Messages() int64 {
+	if roles[t].leader == Ping {
+		return 2
+	}
+	return 1
+}
+
+// Pass is one unbroken run of messages: a warm-up or a measurement.
+type Pass struct {
+	Test     Test  `json:"test"`
+	Size     int   `json:"size"`
+	Window   int   `json:"window"` // sends that may be unfinished at once
+	Validate bool  `json:"validate"`
+	Count    int64 `json:"count,omitempty"` // iterations with each peer
+	Dist     Dist  `json:"dist,omitempty"`
+	Seed     int64 `json:"seed,omitempty"`
+	Role     Role  `json:"-"`
+}
+
+func (p Pass) check(s Setup) error {
+	switch _, known := roles[p.Test]; {
+	case !known:
+		return fmt.Errorf("unknown test %q", p.Test)
+	case p.Size < 0 || p.Size > s.Largest:
+		return fmt.Errorf("size %d is outside 0 to %d", p.Size, s.Largest)
+	case p.Window < 1 || p.Window > MaxWindow:
+		return fmt.Errorf("window %d is outside 1 to %d", p.Window, MaxWindow)
+	}
+	return nil
+}

@@ -1,0 +1,115 @@
+package harness
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// Contender is who carries the messages.
+type Contender string
+
+// The contenders. The first four are ucxrx, by its pool.
+const (
+	Reserve  Contender = "reserve"
+	Grow     Contender = "grow"
+	Probe    Contender = "probe"
+	Fixed    Contender = "fixed" // Grow, with buffers that fit from the start
+	Link     Contender = "link"
+	CLoop    Contender = "c"
+	BareCgo  Contender = "cgo"
+	Perftest Contender = "ucx_perftest"
+	NetConn  Contender = "net.Conn"
+)
+
+// Modes are the contenders that stand for the modes of package rxpool.
+var Modes = []Contender{Reserve, Grow, Probe}
+
+// Source is how a contender sends. Zero leaves the choice to it.
+type Source string
+
+// The sources.
+const (
+	Buffer Source = "buffer" // StartSend
+	Bytes  Source = "bytes"  // Send
+	Batch  Source = "batch"  // SendBatch and RecvBatch
+)
+
+// Variant sets a contender apart from its plain form.
+type Variant struct {
+	Source      Source `json:"source,omitempty"`
+	Cancellable bool   `json:"cancellable,omitempty"`
+	FastTCP     bool   `json:"fast_tcp,omitempty"`
+	Depth       int    `json:"depth,omitempty"`
+	Senders     int    `json:"senders,omitempty"`
+	// Backlog is how many messages pile up before the receiver takes any.
+	Backlog int64 `json:"backlog,omitempty"`
+}
+
+// Peers is the number of processes besides the leader.
+func (v Variant) Peers() int { return max(v.Senders, 1) }
+
+// Placement is how the processes get CPU time. Zero is a core for each.
+type Placement string
+
+// The cramped placements.
+const (
+	OneProc Placement = "gomaxprocs1"
+	OneCore Placement = "onecore"
+)
+
+// Work is what contenders must have in common to be compared.
+type Work struct {
+	Test      Test      `json:"test"`
+	Transport Transport `json:"transport"` // for net.Conn, SHM is a Unix socket
+	Size      int       `json:"size_bytes"`
+	Placement Placement `json:"placement,omitempty"`
+	Dist      Dist      `json:"dist,omitempty"`
+	Seed      int64     `json:"seed,omitempty"`
+}
+
+// Kind names the work but for its size.
+func (w Work) Kind() string {
+	return strings.Join(strings.Fields(fmt.Sprintf("%s %s %s %s", w.Test, w.Transport, w.Placement, w.Dist)), " ")
+}
+
+func (w Work) String() string { return w.Kind() + " " + SizeWord(w.Size) }
+
+// Entry is one contender at one piece of work.
+type Entry struct {
+	Work
+	Contender Contender `json:"contender"`
+	Variant
+}
+
+// Label tells e from the other entries that do the same work.
+func (e Entry) Label() string {
+	label := string(e.Contender)
+	add := func(has bool, text string) {
+		if has {
+			label += "," + text
+		}
+	}
+	add(e.Source != "", string(e.Source))
+	add(e.Cancellable, "cancellable")
+	add(e.FastTCP, "fasttcp")
+	add(e.Depth > 0, fmt.Sprint("depth", e.Depth))
+	add(e.Senders > 0, fmt.Sprint("senders", e.Senders))
+	add(e.Backlog > 0, fmt.Sprint("backlog", e.Backlog))
+	return label
+}
+
+// AppendSize uses the largest unit that is exact, since rounding would give
+// 4096 and 4097 the same label.
+func AppendSize(b []byte, size int) []byte {
+	units := [...]string{" B", " KiB", " MiB", " GiB"}
+	unit := 0
+	for size > 0 && size%1024 == 0 && unit < len(units)-1 {
+		size /= 1024
+		unit++
+	}
+	return append(strconv.AppendInt(b, int64(size), 10), units[unit]...)
+}
+
+// SizeWord writes a size exactly, and as one word.
+func SizeWord(size int) string { return strings.ReplaceAll(string(AppendSize(nil, size)), " ", "") }

@@ -1,0 +1,113 @@
+package harness
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"time"
+
+	"github.com/ucxrx/ucxrx/ucp"
+)
+
+const (
+	runTime       = 2500 * time.Millisecond // shared by all sizes
+	shortestPass  = 100 * time.Millisecond
+	longestPass   = time.Second
+	defaultWarmup = 10000 // as in ucx_perftest
+	windowBytes   = 64 << 20
+)
+
+// Plan is a run in the manner of ucx_perftest: a warm-up and a measurement of each size.
+type Plan struct {
+	Test       Test
+	Sizes      []int
+	Iterations int64 // 0: limit by time
+	Warmup     int64 // negative: limit by time
+	Window     int   // 0: choose by size
+	Validate   bool
+}
+
+// Observer hears how a Plan goes.
+type Observer interface {
+	Start(Conditions) error
+	// Progress is called from another goroutine. What it allocates counts against the contender.
+	Progress(Progress)
+	Result(Result) error
+}
+
+// Progress is the state of the pass under way.
+type Progress struct {
+	Size       int
+	Warmup     bool
+	Iterations int64
+	Limit      Limit
+}
+
+// Measure carries out plan. When stop ends, it reports what the current size
+// has measured and returns stop's cause.
+func (c *Crew) Measure(stop context.Context, setup Setup, plan Plan, o Observer) error {
+	return c.lead(stop, setup, func(l *leader) error {
+		// UCX settles on its transports only once traffic flows.
+		first := Pass{Test: TagLat, Window: 1}
+		t, err := l.pass(first, NewMeter(first, Limit{Count: 1}, nil))
+		if err := cmp.Or(err, setup.Transport.Verify(t.leader.Transports), setup.Transport.Verify(t.peers.Transports)); err != nil {
+			return err
+		}
+		err = o.Start(Conditions{
+			Test: plan.Test, Mode: setup.Contender, Validate: plan.Validate, Transport: setup.Transport,
+			Transports: t.leader.Transports, PeerTransports: t.peers.Transports, UCX: ucp.Version(), PeerUCX: l.peerUCX,
+		})
+		for i := 0; i < len(plan.Sizes) && err == nil && stop.Err() == nil; i++ {
+			err = l.measure(plan.step(plan.Sizes[i]), o)
+		}
+		return err
+	})
+}
+
+func (l *leader) measure(s step, o Observer) (err error) {
+	meter := func(limit Limit, warmup bool) *Meter {
+		l.onTick = func(n int64) { o.Progress(Progress{Size: s.pass.Size, Warmup: warmup, Iterations: n, Limit: limit}) }
+		return NewMeter(s.pass, limit, l.stop.Done())
+	}
+	var warmup tallies
+	if s.warmup.Count > 0 {
+		if warmup, err = l.pass(s.pass, meter(s.warmup, true)); err != nil || l.stop.Err() != nil {
+			return err
+		}
+	}
+	m := meter(s.measure, false).keepSamples()
+	measured, err := l.pass(s.pass, m)
+	// An interrupted user gets the figures even if the peer no longer answers.
+	if m.count == 0 || err != nil && l.stop.Err() == nil {
+		return err
+	}
+	result := newResult(s.pass, m, warmup, measured)
+	result.Partial = m.stopped || err != nil
+	return cmp.Or(o.Result(result), err)
+}
+
+type step struct {
+	pass            Pass
+	warmup, measure Limit
+}
+
+// step fills in what the plan leaves open. It limits passes by time, since no
+// count suits both 8 B over shared memory and 64 MiB over TCP.
+func (p Plan) step(size int) step {
+	share := min(max(runTime/time.Duration(len(p.Sizes)), shortestPass), longestPass)
+	s := step{
+		pass:    Pass{Test: p.Test, Size: size, Window: 1, Validate: p.Validate},
+		warmup:  Limit{Count: defaultWarmup, Time: share, AtLeast: 2},
+		measure: Limit{Count: math.MaxInt64, Time: share, AtLeast: 4},
+	}
+	if p.Test == TagBW { // a pass cannot end before its window drains
+		s.pass.Window = cmp.Or(p.Window, min(max(windowBytes/max(size, 1), 2), Window))
+	}
+	if p.Warmup >= 0 {
+		s.warmup = Limit{Count: p.Warmup}
+	}
+	if p.Iterations > 0 {
+		s.measure = Limit{Count: p.Iterations}
+	}
+	return s
+}

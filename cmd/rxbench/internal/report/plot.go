@@ -1,0 +1,120 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"image/color"
+	"math"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"gonum.org/v1/plot"
+	"gonum.org/v1/plot/plotter"
+	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
+
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/compare"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
+)
+
+// curves keep each contender's look the same in every plot.
+var curves = []struct {
+	contender harness.Contender
+	name      string
+	color     color.RGBA
+	glyph     draw.GlyphDrawer
+}{
+	{harness.NetConn, "net.Conn", color.RGBA{213, 94, 0, 255}, draw.TriangleGlyph{}},
+	{harness.Perftest, "ucx_perftest", color.RGBA{204, 121, 167, 255}, draw.CrossGlyph{}},
+	{harness.CLoop, "C loop", color.RGBA{0, 0, 0, 255}, draw.PlusGlyph{}},
+	{harness.Probe, "ucxrx Probe", color.RGBA{230, 159, 0, 255}, draw.SquareGlyph{}},
+	{harness.Fixed, "ucxrx Grow (fits)", color.RGBA{0, 158, 115, 255}, draw.RingGlyph{}},
+	{harness.Reserve, "ucxrx Reserve", color.RGBA{0, 114, 178, 255}, draw.CircleGlyph{}},
+}
+
+type chart struct {
+	test              harness.Test
+	transport         harness.Transport
+	file, title, unit string
+	field             func(harness.Sample) float64
+}
+
+var charts = []chart{
+	{harness.Latency, harness.SHM, "latency-shm.svg", "One-way latency, shared memory", "µs", micros},
+	{harness.Latency, harness.TCP, "latency-tcp.svg", "One-way latency, TCP on loopback", "µs", micros},
+	{harness.Stream, harness.SHM, "bandwidth-shm.svg", "Bandwidth, shared memory", "MiB/s", bandwidth},
+}
+
+// savePlots draws into dir each chart for which several sizes were measured.
+func savePlots(r compare.Results, dir string) error {
+	for _, c := range charts {
+		figures := slices.DeleteFunc(slices.Clone(r.Figures), func(f compare.Figure) bool {
+			return f.Test != c.test || f.Transport != c.transport || !compare.Usual(f.Entry)
+		})
+		if len(sizesOf(figures)) < 2 {
+			continue
+		}
+		p, err := c.draw(figures, r.UCX)
+		if err != nil {
+			return err
+		}
+		if err := p.Save(6.5*vg.Inch, 4*vg.Inch, filepath.Join(dir, c.file)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c chart) draw(figures []compare.Figure, ucx string) (*plot.Plot, error) {
+	slices.SortFunc(figures, func(a, b compare.Figure) int { return cmp.Compare(a.Size, b.Size) })
+	p := plot.New()
+	p.Title.Text = fmt.Sprintf("%s, UCX %s", c.title, ucx)
+	p.Title.Padding = vg.Inch / 10
+	p.X.Label.Text, p.Y.Label.Text = "message size", c.unit
+	p.X.Scale, p.Y.Scale = plot.LogScale{}, plot.LogScale{}
+	grid := plotter.NewGrid()
+	grid.Vertical.Color, grid.Horizontal.Color = color.Gray{225}, color.Gray{225}
+	p.Add(grid)
+	// The legend goes where the curves leave room. Its text runs to the right
+	// into free space, since a viewer's font may be wider than ours.
+	p.Legend.Top, p.Legend.Left, p.Legend.XOffs = true, true, vg.Inch/8
+	if c.test == harness.Stream {
+		p.Legend.Top, p.Legend.XOffs = false, 3.5*vg.Inch
+	}
+
+	for _, curve := range curves {
+		var points plotter.XYs
+		for _, f := range figures {
+			if f.Contender == curve.contender {
+				points = append(points, plotter.XY{X: float64(f.Size), Y: f.Median(c.field)})
+			}
+		}
+		if len(points) < 2 {
+			continue
+		}
+		line, marks, err := plotter.NewLinePoints(points)
+		if err != nil {
+			return nil, err
+		}
+		line.Color, marks.Color, marks.Shape = curve.color, curve.color, curve.glyph
+		if len(points) < len(sizesOf(figures)) { // it skips sizes
+			line.Dashes = []vg.Length{2, 3}
+		}
+		p.Add(line, marks)
+		p.Legend.Add(curve.name, line, marks)
+	}
+
+	var sizes, decades plot.ConstantTicks
+	for _, size := range sizesOf(figures) {
+		sizes = append(sizes, plot.Tick{Value: float64(size), Label: harness.SizeWord(size)})
+	}
+	low, high := int(math.Floor(math.Log10(p.Y.Min))), int(math.Ceil(math.Log10(p.Y.Max)))
+	for power := low; power <= high; power++ {
+		decades = append(decades, plot.Tick{Value: math.Pow10(power), Label: strconv.FormatFloat(math.Pow10(power), 'f', -1, 64)})
+	}
+	p.X.Tick.Marker, p.Y.Tick.Marker = sizes, decades
+	p.X.Max *= 1.5
+	p.Y.Min, p.Y.Max = math.Pow10(low), math.Pow10(high)
+	return p, nil
+}
