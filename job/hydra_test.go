@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -52,8 +53,7 @@ func asRank(f rankFunc) func() error {
 
 // launch runs a role under the real Hydra, in a network namespace of its own.
 func launch(t *testing.T, role string, ranks int, transport string) (string, error) {
-	out, err := tp.Command(t, role, "unshare", "-Urn", "sh", "-c", `ip link set lo up && exec "$@"`, "sh", "env", "UCX_TLS="+transport,
-		"mpiexec.hydra", "-launcher", "fork", "-hosts", "127.0.0.1", "-localhost", "127.0.0.1", "-n", strconv.Itoa(ranks)).CombinedOutput()
+	out, err := tp.Command(t, role, slices.Concat(tp.OwnNetwork, []string{"env", "UCX_TLS=" + transport}, tp.Hydra, []string{"-n", strconv.Itoa(ranks)})...).CombinedOutput()
 	return string(out), err
 }
 
@@ -89,7 +89,10 @@ func exchangeValues(ctx context.Context, j *job.Job) error {
 	return j.Fence(ctx)
 }
 
-func TestValuesOfAnyBytesUnderHydra(t *testing.T) { allSucceed(t, "values", 3, "sm") }
+func TestValuesOfAnyBytesUnderHydra(t *testing.T) {
+	t.Parallel()
+	allSucceed(t, "values", 3, "sm")
+}
 
 func allToAll(ctx context.Context, j *job.Job) (err error) {
 	sizes := []int{0, 8, 5000, 70_000, 1 << 20}
@@ -134,9 +137,13 @@ func allToAll(ctx context.Context, j *job.Job) (err error) {
 }
 
 func TestAllToAllUnderHydra(t *testing.T) {
+	t.Parallel()
 	for _, transport := range []string{"sm", "tcp"} {
 		for _, ranks := range []int{1, 4, 16} {
-			t.Run(fmt.Sprint(transport, "/", ranks), func(t *testing.T) { allSucceed(t, "all-to-all", ranks, transport) })
+			t.Run(fmt.Sprint(transport, "/", ranks), func(t *testing.T) {
+				t.Parallel()
+				allSucceed(t, "all-to-all", ranks, transport)
+			})
 		}
 	}
 }
@@ -154,12 +161,13 @@ func lastRank(fail func(*job.Job) error) rankFunc {
 }
 
 func TestOneRanksFailureEndsTheJob(t *testing.T) {
+	t.Parallel()
 	for _, role := range []string{"killed", "abort"} {
 		start := time.Now()
 		out, err := launch(t, role, 4, "sm")
 		var exit *exec.ExitError
 		require.ErrorAs(t, err, &exit, out)
-		require.Less(t, time.Since(start), 10*time.Second)
+		require.Less(t, time.Since(start), tp.Promised(10*time.Second))
 		require.NotContains(t, out, "done")
 		if role == "abort" {
 			require.Equal(t, 42, exit.ExitCode(), out)

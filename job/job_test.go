@@ -3,6 +3,7 @@ package job
 import (
 	"bufio"
 	"context"
+	"math"
 	"net"
 	"os"
 	"strconv"
@@ -12,13 +13,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
-)
 
-func within(t *testing.T, d time.Duration) context.Context {
-	ctx, cancel := context.WithTimeout(context.Background(), d)
-	t.Cleanup(cancel)
-	return ctx
-}
+	tp "github.com/ucxrx/ucxrx/internal/testpeer"
+)
 
 func second[T any](_ T, err error) error { return err }
 
@@ -28,7 +25,10 @@ type script struct {
 	*testing.T
 	socket   net.Conn
 	requests *bufio.Scanner
+	heard    []string // the commands among them
 }
+
+const greetingCommands = 3
 
 const greeting = "cmd=response_to_init pmi_version=1 rc=0\n" +
 	"  vallen_max=100  cmd=maxes keylen_max=64 extra=1\r\n" +
@@ -55,22 +55,36 @@ func newScript(t *testing.T, replies string) *script {
 func (s *script) say(replies string) { require.NoError(s, second(s.socket.Write([]byte(replies)))) }
 
 func (s *script) join() *Job {
-	j, err := Join(within(s.T, time.Minute))
+	j, err := Join(tp.Context(s))
 	require.NoError(s, err)
 	s.Cleanup(func() { _ = j.Abort(1) })
 	return j
 }
 
 // commands are those that the launcher got, once the job is closed.
-func (s *script) commands() (names []string) {
-	for s.requests.Scan() {
-		names = append(names, strings.TrimPrefix(strings.Fields(s.requests.Text())[0], "cmd="))
+func (s *script) commands() []string {
+	s.hear(math.MaxInt)
+	return s.heard[greetingCommands:]
+}
+
+func (s *script) hear(total int) {
+	for len(s.heard) < total && s.requests.Scan() {
+		s.heard = append(s.heard, strings.TrimPrefix(strings.Fields(s.requests.Text())[0], "cmd="))
 	}
-	return names[3:]
+}
+
+// expireAt makes a call whose deadline passes once the launcher has its n-th command.
+func (s *script) expireAt(n int, call func(context.Context) error) error {
+	ctx, expire := tp.Expiring(s)
+	result := make(chan error)
+	go func() { result <- call(ctx) }()
+	s.hear(greetingCommands + n)
+	expire()
+	return <-result
 }
 
 func TestAlone(t *testing.T) {
-	ctx := within(t, time.Minute)
+	ctx := tp.Context(t)
 	j, err := Join(ctx)
 	require.NoError(t, err)
 	require.Equal(t, []int{0, 1}, []int{j.Rank(), j.Size()})
@@ -123,7 +137,7 @@ func TestJoinFailures(t *testing.T) {
 		if replies == "" {
 			patience = 20 * time.Millisecond
 		}
-		require.ErrorIs(t, second(Join(within(t, patience))), want)
+		require.ErrorIs(t, second(Join(tp.Within(t, patience))), want)
 		require.ErrorContains(t, second(Join(t.Context())), "once")
 	}
 	joined.Store(false)
@@ -135,19 +149,19 @@ func TestJoinFailures(t *testing.T) {
 
 func TestConnectionSurvivesDeadlines(t *testing.T) {
 	s := newScript(t, greeting)
-	j, ctx := s.join(), within(t, time.Minute)
-	soon := func() context.Context { return within(t, 100*time.Millisecond) }
-	require.ErrorIs(t, second(j.Get(soon(), 1, "slow")), context.DeadlineExceeded)
+	j, ctx := s.join(), tp.Context(t)
+	require.ErrorIs(t, s.expireAt(1, func(ctx context.Context) error { return second(j.Get(ctx, 1, "slow")) }), context.DeadlineExceeded)
 	s.say("cmd=get_result rc=0 value=1.1.0.c2xvdw\ncmd=get_result value=1.2.0.ZmFzdA msg=all is well\n")
 	got, err := j.Get(ctx, 1, "fast")
 	require.NoError(t, err)
 	require.Equal(t, "fast", string(got))
 
-	require.ErrorIs(t, j.Put(soon(), "key", make([]byte, 60)), context.DeadlineExceeded) // in its first part
+	put := func(ctx context.Context) error { return j.Put(ctx, "key", make([]byte, 60)) }
+	require.ErrorIs(t, s.expireAt(3, put), context.DeadlineExceeded) // in its first part
 	s.say(strings.Repeat("cmd=put_result\n", 3))
-	require.NoError(t, j.Put(ctx, "key", make([]byte, 60)))
+	require.NoError(t, put(ctx))
 
-	require.ErrorIs(t, j.Fence(soon()), context.DeadlineExceeded)
+	require.ErrorIs(t, s.expireAt(6, j.Fence), context.DeadlineExceeded)
 	require.ErrorContains(t, j.Put(ctx, "other", nil), "call Fence again")
 	s.say("cmd=barrier_out\ncmd=finalize_ack\n")
 	require.NoError(t, j.Fence(ctx))
@@ -161,7 +175,7 @@ func TestConnectionFailsForGood(t *testing.T) {
 		"cmd=get_result\n": ErrProtocol, "cmd=get_result value=2.1.0.YQ\n": ErrProtocol, "cmd=get_result value=1.1.0.*\n": ErrProtocol,
 	} {
 		s := newScript(t, greeting+reply)
-		j, ctx := s.join(), within(t, time.Minute)
+		j, ctx := s.join(), tp.Context(t)
 		if reply == "" {
 			require.NoError(t, s.socket.Close())
 		}

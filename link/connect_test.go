@@ -31,6 +31,7 @@ func (r *rig) stillServes() {
 }
 
 func TestStrangersAreDroppedQuickly(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, tp.Transports()[0], link.Config{})
 	var dropped []<-chan error
 	for _, greeting := range []string{
@@ -40,7 +41,7 @@ func TestStrangersAreDroppedQuickly(t *testing.T) {
 		conn, err := net.Dial("tcp", r.addr)
 		require.NoError(t, err)
 		require.NoError(t, second(conn.Write([]byte(greeting))))
-		require.NoError(t, conn.SetDeadline(time.Now().Add(3*time.Second+2*tp.Slack)))
+		require.NoError(t, conn.SetDeadline(time.Now().Add(tp.Promised(3*time.Second+2*tp.Slack))))
 		dropped = append(dropped, later(func() error { return errors.Join(second(io.ReadAll(conn)), conn.Close()) }))
 	}
 	tp.Eventually(t, tp.Patience, "a silent one is visible", func() bool {
@@ -54,11 +55,23 @@ func TestStrangersAreDroppedQuickly(t *testing.T) {
 }
 
 func TestDialWaitsForTheServerAndItsRestart(t *testing.T) {
+	t.Parallel()
 	tp.EachTransport(t, func(t *testing.T, transport string) {
+		if tp.RanApart(t) {
+			return
+		}
 		l, err := net.Listen("tcp", "127.0.0.1:0")
 		require.NoError(t, errors.Join(err, l.Close()))
 		addr, client := l.Addr().String(), newNode(t, link.Config{UCX: tp.Config(transport)})
-		err = second(client.Dial(tp.Within(t, tp.Slowed(500*time.Millisecond)), addr))
+		ctx, expire := tp.Expiring(t)
+		attempts := 0
+		dial := func(ctx context.Context, network, addr string) (net.Conn, error) {
+			if attempts++; attempts == 2 {
+				expire()
+			}
+			return new(net.Dialer).DialContext(ctx, network, addr)
+		}
+		err = second(newNode(t, link.Config{UCX: tp.Config(transport), Dial: dial}).Dial(ctx, addr))
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 		require.ErrorContains(t, err, "connection refused")
 		require.ErrorContains(t, second(client.Dial(tp.Context(t), "127.0.0.1")), "use host:port")
@@ -100,6 +113,10 @@ func dialPastDeadline(ctx *lateContext, network, addr string) (net.Conn, error) 
 }
 
 func TestDialOutlastsASocketsTimeoutButNotItsOwn(t *testing.T) {
+	t.Parallel()
+	if tp.RanApart(t) {
+		return
+	}
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, errors.Join(err, l.Close()))
 	ctx, attempts := &lateContext{Context: tp.Context(t)}, 0
@@ -119,6 +136,7 @@ func TestDialOutlastsASocketsTimeoutButNotItsOwn(t *testing.T) {
 }
 
 func TestOtherUCXVersionIsNamed(t *testing.T) {
+	t.Parallel()
 	newer := os.Getenv("UCXRX_TEST_NEWER_UCX")
 	if newer == "" {
 		t.Skip("needs UCXRX_TEST_NEWER_UCX, the directory of a UCX newer than the one built against")
@@ -129,6 +147,7 @@ func TestOtherUCXVersionIsNamed(t *testing.T) {
 }
 
 func TestSettingsAreAgreed(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "tcp", link.Config{})
 	cfg := tp.Config("tcp")
 	for size, want := range map[string]string{"8k": "", "32k": "TCP_TX_SEG_SIZE"} {
@@ -146,6 +165,7 @@ func TestSettingsAreAgreed(t *testing.T) {
 }
 
 func TestUnixSocketTakesOnlyItsOwnUser(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "sm", link.Config{})
 	r.addr = r.serve(net.Listen("unix", filepath.Join(t.TempDir(), "s")))
 	r.stillServes()
@@ -159,6 +179,7 @@ func TestUnixSocketTakesOnlyItsOwnUser(t *testing.T) {
 }
 
 func TestAcceptRefusesWithAReason(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "tcp", link.Config{Accept: func(_ net.Conn, name string) error { return errors.New(name + " is not on the list") }})
 	err := second(newNode(t, link.Config{Name: "eve", UCX: tp.Config("tcp")}).Dial(tp.Context(t), r.addr))
 	require.ErrorIs(t, err, link.ErrRefused)
@@ -166,6 +187,7 @@ func TestAcceptRefusesWithAReason(t *testing.T) {
 }
 
 func TestMutualTLS(t *testing.T) {
+	t.Parallel()
 	public, private, err := ed25519.GenerateKey(nil)
 	require.NoError(t, err)
 	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
@@ -197,6 +219,7 @@ func TestMutualTLS(t *testing.T) {
 }
 
 func TestBadConfigNamesTheField(t *testing.T) {
+	t.Parallel()
 	for want, cfg := range map[string]link.Config{
 		"Name": {Name: string(make([]byte, 257))}, "MaxSize": {MaxSize: -1}, "MaxBytes": {MaxBytes: mib}, "Linger": {Linger: -1},
 		"pigeon": {UCX: ucp.Config{Transports: []string{"tcp", "pigeon"}}},
@@ -206,7 +229,11 @@ func TestBadConfigNamesTheField(t *testing.T) {
 }
 
 func TestConnectionsLeakNothing(t *testing.T) {
+	t.Parallel()
 	everywhere(t, link.Config{}, func(r *rig) {
+		if tp.RanApart(r.T) {
+			return
+		}
 		c, p := r.client("client")
 		require.NoError(r, p.Close())
 		var before int
@@ -217,6 +244,6 @@ func TestConnectionsLeakNothing(t *testing.T) {
 			r.succeeds(c.dial(r.addr))
 			require.NoError(r, r.peer("client").Close())
 		}
-		tp.Eventually(r, 10*time.Second, "the descriptors are closed", settled)
+		tp.Eventually(r, tp.Promised(10*time.Second), "the descriptors are closed", settled)
 	})
 }

@@ -16,6 +16,7 @@ import (
 )
 
 func TestKillingOneClientDisturbsNoOther(t *testing.T) {
+	t.Parallel()
 	everywhere(t, link.Config{}, func(r *rig) {
 		sizes := []int{8, 8 * kib, 200 * kib, 500}
 		survivor, toSurvivor := r.client("survivor")
@@ -69,19 +70,20 @@ func footprint(t testing.TB) (memory, descriptors int) {
 }
 
 func TestFloodOfAStalledServerStaysWithinBudget(t *testing.T) {
+	t.Parallel()
 	const (
 		maxBytes = 16 * mib
 		queued   = 264 * kib // for each peer, as Config.MaxBytes states
 		// docs/link.md: with the transport's own buffers and the packs being sent.
 		overhead = 2 * mib
 	)
-	clients := 64
-	if testing.Short() {
-		// A waiting ask can leave up to MaxSize of the budget unused. With fewer
-		// clients, the small senders' windows would not make up for that.
-		clients = 32
-	}
+	// A waiting ask can leave up to MaxSize of the budget unused. With under 32
+	// clients, the small senders' windows would not make up for that.
+	clients := tp.Scaled(32, 64)
 	everywhere(t, link.Config{MaxSize: 4 * mib, MaxBytes: maxBytes}, func(r *rig) {
+		if tp.RanApart(r.T) {
+			return
+		}
 		memory, descriptors := footprint(r)
 		children := make([]child, clients)
 		for i := range children {
@@ -126,6 +128,7 @@ func TestFloodOfAStalledServerStaysWithinBudget(t *testing.T) {
 }
 
 func TestLargeSendersTakeTurns(t *testing.T) {
+	t.Parallel()
 	everywhere(t, link.Config{MaxSize: mib, MaxBytes: mib}, func(r *rig) {
 		for i, size := range []int{100 * kib, 100 * kib, mib} { // the small could keep the large out for ever
 			c, _ := r.client(fmt.Sprint(i))
@@ -139,6 +142,7 @@ func TestLargeSendersTakeTurns(t *testing.T) {
 }
 
 func TestRepliesPassWhenBothSidesAreOutOfCredit(t *testing.T) {
+	t.Parallel()
 	everywhere(t, link.Config{MaxSize: mib, MaxBytes: mib}, func(r *rig) {
 		c := startChild(r, Setup{Name: "client", UCX: tp.Config(r.transport), MaxSize: mib, MaxBytes: mib})
 		r.succeeds(c.dial(r.addr))
@@ -158,6 +162,7 @@ func TestRepliesPassWhenBothSidesAreOutOfCredit(t *testing.T) {
 }
 
 func TestViolatorIsDroppedAlone(t *testing.T) {
+	t.Parallel()
 	everywhere(t, link.Config{MaxSize: mib}, func(r *rig) {
 		honest, toHonest := r.client("honest")
 		honest.start("Echo")

@@ -33,8 +33,9 @@ func (r *remote) AwaitPeerGone(bool, *bool) error {
 }
 
 func TestTwoHostsAndAPulledCable(t *testing.T) {
+	t.Parallel()
 	// Keepalive's probes, and as much again for a busy machine.
-	const limit = 14 * time.Second
+	limit := tp.Promised(14 * time.Second)
 	for name, busy := range map[string]bool{"idle": false, "calling": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

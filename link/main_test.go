@@ -1,6 +1,7 @@
 package link_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -76,7 +77,7 @@ type remote struct {
 }
 
 func (r *remote) Open(s Setup, _ *bool) error {
-	n, err := link.New(link.Config{Name: s.Name, UCX: s.UCX, MaxSize: s.MaxSize, MaxBytes: s.MaxBytes})
+	n, err := link.New(link.Config{Name: s.Name, UCX: s.UCX, MaxSize: s.MaxSize, MaxBytes: s.MaxBytes, Linger: tp.Patience})
 	r.node.Store(n)
 	return err
 }
@@ -117,6 +118,8 @@ func (r *remote) Echo(bool, *bool) error {
 	}
 }
 
+func (r *remote) Stats(_ bool, s *link.Stats) error { *s = r.node.Load().Stats(); return nil }
+
 func (r *remote) Close(bool, *bool) error { return r.node.Load().Close() }
 
 func (r *remote) PeerError(bool, *bool) error {
@@ -147,6 +150,7 @@ type rig struct {
 }
 
 func newNode(t testing.TB, cfg link.Config) *link.Node {
+	cfg.Linger = cmp.Or(cfg.Linger, tp.Patience)
 	n, err := link.New(cfg)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = n.Close() }) // children may have been killed

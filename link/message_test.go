@@ -17,6 +17,7 @@ import (
 )
 
 func TestMessagesAndCallsOfEverySizeArriveInOrder(t *testing.T) {
+	t.Parallel()
 	everywhere(t, link.Config{}, func(r *rig) {
 		for _, job := range []Job{
 			{N: 100, Sizes: edgeSizes}, {N: 100, Sizes: edgeSizes, Calls: true},
@@ -37,6 +38,7 @@ func TestMessagesAndCallsOfEverySizeArriveInOrder(t *testing.T) {
 }
 
 func TestCloseDeliversWhatWasSentToAStalledReceiver(t *testing.T) {
+	t.Parallel()
 	everywhere(t, link.Config{}, func(r *rig) {
 		for _, job := range []Job{{N: 300, Sizes: []int{8}}, {N: 3, Sizes: []int{4 * mib, 8}}} { // the first ends in a pack
 			c, p := r.client("client")
@@ -52,18 +54,18 @@ func TestCloseDeliversWhatWasSentToAStalledReceiver(t *testing.T) {
 }
 
 func TestCloseIsBoundedWithAStoppedPeer(t *testing.T) {
+	t.Parallel()
 	everywhere(t, link.Config{Linger: 200 * time.Millisecond}, func(r *rig) {
 		c, p := r.client("client")
 		c.Signal(syscall.SIGSTOP)
 		waits := []<-chan error{
-			later(func() error { return second(r.node.Recv(tp.Context(r))) }),
-			later(func() error { return second(p.Call(tp.Context(r), 0, nil)) }),
-			later(func() error { return p.Send(tp.Context(r), 0, make([]byte, mib)) }),
+			tp.Blocked(r, func(ctx context.Context) error { return second(r.node.Recv(ctx)) }),
+			tp.Blocked(r, func(ctx context.Context) error { return second(p.Call(ctx, 0, nil)) }),
+			tp.Blocked(r, func(ctx context.Context) error { return p.Send(ctx, 0, make([]byte, mib)) }),
 		}
-		time.Sleep(50 * time.Millisecond)
 		start := time.Now()
 		require.ErrorContains(r, r.node.Close(), "Linger")
-		require.Less(r, time.Since(start), 200*time.Millisecond+tp.Slowed(tp.Slack))
+		require.Less(r, time.Since(start), 200*time.Millisecond+tp.Promised(tp.Slack))
 		for _, wait := range waits {
 			require.Error(r, tp.Await(r, wait))
 		}
@@ -73,6 +75,7 @@ func TestCloseIsBoundedWithAStoppedPeer(t *testing.T) {
 }
 
 func TestOversizeFailsAtTheSender(t *testing.T) {
+	t.Parallel()
 	everywhere(t, link.Config{}, func(r *rig) {
 		c := startChild(r, Setup{Name: "small", UCX: tp.Config(r.transport), MaxSize: 100_001})
 		r.succeeds(c.dial(r.addr))
@@ -97,10 +100,17 @@ func TestOversizeFailsAtTheSender(t *testing.T) {
 }
 
 func TestManyCallsAtOnceAndLateReplies(t *testing.T) {
+	t.Parallel()
 	everywhere(t, link.Config{}, func(r *rig) {
 		c, p := r.client("client")
+		queued := func() int { return tp.Call[link.Stats](c.Process, "Stats", true).QueuedBytes }
 		for range 3 {
-			require.ErrorIs(r, second(p.Call(tp.Within(r, tp.Slowed(100*time.Millisecond)), 1, []byte("late"))), context.DeadlineExceeded)
+			before := queued()
+			ctx, expire := tp.Expiring(r)
+			called := later(func() error { return second(p.Call(ctx, 1, []byte("late"))) })
+			tp.Eventually(r, tp.Patience, "the call has arrived", func() bool { return queued() > before })
+			expire()
+			require.ErrorIs(r, tp.Await(r, called), context.DeadlineExceeded)
 		}
 		c.start("Echo")
 		var results []<-chan error
@@ -117,6 +127,7 @@ func TestManyCallsAtOnceAndLateReplies(t *testing.T) {
 
 // Wherever a deadline falls, the connection goes on and the budget comes back.
 func TestCancelledSendsLeaveNoGap(t *testing.T) {
+	t.Parallel()
 	everywhere(t, link.Config{}, func(r *rig) {
 		c := startChild(r, Setup{Name: "client", UCX: tp.Config(r.transport), MaxSize: mib, MaxBytes: mib})
 		r.succeeds(c.dial(r.addr))
@@ -135,16 +146,20 @@ func TestCancelledSendsLeaveNoGap(t *testing.T) {
 }
 
 func TestSteadyFlowAllocatesNothing(t *testing.T) {
+	t.Parallel()
 	everywhere(t, link.Config{}, func(r *rig) {
 		if tp.Sanitized() {
 			r.Skip("sanitizers move values to the heap; the plain run covers this")
+		}
+		if tp.RanApart(r.T) {
+			return
 		}
 		c, p := r.client("client")
 		c.start("Echo")
 		ctx := tp.Context(r)
 		for _, size := range []int{8, mib} {
 			data := make([]byte, size)
-			require.Zero(r, testing.AllocsPerRun(300, func() {
+			require.Zero(r, tp.AllocsPerRun(300, func() {
 				reply, err := p.Call(ctx, 0, data)
 				if reply.Release(); err != nil || p.Send(ctx, 0, data) != nil {
 					r.Fatal(err)

@@ -18,6 +18,7 @@ import (
 )
 
 func TestAnySizeArrivesWithoutAHint(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(r *rig) {
 		p := r.pool(rxpool.Config{})
 		msgs := []tp.Msg{{Tag: 7, Size: 8}, {Tag: 7, Size: 4 * kib}, {Tag: 7, Size: 70_000}, {Tag: 7, Size: 64 * mib}, {Tag: 7}}
@@ -31,6 +32,7 @@ func TestAnySizeArrivesWithoutAHint(t *testing.T) {
 }
 
 func TestLargeMessageAfterManySmall(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(r *rig) {
 		p, peer := r.pool(rxpool.Config{Ordered: true}), r.sender()
 		large := tp.Msg{Tag: 1 << 40, Size: mib}
@@ -50,6 +52,7 @@ func TestLargeMessageAfterManySmall(t *testing.T) {
 }
 
 func TestMessagesThatCameBeforeThePool(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(r *rig) {
 		msgs := tp.Series(100, 50, 0, 1, 100, 4*kib, 300*kib)
 		sent := r.sender().Go(tp.Job{Msgs: msgs, Pipelined: true})
@@ -64,6 +67,7 @@ func TestMessagesThatCameBeforeThePool(t *testing.T) {
 }
 
 func TestTwoSendersAlternateLargeAndSmall(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(r *rig) {
 		first, second := r.sender(), r.sender()
 		a, b := tp.Series(0, 40, 4*mib, 8), tp.Series(1000, 40, 4*mib, 8)
@@ -87,6 +91,7 @@ func TestTwoSendersAlternateLargeAndSmall(t *testing.T) {
 // A message that Drain leaves unmatched belongs to the next pool, so each round
 // has two pools, and the message must come out of exactly one.
 func TestGrowthDrainAndCancelRaceAnArrival(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(r *rig) {
 		peer, random := r.sender(), rand.New(rand.NewPCG(5, 5))
 		jitter := func() time.Duration { return time.Duration(random.IntN(1500)) * time.Microsecond }
@@ -123,6 +128,7 @@ func TestGrowthDrainAndCancelRaceAnArrival(t *testing.T) {
 }
 
 func TestTwoPoolsWithEightGoroutinesEach(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(r *rig) {
 		msgs := tp.Series(0, 4000, 8, 100, 3000, 64, 20*kib)
 		var mu sync.Mutex
@@ -154,6 +160,7 @@ func TestTwoPoolsWithEightGoroutinesEach(t *testing.T) {
 }
 
 func TestMessageOverMaxSizeIsReported(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(r *rig) {
 		p := r.pool(rxpool.Config{MaxSize: 5000, InitialSize: 5000, Ordered: true})
 		sent := r.sender().Send(tp.Series(1, 4, 5001, 5000, mib, 8)...)

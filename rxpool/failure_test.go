@@ -37,8 +37,9 @@ const victimTags = 1 << 32
 
 // stopMidMessage returns a stopped sender that has a large message half sent.
 // It is not stopped inside a write to shared memory, which would wedge the
-// worker. Eager leaves UCX with no way to fail the receive.
-func (r *rig) stopMidMessage(p *rxpool.Pool, eager bool) *tp.Peer {
+// worker. Eager leaves UCX with no way to fail the receive. Stuck is how many
+// descriptors were so before.
+func (r *rig) stopMidMessage(p *rxpool.Pool, eager bool, stuck int) *tp.Peer {
 	cfg := tp.Config(r.transport)
 	if eager {
 		cfg.Settings = map[string]string{"RNDV_THRESH": "inf"}
@@ -46,7 +47,6 @@ func (r *rig) stopMidMessage(p *rxpool.Pool, eager bool) *tp.Peer {
 	victim, witness := tp.Start(r, tp.Setup{UCX: cfg}), r.sender()
 	victim.Connect(tp.Target{Address: r.worker.Address()})
 	victim.Go(tp.Job{Msgs: tp.Series(victimTags, 1, 16*mib), Forever: true})
-	stuck := p.Stats().Stuck
 	for tag := ucp.Tag(1); ; tag++ {
 		require.Less(r, int(tag), 500, "the sender was never caught in mid-message")
 		_ = r.hear(tp.Within(r, time.Duration(5+tag%7)*time.Millisecond), p, 0)
@@ -78,14 +78,15 @@ func (r *rig) needsTwoSidedTransfers() {
 }
 
 func TestSendersKilledInMidMessage(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(r *rig) {
 		r.needsTwoSidedTransfers()
 		const depth = 2
 		p := r.pool(rxpool.Config{Depth: depth, InitialSize: 16 * mib, StallTime: stall, Ordered: true})
-		for range depth + 1 {
-			r.stopMidMessage(p, true).Reap()
+		for stuck := range depth + 1 {
+			r.stopMidMessage(p, true, stuck).Reap()
 		}
-		r.stopMidMessage(p, false).Reap()
+		r.stopMidMessage(p, false, depth+1).Reap()
 		_, err := p.Recv(tp.Context(r)) // UCX fails a rendezvous when it sees the death
 		var lost *rxpool.LostError
 		require.ErrorAs(r, err, &lost)
@@ -106,10 +107,11 @@ func TestSendersKilledInMidMessage(t *testing.T) {
 }
 
 func TestStuckMessageIsDeliveredLate(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(r *rig) {
 		r.needsTwoSidedTransfers()
 		p := r.pool(rxpool.Config{Depth: 1, InitialSize: 16 * mib, StallTime: stall})
-		victim := r.stopMidMessage(p, false)
+		victim := r.stopMidMessage(p, false, 0)
 		victim.Signal(syscall.SIGCONT)
 		victim.Halt()
 		require.Equal(r, 16*mib, r.whole(p, 1)[0].Size)
@@ -122,25 +124,27 @@ func TestStuckMessageIsDeliveredLate(t *testing.T) {
 }
 
 func TestWorkerClosesUnderAHalfArrivedMessage(t *testing.T) {
+	t.Parallel()
 	inMode(t, rxpool.Reserve, func(r *rig) {
 		r.needsTwoSidedTransfers()
 		p := r.pool(rxpool.Config{StallTime: stall})
-		r.stopMidMessage(p, false)
+		r.stopMidMessage(p, false, 0)
 		require.NoError(r, r.worker.Close())
 		require.EqualValues(r, 1, p.Stats().Dropped)
 	})
 }
 
 func TestKilledStreamNeverLeavesRecvHanging(t *testing.T) {
+	t.Parallel()
 	inMode(t, rxpool.Reserve, func(r *rig) {
 		p, random, wedged := r.pool(rxpool.Config{}), rand.New(rand.NewPCG(14, 14)), 0
 		for range tp.Rounds(40) {
 			victim := r.sender()
 			victim.Go(tp.Job{Msgs: tp.Series(victimTags, 5, 8, 64, 500, 2000, 4*kib), Forever: true})
 			require.NoError(r, r.hear(tp.Context(r), p, victimTags+ucp.Tag(random.IntN(3000))))
-			kill := time.AfterFunc(time.Millisecond, func() { victim.Signal(syscall.SIGKILL) })
+			killed := later(func() { time.Sleep(time.Millisecond); victim.Signal(syscall.SIGKILL) })
 			_ = r.hear(tp.Within(r, 10*time.Millisecond), p, 1)
-			kill.Stop()
+			<-killed
 			victim.Reap()
 
 			next := r.sender()
@@ -162,6 +166,7 @@ func TestKilledStreamNeverLeavesRecvHanging(t *testing.T) {
 
 // A stopped sender wedges the worker as a killed one does, and can be retried until it does.
 func TestWedgeIsReportedAndEndsWithItsCause(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "sm", rxpool.Reserve)
 	p, victim, witness := r.pool(rxpool.Config{}), r.sender(), r.sender()
 	victim.Go(tp.Job{Msgs: tp.Series(victimTags, 1, 8*kib), Forever: true})
@@ -188,15 +193,19 @@ func later(f func()) <-chan struct{} {
 	return done
 }
 
+// A wedge is reported after 2 s.
+var longerThanAVerdict = tp.Scaled(2500*time.Millisecond, 4*time.Second)
+
 // A full FIFO at a peer has the same symptom as a wedge.
 func TestBlockedSendIsNotAWedge(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "sm", rxpool.Reserve)
 	p, peer := r.pool(rxpool.Config{}), tp.Start(t, tp.Setup{UCX: tp.Config("sm")})
 	ep, err := r.worker.Connect(peer.Address, ucp.EndpointConfig{Linger: -1})
 	require.NoError(t, err)
 	require.NoError(t, ep.Send(tp.Context(t), 0, nil))
 	peer.Signal(syscall.SIGSTOP)
-	ctx := tp.Within(t, 4*time.Second)
+	ctx := tp.Within(t, longerThanAVerdict)
 	blocked := later(func() {
 		for err == nil {
 			err = ep.Send(ctx, 0, nil)
@@ -209,10 +218,11 @@ func TestBlockedSendIsNotAWedge(t *testing.T) {
 
 // Senders that outnumber the cores are often preempted inside a write, and keep the FIFO full.
 func TestBusySendersAreNotAWedge(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "sm", rxpool.Reserve)
 	p := r.pool(rxpool.Config{})
 	for range 6 {
 		r.sender().Go(tp.Job{Msgs: tp.Series(victimTags, 1, 8*kib), Forever: true})
 	}
-	require.ErrorIs(t, r.hear(tp.Within(t, 4*time.Second), p, 0), context.DeadlineExceeded)
+	require.ErrorIs(t, r.hear(tp.Within(t, longerThanAVerdict), p, 0), context.DeadlineExceeded)
 }

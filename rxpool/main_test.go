@@ -2,6 +2,8 @@ package rxpool_test
 
 import (
 	"errors"
+	"flag"
+	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -21,6 +23,10 @@ var modes = []rxpool.Mode{rxpool.Reserve, rxpool.Grow, rxpool.Probe}
 
 func TestMain(m *testing.M) {
 	tp.Init(nil)
+	// These are defaults: the command line is parsed later.
+	if err := errors.Join(flag.Set("rapid.seed", "20261225"), flag.Set("rapid.checks", strconv.Itoa(tp.Rounds(200)))); err != nil {
+		panic(err)
+	}
 	goleak.VerifyTestMain(m)
 }
 
@@ -45,7 +51,10 @@ func inMode(t *testing.T, mode rxpool.Mode, f func(*rig)) {
 
 func everywhere(t *testing.T, f func(*rig)) {
 	for _, mode := range modes {
-		t.Run(mode.String(), func(t *testing.T) { inMode(t, mode, f) })
+		t.Run(mode.String(), func(t *testing.T) {
+			t.Parallel()
+			inMode(t, mode, f)
+		})
 	}
 }
 

@@ -20,7 +20,11 @@ func resident(t testing.TB) int {
 }
 
 func TestMemoryGoesBackAfterABurst(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(r *rig) {
+		if tp.RanApart(r.T) {
+			return
+		}
 		p, peer := r.pool(rxpool.Config{InitialSize: 16 * mib}), r.sender()
 		exchange := func(msgs []tp.Msg) {
 			sent := peer.Go(tp.Job{Msgs: msgs, Pipelined: true})
@@ -33,7 +37,7 @@ func TestMemoryGoesBackAfterABurst(t *testing.T) {
 			exchange(tp.Series(0, 8, 16*mib))
 			require.GreaterOrEqual(r, p.Stats().ResidentBytes, 16*mib)
 			require.Greater(r, tp.Resident(r, os.Getpid()), start+8*mib)
-			tp.Eventually(r, 5*time.Second, "memory is back", func() bool {
+			tp.Eventually(r, tp.Promised(5*time.Second), "memory is back", func() bool {
 				if time.Sleep(50 * time.Millisecond); smallOnesFollow {
 					exchange(tp.Series(0, 40, 8))
 				}
@@ -46,10 +50,11 @@ func TestMemoryGoesBackAfterABurst(t *testing.T) {
 }
 
 func TestSteadyTrafficIsNotTrimmed(t *testing.T) {
+	t.Parallel()
 	inMode(t, rxpool.Reserve, func(r *rig) {
 		p := r.pool(rxpool.Config{Depth: 1})
 		r.sender().Go(tp.Job{Msgs: tp.Series(0, 3, mib, 8, 700*kib), Forever: true})
-		for end := time.Now().Add(2500 * time.Millisecond); time.Now().Before(end); {
+		for end := time.Now().Add(2500 * time.Millisecond); time.Now().Before(end); time.Sleep(tp.Scaled(10*time.Millisecond, 0)) {
 			r.whole(p, 3)
 		}
 		require.Zero(r, p.Stats().Trimmed)
@@ -57,7 +62,11 @@ func TestSteadyTrafficIsNotTrimmed(t *testing.T) {
 }
 
 func TestStalledConsumerHoldsTheSenderBack(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(r *rig) {
+		if tp.RanApart(r.T) {
+			return
+		}
 		p, peer := r.pool(rxpool.Config{Ordered: true}), r.sender()
 		const total = 100_000
 		msgs := tp.Series(0, total, kib)
@@ -70,7 +79,9 @@ func TestStalledConsumerHoldsTheSenderBack(t *testing.T) {
 			last = peer.Sent()
 			return last > 0 && last == previous
 		})
-		require.Less(r, tp.CPUShare(r, peer.Pid(), time.Second), 0.10)
+		if tp.Full() {
+			require.Less(r, tp.CPUShare(r, peer.Pid(), time.Second), 0.10)
+		}
 		require.Less(r, peer.Sent(), total/2)
 		require.Less(r, resident(r)-before, 32*mib)
 		require.Equal(r, msgs, r.whole(p, total))
@@ -79,16 +90,21 @@ func TestStalledConsumerHoldsTheSenderBack(t *testing.T) {
 }
 
 func TestRecvSaysWhenAllDescriptorsAreHeld(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(r *rig) {
 		p := r.pool(rxpool.Config{Depth: 4})
 		sent := r.sender().Send(tp.Series(0, 5, 8)...)
 		held := r.hold(p, 4)
-		_, err := p.Recv(tp.Within(r, tp.Slowed(100*time.Millisecond)))
+		_, err := p.Recv(tp.Impatient(r))
 		require.ErrorIs(r, err, context.DeadlineExceeded)
 		require.ErrorContains(r, err, "all descriptors are held")
 
-		time.AfterFunc(20*time.Millisecond, held[0].Release)
-		require.Equal(r, tp.Series(4, 1, 8), r.whole(p, 1))
+		var fifth rxpool.Message
+		waiting := tp.Blocked(r, func(ctx context.Context) (err error) { fifth, err = p.Recv(ctx); return err })
+		held[0].Release()
+		r.succeeds(waiting)
+		require.Equal(r, outcome{Msg: tp.Msg{Tag: 4, Size: 8}}, judge(r, r.mode, fifth, nil))
+		fifth.Release()
 		r.succeeds(sent)
 		require.Equal(r, 3, p.Stats().Held)
 		require.Equal(r, 4, p.Stats().PeakHeld)
@@ -96,6 +112,7 @@ func TestRecvSaysWhenAllDescriptorsAreHeld(t *testing.T) {
 }
 
 func TestReleaseRepostsWithNobodyReceiving(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(r *rig) {
 		p := r.pool(rxpool.Config{Depth: 1, InitialSize: mib})
 		sent := r.sender().Send(tp.Series(0, 2, mib)...)
@@ -108,12 +125,13 @@ func TestReleaseRepostsWithNobodyReceiving(t *testing.T) {
 }
 
 func TestProbeKeepsItsBudget(t *testing.T) {
+	t.Parallel()
 	inMode(t, rxpool.Probe, func(r *rig) {
 		p := r.pool(rxpool.Config{MaxSize: mib, MaxBytes: 2 * mib, Ordered: true})
 		msgs := tp.Series(0, 200, mib, mib-1, 8, 300*kib, 5000)
 		sent := r.sender().Go(tp.Job{Msgs: msgs, Pipelined: true})
 		held := r.hold(p, 2)
-		_, err := p.Recv(tp.Within(r, tp.Slowed(100*time.Millisecond)))
+		_, err := p.Recv(tp.Impatient(r))
 		require.ErrorContains(r, err, "MaxBytes")
 		held[0].Release()
 		held[1].Release()
@@ -126,9 +144,13 @@ func TestProbeKeepsItsBudget(t *testing.T) {
 }
 
 func TestSteadyCycleAllocatesNothing(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(r *rig) {
 		if tp.Sanitized() {
 			r.Skip("sanitizers move values to the heap; the plain run covers this")
+		}
+		if tp.RanApart(r.T) {
+			return
 		}
 		p, peer := r.pool(rxpool.Config{InitialSize: mib}), r.sender()
 		peer.StartPool(rxpool.Config{})
@@ -146,7 +168,7 @@ func TestSteadyCycleAllocatesNothing(t *testing.T) {
 				}
 				m.Release()
 			}
-			require.Zero(r, testing.AllocsPerRun(200, cycle), "%d bytes", size)
+			require.Zero(r, tp.AllocsPerRun(200, cycle), "%d bytes", size)
 		}
 	})
 }

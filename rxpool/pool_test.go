@@ -16,6 +16,7 @@ import (
 )
 
 func TestBadConfigNamesTheField(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, tp.Transports()[0], rxpool.Reserve)
 	for _, c := range []struct {
 		want string
@@ -45,6 +46,7 @@ func TestBadConfigNamesTheField(t *testing.T) {
 }
 
 func TestMessageLifetime(t *testing.T) {
+	t.Parallel()
 	var zero rxpool.Message
 	zero.Release()
 	require.Nil(t, zero.Bytes())
@@ -68,6 +70,7 @@ func TestMessageLifetime(t *testing.T) {
 }
 
 func TestCancelledRecvConsumesNothing(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(r *rig) {
 		p := r.pool(rxpool.Config{})
 		r.empty(p)
@@ -87,6 +90,7 @@ func TestCancelledRecvConsumesNothing(t *testing.T) {
 }
 
 func TestDrainDeliversAndCloseCountsWhatItDrops(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(r *rig) {
 		peer := r.sender()
 		filled := func() *rxpool.Pool {
@@ -111,6 +115,7 @@ func TestDrainDeliversAndCloseCountsWhatItDrops(t *testing.T) {
 }
 
 func TestNextSize(t *testing.T) {
+	t.Parallel()
 	inMode(t, rxpool.Grow, func(r *rig) {
 		peer := r.sender()
 		for _, c := range []struct {
@@ -139,6 +144,7 @@ func TestNextSize(t *testing.T) {
 }
 
 func TestServeRunsHandlersSideBySideAndStopsAtAnError(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(r *rig) {
 		p := r.pool(rxpool.Config{})
 		r.sender().Send(tp.Series(0, 20, 8)...)
@@ -160,6 +166,7 @@ func TestServeRunsHandlersSideBySideAndStopsAtAnError(t *testing.T) {
 }
 
 func TestReadySignalsMessagesAndTheEnd(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(r *rig) {
 		p := r.pool(rxpool.Config{InitialSize: mib})
 		require.Empty(r, p.Ready())

@@ -1,8 +1,6 @@
 package rxpool_test
 
 import (
-	"flag"
-	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -14,10 +12,7 @@ import (
 )
 
 func TestSentEqualsReceivedPlusLost(t *testing.T) {
-	if flag.Lookup("rapid.seed").Value.String() == "0" {
-		require.NoError(t, flag.Set("rapid.seed", "20261225"))
-		require.NoError(t, flag.Set("rapid.checks", strconv.Itoa(tp.Rounds(200))))
-	}
+	t.Parallel()
 	size := rapid.OneOf(rapid.IntRange(0, 200), rapid.IntRange(4*kib-2, 17*kib), rapid.IntRange(0, mib))
 	inMode(t, rxpool.Reserve, func(r *rig) {
 		peer, ctx := r.sender(), tp.Context(r)

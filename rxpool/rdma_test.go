@@ -34,7 +34,11 @@ func (r *rig) untilAddressesRepeat(round func(tag ucp.Tag) (*rxpool.Pool, <-chan
 }
 
 func TestReceiveIntoTrimmedBuffer(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(r *rig) {
+		if tp.RanApart(r.T) {
+			return
+		}
 		p, peer := r.pool(rxpool.Config{Depth: 1, InitialSize: mib}), r.sender()
 		r.untilAddressesRepeat(func(tag ucp.Tag) (*rxpool.Pool, <-chan error) {
 			tp.Eventually(r, tp.Patience, "the buffer is trimmed", func() bool { return p.Stats().ResidentBytes < 64*kib })
@@ -45,7 +49,11 @@ func TestReceiveIntoTrimmedBuffer(t *testing.T) {
 }
 
 func TestReceiveIntoRegrownBuffer(t *testing.T) {
+	t.Parallel()
 	inMode(t, rxpool.Grow, func(r *rig) {
+		if tp.RanApart(r.T) {
+			return
+		}
 		cfg, peer := rxpool.Config{Depth: 1}, r.sender()
 		p := r.pool(cfg)
 		r.untilAddressesRepeat(func(tag ucp.Tag) (*rxpool.Pool, <-chan error) {

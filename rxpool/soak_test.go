@@ -186,7 +186,11 @@ func (s *soaker) rest() (memory, descriptors int) {
 }
 
 func TestSoak(t *testing.T) {
+	t.Parallel()
 	inMode(t, rxpool.Reserve, func(r *rig) {
+		if tp.RanApart(r.T) {
+			return
+		}
 		s := &soaker{rig: r, random: rand.New(rand.NewPCG(*soakSeed, 0)), counts: map[string]int{}}
 		s.ledger.next, s.ledger.early, s.ledger.lost = map[ucp.Tag]uint32{}, map[ucp.Tag]bool{}, map[ucp.Tag]int{}
 		s.open()

@@ -13,6 +13,7 @@ import (
 )
 
 func TestDamagedAddressIsRefused(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(r *rig) {
 		good := tp.Start(r, tp.Setup{UCX: tp.Config(r.transport)}).Address
 		refused := func(a ucp.Address, cause string) {
@@ -40,8 +41,10 @@ func TestDamagedAddressIsRefused(t *testing.T) {
 }
 
 func TestSettingsThatMustAgree(t *testing.T) {
+	t.Parallel()
 	for transport, name := range map[string]string{"tcp": "TCP_TX_SEG_SIZE", "sm": "MM_SEG_SIZE"} {
 		t.Run(transport, func(t *testing.T) {
+			t.Parallel()
 			r := newRig(t, transport)
 			cfg := tp.Config(transport)
 			cfg.Settings = map[string]string{name: "32k"}
@@ -65,6 +68,7 @@ func TestSettingsThatMustAgree(t *testing.T) {
 }
 
 func TestNoCommonTransport(t *testing.T) {
+	t.Parallel()
 	_, err := newRig(t, "sm").worker.Connect(tp.Start(t, tp.Setup{UCX: tp.Config("tcp")}).Address, ucp.EndpointConfig{})
 	require.ErrorIs(t, err, ucp.ErrUnreachable)
 	require.ErrorContains(t, err, "a transport that both ends have")

@@ -12,6 +12,7 @@ import (
 )
 
 func TestBadSizesAndOffsets(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, tp.Transports()[0])
 	_, ep := r.receiver(ucp.EndpointConfig{})
 	require.ErrorContains(t, second(r.context.NewBuffer(-1)), "negative")
@@ -33,6 +34,7 @@ func TestBadSizesAndOffsets(t *testing.T) {
 }
 
 func TestBufferClosedUnderASend(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(r *rig) {
 		peer, ep := r.receiver(ucp.EndpointConfig{})
 		b := r.buffer(4 * mib)
@@ -47,6 +49,7 @@ func TestBufferClosedUnderASend(t *testing.T) {
 }
 
 func TestPendingOperationsAreLimited(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, tp.Transports()[0])
 	b := r.buffer(8)
 	for range 1 << 18 {

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -75,15 +76,24 @@ func closeUnderLoad(t *testing.T, transport string, peer *tp.Peer, round int, af
 	require.NoError(t, b.Close())
 }
 
-// mappings counts what UCX and the pools map: shared memory and reservations.
-func mappings(t *testing.T, pid int) int {
+// How smaps shows what UCX and the pools map.
+const (
+	segments     = `/SYSV|/dev/shm/`
+	reservations = `^VmFlags:.* nr .*nh`
+)
+
+func mappings(t *testing.T, pid int, kinds ...string) int {
 	smaps, err := os.ReadFile(fmt.Sprintf("/proc/%d/smaps", pid))
 	require.NoError(t, err)
-	return len(regexp.MustCompile(`(?m)/SYSV|/dev/shm/|^VmFlags:.* nr .*nh`).FindAll(smaps, -1))
+	return len(regexp.MustCompile("(?m)"+strings.Join(kinds, "|")).FindAll(smaps, -1))
 }
 
 func TestCloseBesideEverythingLeaksNothing(t *testing.T) {
+	t.Parallel()
 	tp.EachTransport(t, func(t *testing.T, transport string) {
+		if tp.RanApart(t) {
+			return
+		}
 		peer := tp.Start(t, tp.Setup{UCX: tp.Config(transport)})
 		peer.StartPool(rxpool.Config{StallTime: 50 * time.Millisecond})
 		peer.Sink()
@@ -93,39 +103,44 @@ func TestCloseBesideEverythingLeaksNothing(t *testing.T) {
 			return len(files)
 		}
 		closeUnderLoad(t, transport, peer, 0, 0) // starts UCX's and Go's own threads
-		fds, maps, files := tp.Descriptors(t, os.Getpid()), mappings(t, os.Getpid()), shmFiles()
+		fds, maps, files := tp.Descriptors(t, os.Getpid()), mappings(t, os.Getpid(), segments, reservations), shmFiles()
 		random := rand.New(rand.NewPCG(7, 7))
 		for round := range tp.Rounds(500) {
 			closeUnderLoad(t, transport, peer, round, time.Duration(random.IntN(8000))*time.Microsecond)
 		}
 		require.ElementsMatch(t, fds, tp.Descriptors(t, os.Getpid()))
-		require.Equal(t, maps, mappings(t, os.Getpid()))
+		require.Equal(t, maps, mappings(t, os.Getpid(), segments, reservations))
 		// Any process that is making a worker has a file there for a moment.
-		tp.Eventually(t, 10*time.Second, "no new file in /dev/shm", func() bool { return shmFiles() <= files })
+		tp.Eventually(t, tp.Patience, "no new file in /dev/shm", func() bool { return shmFiles() <= files })
 	})
 }
 
 func TestReceiverForgetsClosedWorkersOfALivingProcess(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(r *rig) {
 		peer := tp.Start(r, tp.Setup{UCX: tp.Config(r.transport)})
 		peer.StartPool(rxpool.Config{})
-		held := func() int { return mappings(r.T, peer.Pid()) + len(tp.Descriptors(r, peer.Pid())) }
+		// Not the pool's reservations: RDMA splits each in two when it first receives into it.
+		held := func() int {
+			return mappings(r.T, peer.Pid(), segments) + len(tp.Descriptors(r, peer.Pid())) + r.queuePairs(peer.Pid())
+		}
 		before := held()
 		for range 10 {
 			w, err := r.context.NewWorker(ucp.WorkerConfig{})
 			require.NoError(r, err)
-			ep, err := w.Connect(peer.Address, ucp.EndpointConfig{})
+			ep, err := w.Connect(peer.Address, ucp.EndpointConfig{Linger: tp.Patience})
 			require.NoError(r, err)
 			msgs := tp.Series(0, 2, 8, mib)
 			r.send(ep, msgs...)
 			require.NoError(r, w.Close())
 			require.Equal(r, msgs, peer.Receive(2))
 		}
-		tp.Eventually(r, tp.Slowed(10*time.Second), "the peer has let go", func() bool { return held() <= before+1 }) // its keepalive timer
+		tp.Eventually(r, tp.Promised(10*time.Second), "the peer has let go", func() bool { return held() <= before+1 }) // its keepalive timer
 	})
 }
 
 func TestEverythingRefusesAfterClose(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, tp.Transports()[0])
 	peer, ep := r.receiver(ucp.EndpointConfig{})
 	b, ctx := r.buffer(8), tp.Context(t)

@@ -13,6 +13,7 @@ import (
 )
 
 func TestBadConfigNamesTheCause(t *testing.T) {
+	t.Parallel()
 	child := tp.Spawn(t, "peer")
 	set := func(name, value string) ucp.Config { return ucp.Config{Settings: map[string]string{name: value}} }
 	for _, c := range []struct {
@@ -39,7 +40,11 @@ func TestBadConfigNamesTheCause(t *testing.T) {
 }
 
 func TestConfigAsPeopleTypeIt(t *testing.T) {
-	t.Setenv("UCX_TLS", "sm") // Config beats the environment
+	t.Parallel()
+	if tp.RanApart(t) {
+		return
+	}
+	require.NoError(t, os.Setenv("UCX_TLS", "sm")) // Config beats the environment
 	for _, cfg := range []ucp.Config{
 		{Transports: []string{" TCP\r\n"}, Devices: []string{" lo ", ""}},
 		{Transports: []string{"tcp, self"}},
@@ -53,7 +58,11 @@ func TestConfigAsPeopleTypeIt(t *testing.T) {
 }
 
 func TestEnvironmentBeatsOurDefaults(t *testing.T) {
-	t.Setenv("UCX_MM_ERROR_HANDLING", "n")
+	t.Parallel()
+	if tp.RanApart(t) {
+		return
+	}
+	require.NoError(t, os.Setenv("UCX_MM_ERROR_HANDLING", "n"))
 	cfg := ucp.Config{Transports: []string{"sm", "tcp"}, Devices: []string{"lo"}}
 	_, w := tp.Open(t, cfg, ucp.WorkerConfig{})
 	ep, err := w.Connect(tp.Start(t, tp.Setup{UCX: cfg}).Address, ucp.EndpointConfig{})
@@ -80,17 +89,19 @@ func init() {
 }
 
 func TestSystemLimitsAreNamed(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ setup, want string }{
 		"address space": {"ulimit -v 16000000", "use mode Probe.*ulimit -v"},
 		"descriptors":   {"ulimit -n 64", "ulimit -n"},
 		"shared memory": {"export UCX_TLS=posix; mount -t tmpfs -o size=2m none /dev/shm", "/dev/shm more room"},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			if name == "address space" && tp.Sanitized() {
 				t.Skip("sanitizers reserve terabytes, and cannot start under ulimit -v; the plain run covers this")
 			}
-			t.Setenv("ASAN_OPTIONS", "detect_leaks=0") // UCX leaks a little when it fails to make a worker
-			out, err := tp.Command(t, "exhaust", "unshare", "-Urm", "sh", "-c", c.setup+` && exec "$0"`).CombinedOutput()
+			// UCX leaks a little when it fails to make a worker.
+			out, err := tp.Command(t, "exhaust", "env", "ASAN_OPTIONS=detect_leaks=0", "unshare", "-Urm", "sh", "-c", c.setup+` && exec "$0"`).CombinedOutput()
 			require.NoError(t, err, "%s", out)
 			require.Regexp(t, c.want, string(out))
 		})
@@ -98,6 +109,7 @@ func TestSystemLimitsAreNamed(t *testing.T) {
 }
 
 func TestLoadedVersionIsTheOneAskedFor(t *testing.T) {
+	t.Parallel()
 	want := os.Getenv("UCXRX_TEST_UCX_VERSION")
 	if want == "" {
 		t.Skip("needs UCXRX_TEST_UCX_VERSION, which scripts/test sets")
@@ -106,6 +118,7 @@ func TestLoadedVersionIsTheOneAskedFor(t *testing.T) {
 }
 
 func TestOlderLibraryIsRefused(t *testing.T) {
+	t.Parallel()
 	older := os.Getenv("UCXRX_TEST_OLDER_UCX")
 	if older == "" {
 		t.Skip("needs UCXRX_TEST_OLDER_UCX, the directory of a UCX older than the one built against")

@@ -52,15 +52,19 @@ func (r *rig) startEcho(program string, args ...string) (readLine func() string)
 }
 
 func TestCPeer(t *testing.T) {
+	t.Parallel()
 	program := buildEcho(t)
 	msgs := tp.Series(1<<63, 2*(len(edgeSizes)+1), append(edgeSizes, 8*mib)...)
 	for _, way := range []string{"address", "dial", "listen"} {
-		for mode, cfg := range map[string]ucp.EndpointConfig{"peer": {}, "none": {NoFailureDetection: true}} {
+		for mode, cfg := range map[string]ucp.EndpointConfig{
+			"peer": {Linger: tp.Patience}, "none": {Linger: tp.Patience, NoFailureDetection: true},
+		} {
 			for _, transport := range tp.Transports() {
 				if way != "address" && transport != "tcp" {
 					continue // these listen on the loopback interface
 				}
 				t.Run(fmt.Sprint(way, "/", mode, "/", transport), func(t *testing.T) {
+					t.Parallel()
 					r := newRig(t, transport)
 					pool, args := r.pool(), []string{way, mode, strconv.Itoa(len(msgs))}
 					var ep *ucp.Endpoint

@@ -2,12 +2,8 @@ package ucp
 
 import "time"
 
-// WithoutTakeover switches the takeover timer off, until restore is called.
-func WithoutTakeover() (restore func()) {
-	before := takeover
-	takeover = time.Hour
-	return func() { takeover = before }
-}
+// WithoutTakeover switches the takeover timer off, in a process that has no worker yet.
+func WithoutTakeover() { takeover = time.Hour }
 
 // WithUCXMinor is a as a peer on another version of UCX would have made it.
 func WithUCXMinor(a Address, minor uint8) Address {

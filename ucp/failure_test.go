@@ -18,16 +18,13 @@ import (
 
 // pending starts one of each kind of wait that a peer which takes nothing leaves hanging.
 func (r *rig) pending(ep *ucp.Endpoint) []<-chan error {
-	ctx := tp.Context(r)
 	request, err := ep.StartSend(1, r.buffer(8*mib), 0, 8*mib)
 	require.NoError(r, err)
-	waits := []<-chan error{
-		later(func() error { return request.Wait(ctx) }),
-		later(func() error { return ep.Send(ctx, 2, make([]byte, 8*mib)) }),
-		later(func() error { return ep.Flush(ctx) }),
+	return []<-chan error{
+		tp.Blocked(r, request.Wait),
+		tp.Blocked(r, func(ctx context.Context) error { return ep.Send(ctx, 2, make([]byte, 8*mib)) }),
+		tp.Blocked(r, ep.Flush),
 	}
-	time.Sleep(50 * time.Millisecond)
-	return waits
 }
 
 func (r *rig) wired(ep *ucp.Endpoint) {
@@ -36,6 +33,7 @@ func (r *rig) wired(ep *ucp.Endpoint) {
 }
 
 func TestGoneReceiverIsNoticed(t *testing.T) {
+	t.Parallel()
 	ends := map[string]func(*rig, *tp.Peer){
 		"zombie": func(_ *rig, p *tp.Peer) { p.Signal(syscall.SIGKILL) },
 		"closed": func(r *rig, p *tp.Peer) { require.NoError(r, p.Close()) },
@@ -43,6 +41,7 @@ func TestGoneReceiverIsNoticed(t *testing.T) {
 	for name, end := range ends {
 		for _, busy := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s/busy=%v", name, busy), func(t *testing.T) {
+				t.Parallel()
 				everywhere(t, func(r *rig) {
 					other, toOther := r.receiver(ucp.EndpointConfig{})
 					peer, ep := r.receiver(ucp.EndpointConfig{})
@@ -58,7 +57,7 @@ func TestGoneReceiverIsNoticed(t *testing.T) {
 					for _, wait := range waits {
 						require.ErrorIs(r, tp.Await(r, wait), ucp.ErrPeerGone)
 					}
-					require.Less(r, time.Since(start), tp.Slowed(2*time.Second))
+					require.Less(r, time.Since(start), tp.Promised(2*time.Second))
 					require.ErrorIs(r, ep.Err(), ucp.ErrPeerGone)
 					require.ErrorIs(r, ep.Send(tp.Context(r), 0, nil), ucp.ErrPeerGone)
 					require.NoError(r, ep.Close())
@@ -73,7 +72,11 @@ func TestGoneReceiverIsNoticed(t *testing.T) {
 }
 
 func TestPeerThatGoesDuringWireUp(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(r *rig) {
+		if tp.RanApart(r.T) {
+			return
+		}
 		random := rand.New(rand.NewPCG(3, 3))
 		r.pool()
 		for round := range tp.Rounds(120) {
@@ -106,6 +109,7 @@ func TestPeerThatGoesDuringWireUp(t *testing.T) {
 // A native address has no lifeline, so it is UCX that finds the FIFO gone, as it
 // does when it answers a peer too late. Under -asan this shows a leak there.
 func TestConnectToAGoneFIFOLeaksNothing(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "sysv")
 	peer := tp.Start(t, tp.Setup{UCX: tp.Config("sysv")})
 	require.NoError(t, peer.Close())
@@ -116,6 +120,7 @@ func TestConnectToAGoneFIFOLeaksNothing(t *testing.T) {
 }
 
 func TestSilentPeerFailsAtConnectTimeout(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(r *rig) {
 		peer := tp.Start(r, tp.Setup{UCX: tp.Config(r.transport)})
 		peer.Signal(syscall.SIGSTOP)
@@ -130,6 +135,7 @@ func TestSilentPeerFailsAtConnectTimeout(t *testing.T) {
 }
 
 func TestCloseIsBoundedWithAStoppedPeer(t *testing.T) {
+	t.Parallel()
 	closers := map[string]func(*rig, *ucp.Endpoint) error{
 		"endpoint": func(_ *rig, ep *ucp.Endpoint) error { return ep.Close() },
 		"worker":   func(r *rig, _ *ucp.Endpoint) error { return r.worker.Close() },
@@ -139,6 +145,7 @@ func TestCloseIsBoundedWithAStoppedPeer(t *testing.T) {
 	for name, closeIt := range closers {
 		for _, none := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s/none=%v", name, none), func(t *testing.T) {
+				t.Parallel()
 				everywhere(t, func(r *rig) {
 					peer, ep := r.receiver(ucp.EndpointConfig{Linger: linger, NoFailureDetection: none})
 					r.wired(ep)
@@ -151,7 +158,7 @@ func TestCloseIsBoundedWithAStoppedPeer(t *testing.T) {
 					}
 					start := time.Now()
 					err := closeIt(r, ep)
-					require.Less(r, time.Since(start), linger+tp.Slowed(tp.Slack))
+					require.Less(r, time.Since(start), linger+tp.Promised(tp.Slack))
 					require.ErrorIs(r, err, context.DeadlineExceeded)
 					require.ErrorContains(r, err, "Linger")
 					for _, wait := range waits {
@@ -168,6 +175,7 @@ func TestCloseIsBoundedWithAStoppedPeer(t *testing.T) {
 }
 
 func TestWhatWasSentBeforeCloseArrives(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(r *rig) {
 		pool := r.pool()
 		for round := range tp.Rounds(40) {
@@ -187,9 +195,9 @@ func TestWhatWasSentBeforeCloseArrives(t *testing.T) {
 }
 
 func TestOtherErrorModeIsNamed(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(r *rig) {
-		cfg := ucp.EndpointConfig{ConnectTimeout: tp.Slowed(time.Second)}
-		peer, ep := r.receiver(cfg)
+		peer, ep := r.receiver(ucp.EndpointConfig{})
 		r.wired(ep)
 		err := tp.Await(r, tp.Go(peer.Process, "Connect",
 			tp.Target{Address: r.worker.Address(), Endpoint: ucp.EndpointConfig{NoFailureDetection: true}}, new(bool)))
@@ -200,7 +208,7 @@ func TestOtherErrorModeIsNamed(t *testing.T) {
 		peer.Signal(syscall.SIGSTOP)
 		ep, err = r.worker.Connect(peer.Address, ucp.EndpointConfig{NoFailureDetection: true})
 		require.NoError(r, err)
-		connected := tp.Go(peer.Process, "Connect", tp.Target{Address: r.worker.Address(), Endpoint: cfg}, new(bool))
+		connected := tp.Go(peer.Process, "Connect", tp.Target{Address: r.worker.Address()}, new(bool))
 		peer.Signal(syscall.SIGCONT)
 		if err = tp.Await(r, connected); err == nil {
 			tp.Await(r, ep.Done())
@@ -213,7 +221,11 @@ func TestOtherErrorModeIsNamed(t *testing.T) {
 // The accepting end is the one at risk: its reply is waiting for a connection
 // that then fails.
 func TestConnectorThatGoesDuringWireUp(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(r *rig) {
+		if tp.RanApart(r.T) {
+			return
+		}
 		peer := tp.Start(r, tp.Setup{UCX: tp.Config(r.transport)})
 		peer.StartPool(rxpool.Config{})
 		random := rand.New(rand.NewPCG(4, 4))
@@ -238,6 +250,10 @@ func TestConnectorThatGoesDuringWireUp(t *testing.T) {
 // The reply to the connector is still queued when the worker goes, because the
 // connector does not accept the TCP connection that would carry it.
 func TestWorkerClosesWhileAnsweringAConnector(t *testing.T) {
+	t.Parallel()
+	if tp.RanApart(t) {
+		return
+	}
 	r := newRig(t, "tcp")
 	peer, random := tp.Start(t, tp.Setup{UCX: tp.Config("tcp")}), rand.New(rand.NewPCG(9, 9))
 	for range tp.Rounds(400) {
@@ -254,6 +270,7 @@ func TestWorkerClosesWhileAnsweringAConnector(t *testing.T) {
 
 // Any sender that is preempted inside a write keeps the worker from being armed for a moment.
 func TestRareFailuresToArmAreNotAWedge(t *testing.T) {
+	t.Parallel()
 	_, w := tp.Open(t, tp.Config("sm"), ucp.WorkerConfig{})
 	require.False(t, w.FailToArm(0, 1100*time.Millisecond, 2200*time.Millisecond, 3300*time.Millisecond))
 }

@@ -73,6 +73,7 @@ func recoversFromNil() (recovered bool) {
 }
 
 func TestSignalsAndOutputAreGosOwn(t *testing.T) {
+	t.Parallel()
 	for _, transport := range []string{"sm", "tcp"} {
 		out, err := tp.Command(t, "guest", "env", "UCX_NET_DEVICES=lo", "UCX_TLS=pigeon,"+transport, "nohup").CombinedOutput()
 		require.NoError(t, err, "%s", out)
@@ -81,7 +82,11 @@ func TestSignalsAndOutputAreGosOwn(t *testing.T) {
 }
 
 func TestChildrenInheritNothing(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(r *rig) {
+		if tp.RanApart(r.T) {
+			return
+		}
 		peer, exchange := r.echoing(tp.Setup{UCX: tp.Config(r.transport)})
 		exchange(tp.Context(r), 1, make([]byte, mib))
 		ep, err := r.worker.Connect(peer.Address, ucp.EndpointConfig{})
@@ -120,6 +125,7 @@ func listeningPorts(t testing.TB, pid int) (ports []int) {
 }
 
 func TestSeparateUserNamespaces(t *testing.T) {
+	t.Parallel()
 	tp.EachTransport(t, func(t *testing.T, transport string) {
 		setup := tp.Setup{UCX: tp.Config(transport)}
 		from, to := tp.Start(t, setup, "unshare", "-Ur"), tp.Start(t, setup, "unshare", "-Ur")
@@ -133,6 +139,7 @@ func TestSeparateUserNamespaces(t *testing.T) {
 }
 
 func TestSharedMemoryAcrossNetworkNamespacesIsRefused(t *testing.T) {
+	t.Parallel()
 	peer := tp.Start(t, tp.Setup{UCX: ucp.Config{Transports: []string{"sm"}}}, "unshare", "-Urn")
 	_, err := newRig(t, "sm").worker.Connect(peer.Address, ucp.EndpointConfig{})
 	require.ErrorIs(t, err, ucp.ErrUnreachable)

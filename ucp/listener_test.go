@@ -25,6 +25,10 @@ func (r *rig) listen(address string) *ucp.Listener {
 func dialer(t *testing.T) *tp.Peer { return tp.Start(t, tp.Setup{UCX: tp.Config("tcp")}) }
 
 func TestAcceptThenListenAgainOnThePort(t *testing.T) {
+	t.Parallel()
+	if tp.RanApart(t) {
+		return
+	}
 	r := newRig(t, "tcp")
 	pool, address := r.pool(), "127.0.0.1:0"
 	for range 3 {
@@ -34,7 +38,7 @@ func TestAcceptThenListenAgainOnThePort(t *testing.T) {
 
 		peer := dialer(t)
 		dialed := peer.Dial(tp.Target{HostPort: " " + address + "\r\n"})
-		ep, err := l.Accept(tp.Context(t), ucp.EndpointConfig{})
+		ep, err := l.Accept(tp.Context(t), ucp.EndpointConfig{Linger: tp.Patience})
 		require.NoError(t, err)
 		require.NoError(t, tp.Await(t, dialed))
 		require.NoError(t, l.Close())
@@ -53,6 +57,10 @@ func TestAcceptThenListenAgainOnThePort(t *testing.T) {
 }
 
 func TestAcceptAndDialEndWithTheirContextOrClose(t *testing.T) {
+	t.Parallel()
+	if tp.RanApart(t) {
+		return
+	}
 	r := newRig(t, "tcp")
 	l := r.listen("localhost:0")
 	require.ErrorIs(t, second(l.Accept(tp.Within(t, 10*time.Millisecond), ucp.EndpointConfig{})), context.DeadlineExceeded)
@@ -65,7 +73,7 @@ func TestAcceptAndDialEndWithTheirContextOrClose(t *testing.T) {
 	require.ErrorContains(t, dial(tp.Context(t), "127.0.0.1:99999"), "host:port")
 
 	idle := r.listen("127.0.0.1:0")
-	waiting := later(func() error { return second(idle.Accept(tp.Context(t), ucp.EndpointConfig{})) })
+	waiting := tp.Blocked(t, func(ctx context.Context) error { return second(idle.Accept(ctx, ucp.EndpointConfig{})) })
 	require.NoError(t, r.worker.Close())
 	require.ErrorIs(t, tp.Await(t, waiting), ucp.ErrClosed)
 	require.NoError(t, l.Close())
@@ -73,6 +81,10 @@ func TestAcceptAndDialEndWithTheirContextOrClose(t *testing.T) {
 }
 
 func TestRefusedAndHalfMadeConnectionsLeakNothing(t *testing.T) {
+	t.Parallel()
+	if tp.RanApart(t) {
+		return
+	}
 	r, peer := newRig(t, "tcp"), dialer(t)
 	sockets := func() int { return len(tp.Descriptors(t, os.Getpid())) }
 	before, peerBefore := sockets(), len(tp.Descriptors(t, peer.Pid()))
@@ -105,7 +117,7 @@ func TestRefusedAndHalfMadeConnectionsLeakNothing(t *testing.T) {
 		require.NoError(t, l.Close())
 		require.ErrorContains(t, tp.Await(t, dialed), "check that a UCX listener accepts")
 	}
-	tp.Eventually(t, 10*time.Second, "both ends have closed their sockets", func() bool {
+	tp.Eventually(t, tp.Promised(10*time.Second), "both ends have closed their sockets", func() bool {
 		return sockets() <= before+1 && len(tp.Descriptors(t, peer.Pid())) <= peerBefore+1 // the keepalive's timer stays
 	})
 }

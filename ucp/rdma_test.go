@@ -2,9 +2,11 @@ package ucp_test
 
 import (
 	"fmt"
+	"os/exec"
 	"runtime/debug"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"unsafe"
 
@@ -18,7 +20,11 @@ import (
 // If UCX registered a slice with an RDMA device, the next slice at that address
 // would be sent from the pages that Go has given back, with no error.
 func TestSlicesSentAcrossFreeOSMemory(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(r *rig) {
+		if tp.RanApart(r.T) {
+			return
+		}
 		peer, ep := r.receiver(ucp.EndpointConfig{})
 		peer.StartPool(rxpool.Config{})
 		seen := make(map[uintptr]bool)
@@ -37,6 +43,18 @@ func TestSlicesSentAcrossFreeOSMemory(t *testing.T) {
 	})
 }
 
+// queuePairs counts what a process holds on the RDMA device for its connections.
+func (r *rig) queuePairs(pid int) int {
+	if r.transport != "rc" {
+		return 0
+	}
+	out, err := exec.Command("rdma", "resource", "show", "qp").CombinedOutput()
+	require.NoError(r, err, "%s", out)
+	n := strings.Count(string(out), fmt.Sprintf(" pid %d ", pid))
+	require.Positive(r, n, "a worker has one from the start:\n%s", out)
+	return n
+}
+
 func init() {
 	roles["connect over RDMA"] = func() error {
 		c, err := ucp.NewContext(tp.Config("rc"))
@@ -53,12 +71,14 @@ func init() {
 }
 
 func TestLowLockedMemoryLimitIsNamed(t *testing.T) {
+	t.Parallel()
 	if !slices.Contains(tp.Transports(), "rc") {
 		t.Skip("only RDMA locks memory; scripts/test-rdma runs this")
 	}
 	// The first is too little for a worker, the second, a common default, for a connection.
 	for _, limit := range []int{0, 8 * mib} {
 		t.Run(strconv.Itoa(limit), func(t *testing.T) {
+			t.Parallel()
 			// In a user namespace even root lacks CAP_IPC_LOCK, which lifts the limit.
 			// Without the library's checks, UCX would retry for ever.
 			out, err := tp.Command(t, "connect over RDMA", "timeout", "-sKILL", "2m",

@@ -12,6 +12,7 @@ import (
 )
 
 func TestProbeThenReceive(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(r *rig) {
 		msgs := tp.Series(1, 3, 8, 5000, mib)
 		sent := tp.Sender(r, r.transport, r.worker).Send(msgs...)
@@ -34,6 +35,7 @@ func TestProbeThenReceive(t *testing.T) {
 }
 
 func TestCancelAndTruncation(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(r *rig) {
 		b := r.buffer(100)
 		start := func() *ucp.Receive {

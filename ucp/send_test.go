@@ -14,8 +14,10 @@ import (
 var edgeSizes = []int{0, 1, 64, 65, 92, 93, 8 * kib, 16 * kib, 16*kib + 1, 64 * kib, mib + 1}
 
 func TestEveryWayToSendKeepsBytesAndOrder(t *testing.T) {
+	t.Parallel()
 	for name, cfg := range map[string]ucp.EndpointConfig{"peer": {}, "none": {NoFailureDetection: true}} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			everywhere(t, func(r *rig) {
 				peer, ep := r.receiver(cfg)
 				peer.StartPool(rxpool.Config{Ordered: true, Depth: 1000})
@@ -53,6 +55,7 @@ func TestEveryWayToSendKeepsBytesAndOrder(t *testing.T) {
 }
 
 func TestTransportsNamesUCXsChoice(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(r *rig) {
 		_, ep := r.receiver(ucp.EndpointConfig{})
 		require.Len(r, ep.Transports(), 1)
@@ -61,6 +64,7 @@ func TestTransportsNamesUCXsChoice(t *testing.T) {
 }
 
 func TestDefaultsKeepSharedMemory(t *testing.T) {
+	t.Parallel()
 	_, w := tp.Open(t, ucp.Config{}, ucp.WorkerConfig{})
 	ep, err := w.Connect(tp.Start(t, tp.Setup{}).Address, ucp.EndpointConfig{})
 	require.NoError(t, err)
@@ -69,6 +73,7 @@ func TestDefaultsKeepSharedMemory(t *testing.T) {
 }
 
 func TestWorkerSendsToItself(t *testing.T) {
+	t.Parallel()
 	r := &rig{T: t}
 	r.context, r.worker = tp.Open(t, ucp.Config{}, ucp.WorkerConfig{})
 	ep, err := r.worker.Connect(r.worker.Address(), ucp.EndpointConfig{})

@@ -43,20 +43,27 @@ func (r *rig) echoing(setup tp.Setup) (*tp.Peer, func(ctx context.Context, tag u
 }
 
 func TestIdleProgramSleeps(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(r *rig) {
 		peer, exchange := r.echoing(tp.Setup{UCX: tp.Config(r.transport)})
 		exchange(tp.Context(r), 1, make([]byte, 8))
-		time.Sleep(100 * time.Millisecond)
-		require.Less(r, tp.CPUShare(r, peer.Pid(), 2*time.Second), 0.01)
-		exchange(tp.Within(r, time.Second), 2, make([]byte, 8))
+		time.Sleep(100 * time.Millisecond) // far longer than it spins
+		if tp.Full() {
+			require.Less(r, tp.CPUShare(r, peer.Pid(), 2*time.Second), 0.01)
+		}
+		exchange(tp.Within(r, tp.Promised(time.Second)), 2, make([]byte, 8))
 	})
 }
 
 // With keepalive and the takeover timer off at both ends, a lost wake-up is a hang.
 func TestNoWakeUpIsLost(t *testing.T) {
-	t.Setenv(noTakeoverVar, "1")
-	t.Cleanup(ucp.WithoutTakeover())
+	t.Parallel()
 	tp.EachTransport(t, func(t *testing.T, transport string) {
+		if tp.RanApart(t) {
+			return
+		}
+		require.NoError(t, os.Setenv(noTakeoverVar, "1"))
+		ucp.WithoutTakeover()
 		setup := tp.Setup{UCX: tp.Config(transport), Worker: ucp.WorkerConfig{Spin: -1}}
 		setup.UCX.Settings = map[string]string{"KEEPALIVE_INTERVAL": "inf"}
 		r := &rig{T: t}
@@ -75,8 +82,12 @@ func TestNoWakeUpIsLost(t *testing.T) {
 }
 
 func TestSpinningReceiverLetsSendersIn(t *testing.T) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	t.Parallel()
 	tp.EachTransport(t, func(t *testing.T, transport string) {
+		if tp.RanApart(t) {
+			return
+		}
+		runtime.GOMAXPROCS(1)
 		r := &rig{T: t, transport: transport}
 		r.context, r.worker = tp.Open(t, tp.Config(transport), ucp.WorkerConfig{Spin: time.Hour})
 		pool := r.pool()
@@ -92,8 +103,10 @@ func TestSpinningReceiverLetsSendersIn(t *testing.T) {
 }
 
 func TestCancelledSendLeavesTheSliceAlone(t *testing.T) {
+	t.Parallel()
 	for name, cfg := range map[string]ucp.EndpointConfig{"peer": {}, "none": {NoFailureDetection: true}} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			everywhere(t, func(r *rig) {
 				peer, ep := r.receiver(cfg)
 				p := make([]byte, 16*mib)
@@ -101,10 +114,10 @@ func TestCancelledSendLeavesTheSliceAlone(t *testing.T) {
 				for _, m := range append(msgs, tp.Msg{Tag: 99}) { // the last is past the limit, and never starts
 					tp.Fill(m.Tag, p)
 					start := time.Now()
-					err := ep.Send(tp.Within(r, 100*time.Millisecond), m.Tag, p)
+					err := ep.Send(tp.Impatient(r), m.Tag, p)
 					require.ErrorIs(r, err, context.DeadlineExceeded)
 					require.Equal(r, m.Tag != 99, errors.Is(err, ucp.ErrInFlight))
-					require.Less(r, time.Since(start), 100*time.Millisecond+tp.Slack)
+					require.Less(r, time.Since(start), tp.Promised(tp.Slack))
 					clear(p)
 				}
 				last := later(func() error { return ep.Send(tp.Context(r), 4, nil) })
@@ -117,6 +130,7 @@ func TestCancelledSendLeavesTheSliceAlone(t *testing.T) {
 }
 
 func TestSendCancelledInMidTransferArrivesWhole(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(r *rig) {
 		peer, ep := r.receiver(ucp.EndpointConfig{})
 		peer.StartPool(rxpool.Config{})

@@ -35,6 +35,7 @@ func (p *process) comparison() (doc report.Comparison) {
 }
 
 func TestCompareMeasuresEveryRow(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	doc := prepareCompare(t, "--rounds 1 --time 2ms --json --out "+dir).start().exits(0).comparison()
 	assert.Equal(t, 1, doc.FormatVersion)
@@ -64,6 +65,7 @@ func TestCompareMeasuresEveryRow(t *testing.T) {
 }
 
 func TestCompareWithoutPerftest(t *testing.T) {
+	t.Parallel()
 	p := prepareCompare(t, "--only Rate_Send --rounds 2 --time 2ms --json")
 	p.cmd.Env = append(p.cmd.Env, "PATH="+t.TempDir())
 	doc := p.start().exits(0).comparison()
@@ -75,6 +77,7 @@ func TestCompareWithoutPerftest(t *testing.T) {
 }
 
 func TestCompareRefusesPerftestOfAnotherVersion(t *testing.T) {
+	t.Parallel()
 	if _, err := compare.FindPerftest(t.Context(), ucp.Version()); err != nil {
 		t.Skip("no usable ucx_perftest:", err)
 	}
@@ -83,6 +86,7 @@ func TestCompareRefusesPerftestOfAnotherVersion(t *testing.T) {
 }
 
 func TestCompareWorkload(t *testing.T) {
+	t.Parallel()
 	doc := prepareCompare(t, "--dist uniform -s 16k --clients 3 --rounds 1 --time 10ms --json").start().exits(0).comparison()
 	require.Len(t, doc.Figures, 3)
 	for _, f := range doc.Figures {
@@ -96,6 +100,7 @@ func TestCompareWorkload(t *testing.T) {
 }
 
 func TestCompareInterrupted(t *testing.T) {
+	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "out")
 	p := prepareCompare(t, "--only depth --rounds 1000 --json --out "+dir).start()
 	require.Eventually(t, func() bool { _, err := os.Stat(dir); return err == nil }, patience, 5*time.Millisecond)
@@ -106,6 +111,7 @@ func TestCompareInterrupted(t *testing.T) {
 }
 
 func TestCompareBadInput(t *testing.T) {
+	t.Parallel()
 	for line, fix := range map[string]string{
 		"--only depth,dept":        "use latency-shm, ",
 		"depth":                    "--only depth",

@@ -1,29 +1,22 @@
 package main
 
 import (
-	"os/exec"
-	"runtime/debug"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
+	tp "github.com/ucxrx/ucxrx/internal/testpeer"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
 // startAfter runs a shell's setup and then rxbench, with mounts of their own.
 func startAfter(t *testing.T, setup, line string) *process {
 	t.Helper()
-	unshare, err := exec.LookPath("unshare")
-	require.NoError(t, err)
-	p := prepare(t, line)
-	p.cmd.Path = unshare
-	p.cmd.Args = append([]string{unshare, "-Urm", "sh", "-c", setup + ` && exec "$0" "$@"`}, p.cmd.Args...)
-	return p.start()
+	return prepare(t, line).behind("unshare", "-Urm", "sh", "-c", setup+` && exec "$0" "$@"`).start()
 }
 
 func TestDoctorReportsThisMachine(t *testing.T) {
+	t.Parallel()
 	p := start(t, "Doctor").exits(0)
 	for _, line := range []string{
 		`ok +UCX +` + ucp.Version(),
@@ -42,6 +35,7 @@ func TestDoctorReportsThisMachine(t *testing.T) {
 }
 
 func TestDoctorSeesWhatIsTakenAway(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		setup, want string
 		status      int
@@ -54,15 +48,15 @@ func TestDoctorSeesWhatIsTakenAway(t *testing.T) {
 		{"export UCX_TLS=rc", `(?s)FAIL +UCX.*overcommit`, exitFailed},
 	} {
 		t.Run(c.setup, func(t *testing.T) {
+			t.Parallel()
 			assert.Regexp(t, c.want, startAfter(t, c.setup, "doctor").exits(c.status).stdout.String())
 		})
 	}
 }
 
 func TestDoctorWarnsOfTooLittleAddressSpace(t *testing.T) {
-	build, ok := debug.ReadBuildInfo()
-	require.True(t, ok)
-	if slices.ContainsFunc(build.Settings, func(s debug.BuildSetting) bool { return s.Key == "-race" || s.Key == "-asan" }) {
+	t.Parallel()
+	if tp.Sanitized() {
 		t.Skip("sanitizers reserve terabytes, and cannot start under ulimit -v; the plain run covers this")
 	}
 	// Each of glibc's arenas takes 64 MiB, and their number depends on the CPUs.
@@ -72,6 +66,7 @@ func TestDoctorWarnsOfTooLittleAddressSpace(t *testing.T) {
 }
 
 func TestDoctorsCommandLine(t *testing.T) {
+	t.Parallel()
 	assert.Contains(t, start(t, "-h").exits(0).stdout.String(), "rxbench doctor")
 	assert.Contains(t, start(t, "doctor --help").exits(0).stdout.String(), "takes no flags")
 	assert.Contains(t, start(t, "doctor --json").exits(exitUsage).stderr.String(), `leave out "--json"`)

@@ -41,6 +41,7 @@ func fields(t *testing.T, text []byte) map[string]bool {
 
 // A sample is what its command once printed. Replace it only with a new version.
 func TestJSONKeepsEveryFieldOfItsSample(t *testing.T) {
+	t.Parallel()
 	const brief = " --rounds 1 --time 2ms --json"
 	for name, run := range map[string]func(*testing.T) *process{
 		"run":   func(t *testing.T) *process { return start(t, "-n 100 -w 10 --json") },
@@ -51,6 +52,7 @@ func TestJSONKeepsEveryFieldOfItsSample(t *testing.T) {
 		"workload": func(t *testing.T) *process { return prepareCompare(t, "--dist uniform --clients 2"+brief).start() },
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			sample, err := os.ReadFile(filepath.Join("testdata", name+".json"))
 			require.NoError(t, err)
 			now := fields(t, []byte(run(t).exits(0).stdout.String()))
@@ -62,6 +64,7 @@ func TestJSONKeepsEveryFieldOfItsSample(t *testing.T) {
 }
 
 func TestStoredJSONOpensWhole(t *testing.T) {
+	t.Parallel()
 	for name, doc := range map[string]report.Report{
 		"run": new(report.Pair), "ranks": new(report.Ranks), "compare": new(report.Comparison), "workload": new(report.Comparison),
 	} {

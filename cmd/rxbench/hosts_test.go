@@ -20,6 +20,7 @@ func across(t *testing.T, hosts [2]tp.Host, line string) (server, client *proces
 }
 
 func TestTwoHosts(t *testing.T) {
+	t.Parallel()
 	const line = "--validate --sizes 0,8,64k,4M -w 2 -n 10 --json"
 	hosts := tp.Hosts(t)
 	check := func(p *process) {
@@ -35,10 +36,11 @@ func TestTwoHosts(t *testing.T) {
 	// The launcher is on the first host, and so in the user namespace already.
 	second := slices.DeleteFunc(hosts[1].Wrapper(), func(word string) bool { return word == "--user" })
 	p := prepare(t, line)
-	check(p.behind(slices.Concat(hosts[0].Wrapper(), hydra, []string{"-n", "1"}, p.cmd.Args, []string{":", "-n", "1"}, second)...).start())
+	check(p.behind(slices.Concat(hosts[0].Wrapper(), tp.Hydra, []string{"-n", "1"}, p.cmd.Args, []string{":", "-n", "1"}, second)...).start())
 }
 
 func TestAPulledCableEndsBothHosts(t *testing.T) {
+	t.Parallel()
 	hosts := tp.Hosts(t)
 	server, client := across(t, hosts, endless+" --timeout 2s")
 	client.await(&client.stdout, "tag_lat over tcp")
@@ -47,5 +49,5 @@ func TestAPulledCableEndsBothHosts(t *testing.T) {
 	for _, p := range []*process{client, server} {
 		assert.Regexp(t, "rxbench: .*peer", p.exits(exitFailed).stderr.String())
 	}
-	require.Less(t, time.Since(pulled), 10*time.Second)
+	require.Less(t, time.Since(pulled), tp.Promised(10*time.Second))
 }

@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
+
+	tp "github.com/ucxrx/ucxrx/internal/testpeer"
 )
 
 // startOnTerminal gives the process a pseudo-terminal as its standard error,
@@ -43,8 +45,10 @@ func (p *process) ctrlC() *process {
 }
 
 func TestCtrlCPrintsWhatWasMeasured(t *testing.T) {
+	t.Parallel()
 	for _, line := range []string{"-t tag_lat -s 8", "-t tag_bw -s 1M --transport tcp"} {
 		t.Run(line, func(t *testing.T) {
+			t.Parallel()
 			p := startOnTerminal(t, endless+" "+line)
 			second := p.second()
 			p.ctrlC().exits(130)
@@ -55,6 +59,7 @@ func TestCtrlCPrintsWhatWasMeasured(t *testing.T) {
 }
 
 func TestCtrlCWorksWhenThePeerIsFrozen(t *testing.T) {
+	t.Parallel()
 	p := startOnTerminal(t, endless)
 	second := p.second()
 	require.NoError(t, syscall.Kill(second, syscall.SIGSTOP))
@@ -64,6 +69,7 @@ func TestCtrlCWorksWhenThePeerIsFrozen(t *testing.T) {
 }
 
 func TestAnInterruptedClientLetsTheServerEndWell(t *testing.T) {
+	t.Parallel()
 	server, address := startServer(t)
 	doc := startOnTerminal(t, endless+" --json "+address).ctrlC().exits(130).document()
 	assert.EqualValues(t, "interrupted", doc.Status)
@@ -73,20 +79,24 @@ func TestAnInterruptedClientLetsTheServerEndWell(t *testing.T) {
 }
 
 func TestAWaitingServerEndsOnASignal(t *testing.T) {
+	t.Parallel()
 	server, _ := startServer(t)
 	require.NoError(t, server.cmd.Process.Signal(syscall.SIGTERM))
 	server.exits(143)
 }
 
 func TestADeadPeerEndsTheRun(t *testing.T) {
+	t.Parallel()
 	for _, transport := range []string{"shm", "tcp"} {
 		line := endless + " --transport " + transport
 		t.Run(transport+"/second process", func(t *testing.T) {
+			t.Parallel()
 			p := start(t, line)
 			require.NoError(t, syscall.Kill(p.second(), syscall.SIGKILL))
 			assert.Contains(t, p.exits(exitFailed).stderr.String(), "the peer went away")
 		})
 		t.Run(transport+"/client", func(t *testing.T) {
+			t.Parallel()
 			server, address := startServer(t)
 			client := startOnTerminal(t, line+" -t tag_bw "+address)
 			require.NoError(t, client.cmd.Process.Kill())
@@ -96,11 +106,13 @@ func TestADeadPeerEndsTheRun(t *testing.T) {
 }
 
 func TestAFrozenPeerEndsTheRun(t *testing.T) {
+	t.Parallel()
 	const silent = "no message from the peer for 2s"
 	// A peer frozen inside a write to shared memory wedges the worker, which shows first.
 	for transport, cause := range map[string]string{"tcp": silent, "shm": silent + "|stopped in the middle of a write"} {
 		line := endless + " --timeout 2s --transport " + transport
 		t.Run(transport+"/second process", func(t *testing.T) {
+			t.Parallel()
 			p := start(t, line)
 			second := p.second()
 			require.NoError(t, syscall.Kill(second, syscall.SIGSTOP))
@@ -108,6 +120,7 @@ func TestAFrozenPeerEndsTheRun(t *testing.T) {
 			assert.False(t, running(second))
 		})
 		t.Run(transport+"/client", func(t *testing.T) {
+			t.Parallel()
 			server, address := startServer(t)
 			client := startOnTerminal(t, line+" "+address)
 			require.NoError(t, client.cmd.Process.Signal(syscall.SIGSTOP))
@@ -117,8 +130,9 @@ func TestAFrozenPeerEndsTheRun(t *testing.T) {
 }
 
 func TestTheSecondProcessDiesWithTheFirst(t *testing.T) {
+	t.Parallel()
 	p := start(t, endless)
 	second := p.second()
 	require.NoError(t, p.cmd.Process.Kill())
-	assert.Eventually(t, func() bool { return !running(second) }, 10*time.Second, 5*time.Millisecond)
+	tp.Eventually(t, tp.Promised(10*time.Second), "it is gone", func() bool { return !running(second) })
 }

@@ -16,9 +16,8 @@ import (
 
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/report"
+	tp "github.com/ucxrx/ucxrx/internal/testpeer"
 )
-
-var hydra = strings.Fields("mpiexec.hydra -launcher fork -hosts 127.0.0.1 -localhost 127.0.0.1")
 
 // behind puts a command, such as a launcher, in front of rxbench.
 func (p *process) behind(wrapper ...string) *process {
@@ -34,8 +33,8 @@ func launch(t *testing.T, n int, line string) *process {
 	t.Helper()
 	return prepare(t, line).
 		behind("sh", "-c", `echo "rank $PMI_RANK is $$" >&2 && exec "$@"`, "sh").
-		behind(slices.Concat(hydra, []string{"-n", strconv.Itoa(n)})...).
-		behind("unshare", "-Urn", "sh", "-c", `ip link set lo up && exec "$@"`, "sh").start()
+		behind(slices.Concat(tp.Hydra, []string{"-n", strconv.Itoa(n)})...).
+		behind(tp.OwnNetwork...).start()
 }
 
 func (p *process) signalRank(rank int, sig syscall.Signal) {
@@ -53,6 +52,7 @@ func (p *process) patterns() (doc report.Ranks) {
 }
 
 func TestOneOrTwoRanksRunTheUsualTests(t *testing.T) {
+	t.Parallel()
 	for _, n := range []int{1, 2} {
 		for _, line := range []string{"--transport shm", "--transport tcp -t tag_bw -O 4 --mode probe"} {
 			doc := launch(t, n, line+" --validate --sizes 0,8,1M -w 2 -n 20 --json").exits(0).document()
@@ -64,10 +64,12 @@ func TestOneOrTwoRanksRunTheUsualTests(t *testing.T) {
 }
 
 func TestManyRanksCheckEveryByte(t *testing.T) {
+	t.Parallel()
 	const rounds, sizes, bytes = 2, 5, 8 + 5000 + 70000 + 1<<20
 	for _, n := range []int{4, 16} {
 		for _, transport := range []harness.Transport{harness.SHM, harness.TCP} {
 			t.Run(fmt.Sprint(transport, "/", n), func(t *testing.T) {
+				t.Parallel()
 				doc := launch(t, n, "--validate --sizes 0,8,5000,70000,1M -w 0 -n 2 --json --transport "+string(transport)).exits(0).patterns()
 				assert.Equal(t, report.Complete, doc.Status)
 				assert.Equal(t, n, doc.Ranks)
@@ -84,17 +86,20 @@ func TestManyRanksCheckEveryByte(t *testing.T) {
 }
 
 func TestRankZeroAlonePrintsTheTable(t *testing.T) {
+	t.Parallel()
 	table := launch(t, 3, "--validate -n 5000").exits(0).stdout.String() // several bursts
 	assert.Regexp(t, `^3 ranks, .*every byte checked\n.* 8 B; .*\n\npattern .*\nfan-in +5,000 +10,000 .*\nall-to-all +5,000 +30,000 .*\n$`, table)
 }
 
 func TestManyRanksAccountForGrowsLosses(t *testing.T) {
+	t.Parallel()
 	r := launch(t, 3, "--mode grow --validate --sizes 8,64k -w 0 -n 50 --json").exits(0).patterns().Results[0]
 	assert.Positive(t, r.Lost)
 	assert.EqualValues(t, 2*2*50, r.Messages+r.Lost)
 }
 
 func TestAKilledRankEndsTheJob(t *testing.T) {
+	t.Parallel()
 	for _, n := range []int{2, 4} {
 		p := launch(t, n, endless)
 		p.await(&p.stdout, "msg/s")
@@ -102,11 +107,12 @@ func TestAKilledRankEndsTheJob(t *testing.T) {
 		p.signalRank(n-1, syscall.SIGKILL)
 		require.Error(t, p.cmd.Wait())
 		assert.Positive(t, p.cmd.ProcessState.ExitCode())
-		assert.Less(t, time.Since(killed), 10*time.Second)
+		assert.Less(t, time.Since(killed), tp.Promised(10*time.Second))
 	}
 }
 
 func TestAStoppedRankTimesOut(t *testing.T) {
+	t.Parallel()
 	p := launch(t, 3, endless+" --timeout 2s --json")
 	p.signalRank(2, syscall.SIGSTOP)
 	doc := p.exits(exitFailed).patterns()
@@ -115,6 +121,7 @@ func TestAStoppedRankTimesOut(t *testing.T) {
 }
 
 func TestAnInterruptedJobHasTheSignalsStatus(t *testing.T) {
+	t.Parallel()
 	p := launch(t, 2, endless)
 	p.await(&p.stdout, "msg/s")
 	p.signalRank(0, syscall.SIGINT)
@@ -122,10 +129,12 @@ func TestAnInterruptedJobHasTheSignalsStatus(t *testing.T) {
 }
 
 func TestManyRanksRefuseCSV(t *testing.T) {
+	t.Parallel()
 	assert.Equal(t, 1, strings.Count(launch(t, 3, "-v").exits(exitFailed).stderr.String(), "are for two ranks"))
 }
 
 func TestAnUnsupportedLauncherFailsTheRun(t *testing.T) {
+	t.Parallel()
 	p := prepare(t, "--json").behind("env", "SLURM_STEP_NUM_TASKS=4").start().exits(exitFailed)
 	assert.Contains(t, p.stderr.String(), "srun --mpi=pmi2")
 	assert.Equal(t, report.Failed, p.document().Status)

@@ -21,6 +21,7 @@ import (
 var tests = []harness.Test{harness.TagLat, harness.TagBW}
 
 func TestAloneItPrintsAPingPongTable(t *testing.T) {
+	t.Parallel()
 	p := start(t, "").exits(0)
 	assert.Regexp(t, `^tag_lat over \S+, UCX `+ucp.Version()+", mode reserve", p.stdout.String())
 	assert.Regexp(t, `(?m)^ +8 B +[1-9]`, p.stdout.String())
@@ -29,15 +30,14 @@ func TestAloneItPrintsAPingPongTable(t *testing.T) {
 }
 
 func TestEveryByteArrivesAtEverySize(t *testing.T) {
-	sizes, rows := "0,1..64MiB", 28
-	if testing.Short() {
-		sizes, rows = "0,1..1MiB", 22
-	}
+	t.Parallel()
+	sizes, rows := tp.Scaled("0,1..1MiB", "0,1..64MiB"), tp.Scaled(22, 28)
 	for _, test := range tests {
 		for _, transport := range []harness.Transport{harness.SHM, harness.TCP} {
 			for _, mode := range harness.Modes {
 				line := fmt.Sprintf("-t %s --transport %s --mode %s", test, transport, mode)
 				t.Run(line, func(t *testing.T) {
+					t.Parallel()
 					doc := start(t, line+" --validate -w 1 -n 2 --json --sizes "+sizes).exits(0).document()
 					assert.Equal(t, report.Complete, doc.Status)
 					assert.NoError(t, transport.Verify(doc.Run.Transports))
@@ -61,12 +61,14 @@ func TestEveryByteArrivesAtEverySize(t *testing.T) {
 }
 
 func TestAStreamAccountsForItsLosses(t *testing.T) {
+	t.Parallel()
 	r := start(t, "-t tag_bw --mode grow --validate -s 5000 -w 0 -n 10000 -O 64 --json").exits(0).document().Results[0]
 	assert.Positive(t, r.Lost)
 	assert.InDelta(t, float64(r.Iterations-r.Lost), r.Rate*r.Seconds, 0.01)
 }
 
 func TestSteadyTrafficDoesNotAllocate(t *testing.T) {
+	t.Parallel()
 	if tp.Sanitized() {
 		t.Skip("sanitizers move values to the heap; the plain run covers this")
 	}
@@ -77,6 +79,7 @@ func TestSteadyTrafficDoesNotAllocate(t *testing.T) {
 }
 
 func TestCSVKeepsPerftestsUnits(t *testing.T) {
+	t.Parallel()
 	lines := strings.Fields(start(t, "-t tag_lat -s 64k -n 200 -w 10 -f -v").exits(0).stdout.String())
 	require.Len(t, lines, 2)
 	row := map[string]float64{}
@@ -91,6 +94,10 @@ func TestCSVKeepsPerftestsUnits(t *testing.T) {
 }
 
 func TestAServerOutlastsAStrangerAndServesOneRun(t *testing.T) {
+	t.Parallel()
+	if tp.RanApart(t) {
+		return
+	}
 	server, address := startServer(t)
 	assert.True(t, strings.HasPrefix(address, "127.0.0.1:"), address)
 	stranger, err := net.Dial("tcp", address)
@@ -109,6 +116,7 @@ func TestAServerOutlastsAStrangerAndServesOneRun(t *testing.T) {
 }
 
 func TestAMissingTransportFailsTheRun(t *testing.T) {
+	t.Parallel()
 	// The tests allow only the device lo, which has no RDMA.
 	doc := start(t, "--transport rdma --json").exits(exitFailed).document()
 	assert.Equal(t, report.Failed, doc.Status)
@@ -117,17 +125,20 @@ func TestAMissingTransportFailsTheRun(t *testing.T) {
 }
 
 func TestABadFlagGetsOneLine(t *testing.T) {
+	t.Parallel()
 	p := start(t, "--mode fixed").exits(exitUsage)
 	assert.Equal(t, "rxbench: --mode: \"fixed\" is unknown; use reserve, grow or probe\n", p.stderr.String())
 	assert.Empty(t, p.stdout.String())
 }
 
 func TestHelpAndVersion(t *testing.T) {
+	t.Parallel()
 	assert.Contains(t, start(t, "-h").exits(0).stdout.String(), "--sizes LIST")
 	assert.Contains(t, start(t, "--version").exits(0).stdout.String(), ucp.Version())
 }
 
 func TestEachEndIsPinnedToItsCPU(t *testing.T) {
+	t.Parallel()
 	cpus, err := harness.AllowedCPUs()
 	require.NoError(t, err)
 	first, last := cpus[0], cpus[len(cpus)-1]

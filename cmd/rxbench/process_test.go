@@ -97,7 +97,7 @@ func startServer(t *testing.T) (*process, string) {
 func (p *process) await(o *output, pattern string) []string {
 	p.t.Helper()
 	re := regexp.MustCompile(pattern)
-	require.Eventually(p.t, func() bool { return re.MatchString(o.String()) }, 30*time.Second, 5*time.Millisecond,
+	require.Eventually(p.t, func() bool { return re.MatchString(o.String()) }, patience, 5*time.Millisecond,
 		"no %q in %s", pattern, o)
 	return re.FindStringSubmatch(o.String())
 }

@@ -7,10 +7,14 @@ import (
 	"os/exec"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 )
+
+// Hydra is MPICH's launcher, kept to this machine.
+var Hydra = strings.Fields("mpiexec.hydra -launcher fork -hosts 127.0.0.1 -localhost 127.0.0.1")
 
 // Host is a set of namespaces that UCX takes for a machine of its own.
 type Host struct {

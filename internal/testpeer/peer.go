@@ -62,7 +62,7 @@ func Start(t testing.TB, setup Setup, wrapper ...string) *Peer {
 func Sender(t testing.TB, transport string, w *ucp.Worker) *Peer {
 	t.Helper()
 	p := Start(t, Setup{UCX: Config(transport)})
-	p.Connect(Target{Address: w.Address()})
+	p.Connect(Target{Address: w.Address(), Endpoint: ucp.EndpointConfig{Linger: Patience}})
 	return p
 }
 
