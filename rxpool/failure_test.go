@@ -147,7 +147,9 @@ func TestKilledStreamNeverLeavesRecvHanging(t *testing.T) {
 			<-killed
 			victim.Reap()
 
-			next := r.sender()
+			// The victim's last messages may fill the pool, which would hold up a Close that lingers.
+			next := tp.Start(r, tp.Setup{UCX: tp.Config(r.transport)})
+			next.Connect(tp.Target{Address: r.worker.Address(), Endpoint: ucp.EndpointConfig{Linger: -1}})
 			next.Send(tp.Msg{Tag: 1})
 			if err := r.hear(tp.Context(r), p, 1); err != nil {
 				require.ErrorIs(r, err, ucp.ErrWedged)
@@ -157,7 +159,7 @@ func TestKilledStreamNeverLeavesRecvHanging(t *testing.T) {
 				p = r.pool(rxpool.Config{})
 				wedged++
 			}
-			_ = next.Close() // fails if the worker was wedged
+			_ = next.Close() // it does not wait to hear that all has left
 			next.Reap()
 		}
 		r.Logf("%d kills wedged the worker", wedged)

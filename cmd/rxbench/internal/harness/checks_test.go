@@ -43,7 +43,7 @@ func TestChecksRefuseWhatIsOutOfBounds(t *testing.T) {
 	assert.NoError(t, Pass{Test: TagLat, Size: 64, Window: 1, Validate: true}.check(good))
 	for _, p := range []Pass{
 		{Test: "put_lat", Size: 8, Window: 1}, {Test: TagLat, Size: 65, Window: 1}, {Test: TagLat, Size: -1, Window: 1},
-		{Test: TagBW, Size: 8}, {Test: TagBW, Size: 8, Window: MaxWindow + 1},
+		{Test: TagBW, Size: 8}, {Test: TagBW, Size: 8, Window: MaxWindow + 1}, {Test: Stream, Size: 8, Window: 1, Validate: true},
 	} {
 		assert.Error(t, p.check(good), "%+v", p)
 	}

@@ -122,6 +122,8 @@ func (p Pass) check(s Setup) error {
 		return fmt.Errorf("size %d is outside 0 to %d", p.Size, s.Largest)
 	case p.Window < 1 || p.Window > MaxWindow:
 		return fmt.Errorf("window %d is outside 1 to %d", p.Window, MaxWindow)
+	case p.Test == Stream && p.Validate: // the peer would need a buffer for each unfinished send
+		return fmt.Errorf("test %s cannot be validated", p.Test)
 	}
 	return nil
 }

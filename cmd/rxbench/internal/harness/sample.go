@@ -15,9 +15,12 @@ const MaxSampleTime = 2 * time.Second
 const (
 	// turn is the least time for each further peer. Peers may share a core, and
 	// a shorter pass would time little but the wait for it.
-	turn      = 40 * time.Millisecond
+	turn = 40 * time.Millisecond
+	// The first pass has coldCount messages or coldBytes, and its share of that
+	// if the sample is shorter than coldTime.
 	coldCount = 512
 	coldBytes = 32 << 20
+	coldTime  = 20 * time.Millisecond
 	maxPasses = 100
 	maxCount  = 1 << 30
 )
@@ -52,7 +55,8 @@ func (c *Crew) Sample(stop context.Context, e Entry, d time.Duration) (s Sample,
 // the buffers, and its time says nothing. A stall can make a count far too low,
 // so the next comes from the best pace so far.
 func (l *leader) sample(p Pass, d time.Duration) (Sample, error) {
-	count, unit := int64(min(coldCount, coldBytes/p.Size)), max(l.setup.Backlog, 1)
+	count := int64(min(coldCount, coldBytes/p.Size)) * int64(min(d, coldTime)) / int64(coldTime)
+	unit := max(l.setup.Backlog, 1)
 	pace, sized, lost := math.Inf(1), false, int64(0)
 	for i := 0; i < maxPasses && l.stop.Err() == nil; i++ {
 		p.Count = max(count/unit, 1) * unit
