@@ -16,7 +16,7 @@ import (
 func TestExamples(t *testing.T) {
 	t.Setenv("UCX_NET_DEVICES", "lo")
 	bin := t.TempDir()
-	out, err := exec.Command("go", "build", "-o", bin, "./...").CombinedOutput()
+	out, err := exec.Command("go", "build", "-ldflags=-s", "-o", bin, "./...").CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	command := func(t *testing.T, args ...string) *exec.Cmd {
 		return exec.CommandContext(tp.Context(t), filepath.Join(bin, args[0]), args[1:]...)

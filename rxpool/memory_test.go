@@ -70,6 +70,8 @@ func TestStalledConsumerHoldsTheSenderBack(t *testing.T) {
 		p, peer := r.pool(rxpool.Config{Ordered: true}), r.sender()
 		const total = 100_000
 		msgs := tp.Series(0, total, kib)
+		peer.Send(tp.Msg{})
+		r.whole(p, 1) // UCX makes its own buffers, 46 MiB on RDMA, for the first message
 		before := resident(r)
 		sent := peer.Send(msgs...)
 		last := 0
@@ -77,7 +79,7 @@ func TestStalledConsumerHoldsTheSenderBack(t *testing.T) {
 			time.Sleep(300 * time.Millisecond)
 			previous := last
 			last = peer.Sent()
-			return last > 0 && last == previous
+			return last > 1 && last == previous
 		})
 		if tp.Full() {
 			require.Less(r, tp.CPUShare(r, peer.Pid(), time.Second), 0.10)
