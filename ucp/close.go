@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -31,6 +33,9 @@ func (ep *Endpoint) Close() (err error) {
 				err = nil
 			}
 		}
+		if err == nil {
+			ep.releaseQueuePair(ctx)
+		}
 		if errors.Is(err, context.DeadlineExceeded) {
 			err = fmt.Errorf("ucp: close: the peer did not take what was sent within the Linger of %v, "+
 				"so some may be lost: %w", max(linger, 0), err)
@@ -38,6 +43,20 @@ func (ep *Endpoint) Close() (err error) {
 		ep.giveUp(errEndpointClosed)
 	})
 	return err
+}
+
+// releaseQueuePair tells a ucxrx peer over RDMA that this endpoint goes, or its
+// UCX would keep the queue pair. Unlike a write to shared memory, the notice
+// needs a flush to outlast the close. No message is at stake, so errors are not reported.
+func (ep *Endpoint) releaseQueuePair(ctx context.Context) {
+	connected := slices.ContainsFunc(ep.transports, func(t string) bool { return strings.HasPrefix(t, "rc_") })
+	if !connected || !ep.hearsBye || ep.err != nil || !ep.answered() || ctx.Err() != nil {
+		return
+	}
+	cBye(ep.c)
+	if o, _ := ep.startFlush(); o != nil {
+		_ = ep.w.waitOp(ctx, o, o.gen)
+	}
 }
 
 // end settles the endpoint's ops and closes Done, without waiting for UCX.

@@ -49,6 +49,7 @@ type Endpoint struct {
 	onlyCopies bool // no lane could move a Buffer without a copy
 	parting    *op  // the flush that an ended endpoint waits for; see giveUp
 	byAddress  bool // else UCX chooses the transports only during wire-up
+	hearsBye   bool // the peer is a ucxrx worker, and the error mode is PEER
 	failure    *op
 	deadline   *time.Timer
 	lifeline   *evloop.Watch
@@ -92,6 +93,7 @@ func (w *Worker) Connect(a Address, cfg EndpointConfig) (*Endpoint, error) {
 	} else {
 		ep = w.newEndpoint(c, failure, cfg)
 		ep.byAddress = true
+		ep.hearsBye = header.UCX != version{} && !cfg.NoFailureDetection
 		if ep.describe(); sharesMemory(ep.transports) && lifeline >= 0 {
 			if err = ep.watchLifeline(lifeline, header.Origin); err == nil {
 				return ep, nil

@@ -22,6 +22,13 @@ func (r *rig) listen(address string) *ucp.Listener {
 	return l
 }
 
+func (r *rig) closedPort() string {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(r, err)
+	defer l.Close()
+	return l.Addr().String()
+}
+
 func dialer(t *testing.T) *tp.Peer { return tp.Start(t, tp.Setup{UCX: tp.Config("tcp")}) }
 
 func TestAcceptThenListenAgainOnThePort(t *testing.T) {
@@ -86,6 +93,8 @@ func TestRefusedAndHalfMadeConnectionsLeakNothing(t *testing.T) {
 		return
 	}
 	r, peer := newRig(t, "tcp"), dialer(t)
+	// Where there is an RDMA device, a worker's first Dial opens it for good.
+	require.Error(t, tp.Await(t, peer.Dial(tp.Target{HostPort: r.closedPort()})))
 	sockets := func() int { return len(tp.Descriptors(t, os.Getpid())) }
 	before, peerBefore := sockets(), len(tp.Descriptors(t, peer.Pid()))
 	for round := range tp.Rounds(100) {

@@ -10,7 +10,8 @@ static ucs_status_t on_ping(void *worker, const void *header, size_t header_leng
 }
 
 /* UCX makes an endpoint of its own for each sender. Over shared memory it keeps
- * it, and the sender's segments, until the sender's whole process has ended. */
+ * it, and the sender's segments, until the sender's whole process has ended.
+ * Over RDMA it keeps it with its queue pair. */
 static ucs_status_t on_bye(void *worker, const void *header, size_t header_length, void *data,
                            size_t length, const ucp_am_recv_param_t *param)
 {

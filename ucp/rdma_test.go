@@ -2,11 +2,12 @@ package ucp_test
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
+	"regexp"
 	"runtime/debug"
 	"slices"
 	"strconv"
-	"strings"
 	"testing"
 	"unsafe"
 
@@ -50,7 +51,12 @@ func (r *rig) queuePairs(pid int) int {
 	}
 	out, err := exec.Command("rdma", "resource", "show", "qp").CombinedOutput()
 	require.NoError(r, err, "%s", out)
-	n := strings.Count(string(out), fmt.Sprintf(" pid %d ", pid))
+	n := 0
+	for _, owner := range regexp.MustCompile(` pid (\d+) `).FindAllSubmatch(out, -1) { // a thread, in fact
+		if _, err := os.Stat(fmt.Sprintf("/proc/%d/task/%s", pid, owner[1])); err == nil {
+			n++
+		}
+	}
 	require.Positive(r, n, "a worker has one from the start:\n%s", out)
 	return n
 }
