@@ -44,7 +44,8 @@ func TestSlicesSentAcrossFreeOSMemory(t *testing.T) {
 	})
 }
 
-// queuePairs counts what a process holds on the RDMA device for its connections.
+// queuePairs counts a process's live ones. On soft-RoCE those that UCX has closed
+// stay listed, in state ERR.
 func (r *rig) queuePairs(pid int) int {
 	if r.transport != "rc" {
 		return 0
@@ -52,7 +53,7 @@ func (r *rig) queuePairs(pid int) int {
 	out, err := exec.Command("rdma", "resource", "show", "qp").CombinedOutput()
 	require.NoError(r, err, "%s", out)
 	n := 0
-	for _, owner := range regexp.MustCompile(` pid (\d+) `).FindAllSubmatch(out, -1) { // a thread, in fact
+	for _, owner := range regexp.MustCompile(` state RTS .* pid (\d+) `).FindAllSubmatch(out, -1) { // a thread, in fact
 		if _, err := os.Stat(fmt.Sprintf("/proc/%d/task/%s", pid, owner[1])); err == nil {
 			n++
 		}
