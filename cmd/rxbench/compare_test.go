@@ -37,7 +37,7 @@ func (p *process) comparison() (doc report.Comparison) {
 func TestCompareMeasuresEveryRow(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	doc := prepareCompare(t, "--rounds 1 --time 2ms --json --out "+dir).start().exits(0).comparison()
+	doc := prepareCompare(t, "--rounds 1 --time 1ms --json --out "+dir).start().exits(0).comparison()
 	assert.Equal(t, 1, doc.FormatVersion)
 	assert.Equal(t, report.Complete, doc.Status)
 	_, noPerftest := compare.FindPerftest(t.Context(), ucp.Version())

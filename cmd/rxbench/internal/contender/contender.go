@@ -65,6 +65,9 @@ func callContext(ctx context.Context, s harness.Setup, owner io.Closer) context.
 	return context.Background()
 }
 
+// countedMeetRounds open a pass that has a Count: one wakes the ends, and one finds them polling.
+const countedMeetRounds = 2
+
 // runCounted is Run for a contender that has one peer, and a loop of n
 // iterations for each role.
 func runCounted(p harness.Pass, m *harness.Meter, loop func(role harness.Role, n int64) error) (harness.Tally, error) {
@@ -72,7 +75,7 @@ func runCounted(p harness.Pass, m *harness.Meter, loop func(role harness.Role, n
 	if p.Role.SendsFirst() {
 		greeting = harness.Ping
 	}
-	meet := func() error { return loop(greeting, 2) }
+	meet := func() error { return loop(greeting, countedMeetRounds) }
 	return harness.Tally{}, m.Time(meet, func() error {
 		defer m.Lap(p.Count)
 		return loop(p.Role, p.Count)

@@ -32,7 +32,7 @@ func tagOf(kind ucp.Tag, num int64) ucp.Tag { return kind | ucp.Tag(num) }
 func unexpected(t ucp.Tag) error { return fmt.Errorf("unexpected message with tag %#x", uint64(t)) }
 
 const (
-	// meetRounds is enough for ends that slept to be all polling.
+	// meetRounds open a pass in which the first sample shows, as its maximum.
 	meetRounds = 16
 	// Up to this size UCX copies a message at once, so a plain Send costs no
 	// more than one from a Buffer.
@@ -65,7 +65,11 @@ func (p *pass) meet() error {
 	if p.Role.SendsFirst() {
 		first, second = second, first
 	}
-	for i := range int64(meetRounds) {
+	rounds := int64(meetRounds)
+	if p.Count > 0 {
+		rounds = countedMeetRounds
+	}
+	for i := range rounds {
 		if err := first(tagOf(kindMeet, i)); err != nil {
 			return err
 		}

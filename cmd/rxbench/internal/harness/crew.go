@@ -114,6 +114,7 @@ func adopt(fd int) (net.Conn, error) {
 // fail tells the others why the run ends, and gives them a moment to hang up:
 // closing first could reset a connection under the reason.
 func (c *Crew) fail(reason error) {
+	c.abort(reason)
 	linger, cancel := context.WithTimeout(context.Background(), failLinger)
 	defer cancel()
 	for _, conn := range c.conns {
@@ -127,14 +128,19 @@ func (c *Crew) fail(reason error) {
 	}
 }
 
-// Close hangs up, and reaps the children. It kills those that linger.
+// Close hangs up, and reaps the children. It kills those that linger, and soon
+// after a failure. After a good run they may only be short of CPU time.
 func (c *Crew) Close() error {
+	grace := Timeout
+	if c.ctx.Err() != nil {
+		grace = exitGrace
+	}
 	c.abort(net.ErrClosed)
 	for _, conn := range c.conns {
 		_ = conn.Close() // every write has been answered or given up
 	}
 	for _, child := range c.children {
-		defer time.AfterFunc(exitGrace, func() { _ = child.Process.Kill() }).Stop()
+		defer time.AfterFunc(grace, func() { _ = child.Process.Kill() }).Stop()
 	}
 	failure := c.restore()
 	for _, child := range c.children {
