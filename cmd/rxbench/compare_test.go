@@ -37,7 +37,11 @@ func (p *process) comparison() (doc report.Comparison) {
 func TestCompareMeasuresEveryRow(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	doc := prepareCompare(t, "--rounds 1 --time 1ms --json --out "+dir).start().exits(0).comparison()
+	p := prepareCompare(t, "--rounds 1 --time 1ms --json --out "+dir)
+	// This is over a hundred runs in one, and rxbench bounds each itself. A limit
+	// on their sum would assert the machine's speed.
+	p.limit.Stop()
+	doc := p.start().exits(0).comparison()
 	assert.Equal(t, 1, doc.FormatVersion)
 	assert.Equal(t, report.Complete, doc.Status)
 	_, noPerftest := compare.FindPerftest(t.Context(), ucp.Version())

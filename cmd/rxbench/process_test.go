@@ -58,6 +58,7 @@ func (o *output) String() string {
 type process struct {
 	t              *testing.T
 	cmd            *exec.Cmd
+	limit          *time.Timer // kills it
 	stdout, stderr output
 }
 
@@ -65,9 +66,8 @@ func prepare(t *testing.T, line string) *process {
 	t.Helper()
 	self, err := os.Executable()
 	require.NoError(t, err)
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	t.Cleanup(cancel)
-	p := &process{t: t, cmd: exec.CommandContext(ctx, self, strings.Fields(line)...)}
+	ctx, kill := context.WithCancel(t.Context())
+	p := &process{t: t, cmd: exec.CommandContext(ctx, self, strings.Fields(line)...), limit: time.AfterFunc(patience, kill)}
 	p.cmd.Env = append(os.Environ(), asMain+"=1", "UCX_NET_DEVICES=lo", "GORACE=atexit_sleep_ms=0")
 	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
