@@ -247,6 +247,30 @@ func TestConnectorThatGoesDuringWireUp(t *testing.T) {
 	})
 }
 
+// A new worker's first keepalive comes in the progress that finds the connector gone.
+func TestConnectorGoneBeforeANewWorkerAnswers(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "sm")
+	for range tp.Rounds(100) {
+		peer := tp.Start(t, tp.Setup{UCX: tp.Config("sm")})
+		peer.Signal(syscall.SIGSTOP)
+		gone, err := r.context.NewWorker(ucp.WorkerConfig{})
+		require.NoError(t, err)
+		require.NoError(t, second(gone.Connect(peer.Address, ucp.EndpointConfig{})))
+		_, _, err = gone.Probe(ucp.Filter{}) // progress, which sends the request
+		require.NoError(t, errors.Join(err, gone.Close()))
+		peer.Signal(syscall.SIGCONT)
+
+		peer.StartPool(rxpool.Config{})
+		ep, err := r.worker.Connect(peer.Address, ucp.EndpointConfig{Linger: tp.Patience})
+		require.NoError(t, err)
+		r.send(ep, tp.Msg{Tag: 1})
+		require.Equal(t, []tp.Msg{{Tag: 1}}, peer.Receive(1))
+		require.NoError(t, ep.Close())
+		peer.Reap()
+	}
+}
+
 // The reply to the connector is still queued when the worker goes, because the
 // connector does not accept the TCP connection that would carry it.
 func TestWorkerClosesWhileAnsweringAConnector(t *testing.T) {

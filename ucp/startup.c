@@ -28,5 +28,6 @@ __attribute__((constructor)) static void start(void)
     restore_signals();
     rx_cloexec_install();
     rx_ucx113_install();
+    rx_keepalive_install();
     rx_leak_install();
 }

@@ -116,6 +116,9 @@ typedef struct {
 } rx_import;
 void rx_rebind(const rx_import *imports);
 
+/* keepalive.c */
+void rx_keepalive_install(void);
+
 /* ucx113.c */
 void rx_ucx113_install(void);
 void rx_teardown(ucp_worker_h worker);

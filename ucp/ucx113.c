@@ -1,4 +1,4 @@
-/* Debian builds UCX 1.13 with assertions, and some of them, and one null pointer, abort the process
+/* Debian builds UCX 1.13 with assertions, and some of them abort the process
  * over a peer that goes at the wrong moment. No setting or order of calls
  * avoids them, so on this version alone some of UCX's own calls are wrapped. */
 #define _GNU_SOURCE
@@ -13,7 +13,6 @@ static void (*purge_pending)(uct_pending_req_t *, void *);
 static ucs_status_t (*send_wireup)(uct_pending_req_t *);
 static ucs_status_t (*send_queued_wireup)(uct_pending_req_t *);
 static ucs_status_t (*set_failed)(ucp_ep_h, uint8_t, ucs_status_t);
-static ucs_status_t (*keep_alive)(ucp_ep_h, uct_ep_h, uint8_t);
 static void (*close_lanes)(ucp_ep_h);
 static __thread int destroying, wiring;
 static __thread uct_pending_req_t *unsent; /* wire-up messages of the endpoint being destroyed */
@@ -76,13 +75,6 @@ static ucs_status_t wrap_set_failed(ucp_ep_h ep, uint8_t lane, ucs_status_t stat
     return wiring ? UCS_OK : set_failed(ep, lane, status);
 }
 
-/* A wire-up that finds the peer gone leaves lanes unmade, and the endpoint's
- * failure for later. A keepalive in between would follow the null lane. */
-static ucs_status_t wrap_keep_alive(ucp_ep_h ep, uct_ep_h lane, uint8_t resource)
-{
-    return lane == NULL ? UCS_OK : keep_alive(ep, lane, resource);
-}
-
 #define FIND(variable, name) ((variable = dlsym(RTLD_DEFAULT, name)) != NULL)
 
 void rx_ucx113_install(void)
@@ -92,7 +84,6 @@ void rx_ucx113_install(void)
         {"ucp_ep_err_pending_purge", wrap_purge_pending},
         {"ucp_wireup_ep_progress_pending", wrap_send_queued_wireup},
         {"ucp_ep_set_failed", wrap_set_failed},
-        {"ucp_ep_do_uct_ep_am_keepalive", wrap_keep_alive},
         {NULL, NULL},
     };
     unsigned major, minor, patch;
@@ -101,7 +92,7 @@ void rx_ucx113_install(void)
     if (major == 1 && minor == 13 && FIND(disconnected, imports[0].name) && FIND(purge_pending, imports[1].name) &&
         FIND(send_queued_wireup, imports[2].name) && FIND(set_failed, imports[3].name) &&
         FIND(purge_transfers, "ucp_ep_reqs_purge") && FIND(send_wireup, "ucp_wireup_msg_progress") &&
-        FIND(keep_alive, imports[4].name) && FIND(close_lanes, "ucp_ep_cleanup_lanes")) {
+        FIND(close_lanes, "ucp_ep_cleanup_lanes")) {
         rx_rebind(imports);
     }
 }
