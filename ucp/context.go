@@ -13,11 +13,12 @@ import (
 // Context owns UCX's transports and the background loop of its workers. Most
 // programs need one.
 type Context struct {
-	c      cContext
-	loop   *evloop.Loop
-	agreed agreed
-	hasShm bool
-	once   sync.Once
+	c        cContext
+	loop     *evloop.Loop
+	agreed   agreed
+	hasShm   bool
+	hasVerbs bool
+	once     sync.Once
 
 	mu      sync.Mutex
 	closed  bool
@@ -67,6 +68,7 @@ func (c *Context) open(cfg Config) error {
 	c.c, c.agreed = handle, readAgreed(settings)
 	described := cDescribeContext(handle)
 	c.hasShm = strings.Contains(described, "sysv/") || strings.Contains(described, "posix/")
+	c.hasVerbs = strings.Contains(described, "_verbs/")
 	return nil
 }
 

@@ -204,6 +204,11 @@ func (w *Worker) arm() bool {
 	if cArm(w.c) != statusOK {
 		return false
 	}
+	// Plain verbs signal only what completes after the arming, and UCX does not
+	// look for what came just before it.
+	if w.context.hasVerbs && cProgress(w.c) > 0 {
+		return false
+	}
 	if !w.watching {
 		if w.watching = w.watch.Modify(evloop.Read|evloop.OneShot) == nil; !w.watching {
 			return false // the timer polls instead
