@@ -70,7 +70,9 @@ func TestManyRanksCheckEveryByte(t *testing.T) {
 		for _, transport := range []harness.Transport{harness.SHM, harness.TCP} {
 			t.Run(fmt.Sprint(transport, "/", n), func(t *testing.T) {
 				t.Parallel()
-				doc := launch(t, n, "--validate --sizes 0,8,5000,70000,1M -w 0 -n 2 --json --transport "+string(transport)).exits(0).patterns()
+				// Here --timeout limits a whole burst, so its default would assert a speed.
+				line := fmt.Sprint("--validate --sizes 0,8,5000,70000,1M -w 0 -n 2 --json --transport ", transport, " --timeout ", patience)
+				doc := launch(t, n, line).exits(0).patterns()
 				assert.Equal(t, report.Complete, doc.Status)
 				assert.Equal(t, n, doc.Ranks)
 				require.Len(t, doc.Results, 2)
