@@ -1,7 +1,6 @@
 package ucp_test
 
 import (
-	"cmp"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -47,7 +46,6 @@ func everywhere(t *testing.T, f func(*rig)) {
 func (r *rig) receiver(cfg ucp.EndpointConfig) (*tp.Peer, *ucp.Endpoint) {
 	r.Helper()
 	peer := tp.Start(r, tp.Setup{UCX: tp.Config(r.transport)})
-	cfg.Linger = cmp.Or(cfg.Linger, tp.Patience)
 	ep, err := r.worker.Connect(peer.Address, cfg)
 	require.NoError(r, err)
 	return peer, ep

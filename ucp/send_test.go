@@ -19,7 +19,7 @@ func TestEveryWayToSendKeepsBytesAndOrder(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			everywhere(t, func(r *rig) {
-				peer, ep := r.receiver(cfg)
+				peer, ep := r.receiver(ucp.EndpointConfig{NoFailureDetection: cfg.NoFailureDetection, Linger: tp.Patience})
 				peer.StartPool(rxpool.Config{Ordered: true, Depth: 1000})
 				msgs := append(tp.Series(0, 22, edgeSizes...), tp.Series(100, 500, 8, 0, 64)...)
 
