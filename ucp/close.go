@@ -68,6 +68,9 @@ func (ep *Endpoint) end(cause error) {
 		ep.deadline.Stop()
 	}
 	ep.refusal, ep.err = cause, cause
+	if ep.cfg.NoFailureDetection && ep.sending > 0 && ep.w.context.hasVerbs {
+		ep.w.context.strandedSends.Store(true)
+	}
 	for ep.oldest != nil {
 		if ep.packs {
 			ep.oldest.c.data = nil

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/ucxrx/ucxrx/internal/evloop"
 )
@@ -19,6 +20,10 @@ type Context struct {
 	hasShm   bool
 	hasVerbs bool
 	once     sync.Once
+
+	// In error mode NONE, UCX cannot cut a send off, so its memory stays
+	// registered with the RDMA device. Destroying the context would then abort.
+	strandedSends atomic.Bool
 
 	mu      sync.Mutex
 	closed  bool
@@ -93,7 +98,9 @@ func (c *Context) Close() (err error) {
 		workers := slices.Collect(maps.Keys(c.workers))
 		c.mu.Unlock()
 		err = errors.Join(closeAll(workers), c.loop.Close())
-		cContextDestroy(c.c)
+		if !c.strandedSends.Load() {
+			cContextDestroy(c.c)
+		}
 		closeLog()
 	})
 	return err
