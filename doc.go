@@ -6,3 +6,5 @@
 //   - [github.com/ucxrx/ucxrx/rxpool] receives messages of any size.
 //   - [github.com/ucxrx/ucxrx/ucp] has workers, endpoints and sends.
 package ucxrx
+
+import _ "github.com/ucxrx/ucxrx/internal/ucx" // link flags

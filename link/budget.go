@@ -14,90 +14,127 @@ const grantTime = time.Minute
 type budget struct {
 	used int
 	asks []*Peer
-
-	warm     []*lane // those whose pools have had large messages
-	resident int     // of those pools
 }
 
-func (n *Node) ask(p *Peer, h header) error {
-	size := int(h.value) * page
-	if p.in.asked != 0 || size <= smallMax || size >= n.cfg.MaxSize+page {
-		return violation("an ask out of turn or range")
-	}
-	p.in.asked, p.in.askSeq = min(size, n.cfg.MaxSize), h.seq
-	n.budget.asks = append(n.budget.asks, p)
-	n.grant()
-	return nil
+// ask is a peer's one outstanding ask.
+type ask struct {
+	bytes    int // or 0
+	seq      uint32
+	granted  bool
+	deadline *time.Timer // for using the grant
+	due      time.Time
 }
 
-func (n *Node) grant() {
+// These need the node's lock.
+
+func (n *Node) canGrant() bool {
 	b := &n.budget
-	for len(b.asks) > 0 && b.used+b.asks[0].in.asked <= n.cfg.MaxBytes {
-		p := b.asks[0]
-		b.asks = slices.Delete(b.asks, 0, 1)
-		b.used += p.in.asked
-		n.countQueued(p.in.asked)
-		if p.in.granted, p.in.due = true, time.Now().Add(grantTime); p.in.deadline == nil {
-			p.in.deadline = time.AfterFunc(grantTime, p.checkGrant)
-		} else {
-			p.in.deadline.Reset(grantTime)
-		}
-		p.signal(header{kind: kindGrant, value: p.in.askSeq})
-	}
+	return len(b.asks) > 0 && b.used+b.asks[0].ask.bytes <= n.cfg.MaxBytes
 }
 
-func (p *Peer) checkGrant() {
-	p.node.mu.Lock()
-	defer p.node.mu.Unlock()
-	if p.in.granted && !time.Now().Before(p.in.due) {
-		p.end(Failed, violation("a large message took over a minute: the peer is stopped or its network too slow"))
+// grantFirst follows canGrant. The caller then has the peer sendGrant.
+func (n *Node) grantFirst() *Peer {
+	b := &n.budget
+	p := b.asks[0]
+	b.asks = slices.Delete(b.asks, 0, 1)
+	b.used += p.ask.bytes
+	n.countQueued(p.ask.bytes)
+	p.ask.granted, p.ask.due = true, time.Now().Add(grantTime)
+	if p.ask.deadline == nil {
+		p.ask.deadline = time.AfterFunc(grantTime, p.checkGrant)
+	} else {
+		p.ask.deadline.Reset(grantTime)
 	}
+	return p
 }
 
 // useGrant ends the peer's ask, and returns what it holds of the budget.
 func (p *Peer) useGrant() (held int) {
-	if p.in.granted {
-		held = p.in.asked
-		p.in.deadline.Stop()
+	if p.ask.granted {
+		held = p.ask.bytes
+		p.ask.deadline.Stop()
 	}
-	p.in.asked, p.in.granted = 0, false
+	p.ask.bytes, p.ask.granted = 0, false
 	return held
 }
 
-// withdraw ends the peer's ask, if any, without a message.
-func (n *Node) withdraw(p *Peer) {
+// These need the peer's lock.
+
+func (p *Peer) receiveAsk(seq uint32, size int) error {
+	n := p.node
+	n.group.Lock()
+	if p.ask.bytes != 0 || size <= smallMax || size >= n.cfg.MaxSize+page {
+		n.group.Unlock()
+		return violation("an ask out of turn or range")
+	}
+	p.ask.bytes, p.ask.seq = min(size, n.cfg.MaxSize), seq
+	n.budget.asks = append(n.budget.asks, p)
+	if len(n.budget.asks) == 1 && n.canGrant() {
+		n.grantFirst()
+	}
+	p.queue.owed += page
+	credit := p.takeCredit()
+	n.group.Unlock()
+	p.sendGrant()
+	if credit > 0 {
+		p.sendCredit(credit)
+	}
+	return nil
+}
+
+func (p *Peer) grantedBytes() int {
+	p.node.group.Lock()
+	defer p.node.group.Unlock()
+	if p.ask.granted {
+		return p.ask.bytes
+	}
+	return 0
+}
+
+// sendGrant does nothing unless the peer has one: it may have withdrawn its ask.
+func (p *Peer) sendGrant() {
+	if p.grantedBytes() > 0 {
+		p.signal(header{kind: kindGrant, value: p.ask.seq})
+	}
+}
+
+// withdrawAsk ends the peer's ask, if any, without a message.
+func (p *Peer) withdrawAsk() {
+	n := p.node
+	n.group.Lock()
+	defer n.group.Unlock()
 	n.budget.asks = slices.DeleteFunc(n.budget.asks, func(other *Peer) bool { return other == p })
-	n.refund(p.useGrant())
-}
-
-func (n *Node) refund(bytes int) {
-	n.budget.used -= bytes
-	n.countQueued(-bytes)
-	n.grant()
-}
-
-// noteLarge keeps the pools' idle buffers within the budget too. Each pool keeps
-// its own warm, which for many peers would add up to far more.
-func (n *Node) noteLarge(l *lane) {
-	b := &n.budget
-	if l.resident == 0 {
-		b.warm = append(b.warm, l)
+	held := p.useGrant()
+	n.budget.used -= held
+	n.countQueued(-held)
+	if n.canGrant() {
+		n.spawn(n.grantAll) // which takes other peers' locks
 	}
-	b.resident -= l.resident
-	l.resident = max(l.pool.Stats().ResidentBytes, 1)
-	b.resident += l.resident
-	for i := 0; i < len(b.warm) && b.resident > n.cfg.MaxBytes; i++ {
-		if other := b.warm[i]; other.resident > window {
-			other.pool.Trim()
-			b.resident -= other.resident
-			other.resident = max(other.pool.Stats().ResidentBytes, 1)
-			b.resident += other.resident
+}
+
+// These need no lock.
+
+func (n *Node) grantAll() {
+	for {
+		n.group.Lock()
+		if !n.canGrant() {
+			n.group.Unlock()
+			return
 		}
+		p := n.grantFirst()
+		n.group.Unlock()
+		mu := p.lock()
+		p.sendGrant()
+		mu.Unlock()
 	}
 }
 
-func (b *budget) forget(l *lane) {
-	b.warm = slices.DeleteFunc(b.warm, func(other *lane) bool { return other == l })
-	b.resident -= l.resident
-	l.resident = 0
+func (p *Peer) checkGrant() {
+	defer p.lock().Unlock()
+	p.node.group.Lock()
+	late := p.ask.granted && !time.Now().Before(p.ask.due)
+	p.node.group.Unlock()
+	if late {
+		p.end(failed, violation("a large message took over a minute: the peer is stopped or its network too slow"))
+	}
 }

@@ -25,6 +25,9 @@ type Config struct {
 	MaxBytes int
 	// Linger is how long Close may take to deliver what was sent. Zero means 2 s.
 	Linger time.Duration
+	// Spin is how long a waiting goroutine polls before it sleeps, as in
+	// ucp.WorkerConfig. Zero means 200 µs, and negative not at all.
+	Spin time.Duration
 	// Dial opens the socket, such as a tls.Dialer's DialContext. Nil means plain.
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
 	// Accept may refuse a client, which is told the error's text. It runs before

@@ -65,7 +65,7 @@ func expired(ctx context.Context) error {
 // dial is one attempt, and the pause after it if it is worth repeating.
 func (p *Peer) dial(ctx context.Context, network, addr string, pause time.Duration) (err error) {
 	defer p.node.running.Done()
-	defer func() { p.settle(err) }()
+	defer func() { p.endHandshake(err) }()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(p.life, cancel)()

@@ -31,8 +31,10 @@ func Violations() map[string][]RawFrame {
 
 // SendRaw stops when the other side has dropped p.
 func SendRaw(ctx context.Context, p *Peer, frames []RawFrame) {
+	defer p.lock().Unlock()
 	for _, f := range frames {
-		if f.peer = p.out.number; p.ep.Send(ctx, f.tag(), make([]byte, f.size)) != nil {
+		f.peer = p.out.number
+		if p.ep.SendLocked(ctx, uint64(f.tag()), make([]byte, f.size)) != nil {
 			return
 		}
 	}

@@ -22,10 +22,11 @@ type parting struct {
 // The other side then sees io.EOF. Close fails if that takes longer than Linger
 // or the peer dies meanwhile. Later calls wait for the first and return nil.
 func (p *Peer) Close() error {
-	p.node.mu.Lock()
+	mu := p.lock()
 	first := p.leave(errPeerClosed)
-	p.node.mu.Unlock()
-	if <-p.Done(); !first {
+	mu.Unlock()
+	<-p.Done()
+	if !first {
 		return nil
 	}
 	return p.closeResult()
@@ -41,28 +42,27 @@ func (p *Peer) closeResult() error {
 // leave starts the goodbye, and reports whether this call did.
 func (p *Peer) leave(cause error) bool {
 	n := p.node
-	if p.state != Connected {
-		p.end(Closed, cause)
+	if p.phase < connected {
+		p.end(closed, cause)
+	}
+	if p.phase != connected {
 		return false
 	}
-	if p.refusal != nil {
-		return false
-	}
-	p.refusal = cause
-	n.wakeAll(&p.changed)
-	n.wakeAll(&p.out.queue)
+	p.phase, p.cause = leaving, cause
+	p.changed.WakeAll()
+	p.out.queue.WakeAll()
 	n.spawn(func() {
 		ctx, cancel := context.WithTimeout(p.life, n.cfg.Linger)
 		defer cancel()
-		n.mu.Lock()
-		defer n.mu.Unlock()
-		switch err := p.sayGoodbye(ctx); {
+		defer p.lock().Unlock()
+		err := p.sayGoodbye(ctx)
+		switch {
 		case err == nil:
-			p.end(Closed, cause)
+			p.end(closed, cause)
 		case errors.Is(err, context.DeadlineExceeded):
-			p.end(Failed, fmt.Errorf("link: the peer did not confirm the close within the Linger of %v: %w", n.cfg.Linger, err))
+			p.end(failed, fmt.Errorf("link: the peer did not confirm the close within the Linger of %v: %w", n.cfg.Linger, err))
 		default:
-			p.end(Failed, err)
+			p.end(failed, err)
 		}
 	})
 	return true
@@ -72,13 +72,16 @@ func (p *Peer) sayGoodbye(ctx context.Context) error {
 	in, out := &p.in, &p.out
 	until := func(ok func() bool) (err error) {
 		for !ok() && err == nil {
-			err = errors.Join(p.node.wait(ctx, &p.changed, p.lane), p.err)
+			err = p.await(ctx, &p.changed)
 		}
 		return err
 	}
 	say := func(n note) error { // never blocks: the socket has carried almost nothing
-		p.node.mu.Unlock()
-		defer p.node.mu.Lock()
+		mu := p.guard.Load()
+		mu.Unlock()
+		defer mu.Lock()
+		p.noteMu.Lock()
+		defer p.noteMu.Unlock()
 		return socketError(writeNote(p.conn, n))
 	}
 	idle := func() bool { return !out.busy && out.replying == 0 }
@@ -106,23 +109,21 @@ func (p *Peer) sayGoodbye(ctx context.Context) error {
 
 // readNotes reads the socket after the handshake, which is how a death is seen.
 func (p *Peer) readNotes() {
-	n := p.node
 	goodbye, err := readNote(p.conn, noteGoodbye)
 	if err == nil {
-		n.mu.Lock()
+		mu := p.lock()
 		p.parting.theirs = &goodbye
 		p.leave(io.EOF)
-		n.wakeAll(&p.changed)
-		n.mu.Unlock()
+		p.changed.WakeAll()
+		mu.Unlock()
 		_, err = readNote(p.conn, noteDone)
 	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
+	defer p.lock().Unlock()
 	if err != nil {
-		p.end(Failed, socketError(err))
+		p.end(failed, socketError(err))
 	}
 	p.parting.done = err == nil
-	n.wakeAll(&p.changed)
+	p.changed.WakeAll()
 }
 
 // socketError does not wrap io.EOF, which means a clean close to users.

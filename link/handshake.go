@@ -1,7 +1,6 @@
 package link
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ucxrx/ucxrx/internal/engine"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
@@ -32,12 +32,9 @@ func socketOf(conn net.Conn) net.Conn {
 // handshake runs one side's steps. If they fail, it tells the other side why
 // and closes conn.
 func (p *Peer) handshake(ctx context.Context, conn net.Conn, isServer bool) error {
-	n := p.node
-	n.mu.Lock()
-	if p.err == nil {
-		p.state = Handshaking
-	}
-	n.mu.Unlock()
+	mu := p.lock()
+	p.phase = max(p.phase, handshaking)
+	mu.Unlock()
 	if tcp, ok := socketOf(conn).(*net.TCPConn); ok {
 		_ = tcp.SetKeepAliveConfig(keepAlive) // the handshake finds a broken socket
 	}
@@ -52,12 +49,8 @@ func (p *Peer) handshake(ctx context.Context, conn net.Conn, isServer bool) erro
 	if err != nil && !errors.Is(err, ErrRefused) {
 		_ = writeNote(conn, note{Type: noteRefusal, Reason: err.Error()}) // a courtesy
 	}
-
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if err = cmp.Or(err, p.err); err == nil && isServer {
-		// Under the lock, so that the peer is Connected by its first message. The socket has room.
-		err = writeNote(conn, note{Type: noteAccepted})
+	if err == nil {
+		err = p.accept(conn, isServer)
 	}
 	if !keep() {
 		err = fmt.Errorf("link: handshake: %w", context.Cause(ctx))
@@ -66,10 +59,33 @@ func (p *Peer) handshake(ctx context.Context, conn net.Conn, isServer bool) erro
 		_ = socketOf(conn).Close()
 		return err
 	}
-	p.state, p.conn = Connected, conn
-	n.spawn(p.readNotes)
-	n.spawn(p.watchEndpoint)
+	p.node.spawn(p.readNotes)
+	p.node.spawn(p.watchEndpoint)
 	return nil
+}
+
+// accept makes the peer Connected before the client hears so, and sends its first message.
+func (p *Peer) accept(conn net.Conn, isServer bool) error {
+	p.noteMu.Lock()
+	defer p.noteMu.Unlock()
+	mu := p.lock()
+	err := p.endError()
+	if err == nil {
+		p.phase, p.conn = connected, conn
+	}
+	mu.Unlock()
+	if err != nil || !isServer {
+		return err
+	}
+	return writeNote(conn, note{Type: noteAccepted})
+}
+
+// endHandshake fails the peer if err is not nil.
+func (p *Peer) endHandshake(err error) {
+	if err != nil {
+		defer p.lock().Unlock()
+		p.end(failed, err)
+	}
 }
 
 func (p *Peer) clientSteps(conn net.Conn) error {
@@ -148,12 +164,15 @@ func (p *Peer) join(theirs note, answer *note) error {
 	if err != nil {
 		return err
 	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if p.err != nil {
+	defer p.lock().Unlock()
+	if p.ended() {
 		n.spawn(l.leave)
-		return p.err
+		return p.cause
 	}
+	mu := l.worker.Mutex()
+	mu.Lock()
+	defer mu.Unlock()
+	p.guard.Store(mu)
 	p.name, p.maxSize, p.lane, p.number = theirs.Name, theirs.MaxSize, l, number
 	l.peers[number] = p
 	answer.Number, answer.Address = number, l.worker.Address()
@@ -169,16 +188,18 @@ func (p *Peer) connect(theirs note) error {
 		return err
 	}
 	// The goodbye confirms delivery, so the endpoint need not linger.
-	ep, err := p.lane.worker.Connect(theirs.Address, ucp.EndpointConfig{Linger: -1, ConnectTimeout: handshakeTime})
+	ep, err := p.lane.worker.Connect(theirs.Address, engine.EndpointConfig{DetectFailure: true, Linger: -1, ConnectTimeout: handshakeTime})
 	if err != nil {
 		return errors.Join(err, ring.Close())
 	}
-	p.node.mu.Lock()
-	defer p.node.mu.Unlock()
-	if p.err != nil {
-		return errors.Join(p.err, ep.Close(), ring.Close())
+	mu := p.lock()
+	if p.ended() {
+		mu.Unlock()
+		return errors.Join(p.Err(), ep.Close(), ring.Close())
 	}
-	p.ep, p.out.number, p.out.credit, p.refusal = ep, theirs.Number, window, nil
+	defer mu.Unlock()
+	p.phase, p.cause = wired, nil
+	p.ep, p.out.number, p.out.credit = ep, theirs.Number, window
 	p.out.ring, p.out.pack = ring, ring.Bytes()[:0:packSize]
 	return nil
 }

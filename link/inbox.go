@@ -1,93 +1,146 @@
 package link
 
-import (
-	"context"
+import "context"
 
-	"github.com/ucxrx/ucxrx/rxpool"
-)
+// Each peer has a queue of the frames that have messages for Recv. The node has a
+// list of the peers whose queues are not empty, and takes from them in turn.
 
-// inbox is the queue of frames that have messages for Recv.
-type inbox struct {
+type queue struct {
 	first, last *frame
-	receivers   waitList
-	claimed     bool // a receiver is handling frames, and will take the first
+	offset      int    // of the first frame's next record
+	calls       uint32 // returned by Recv so far
+	owed        int    // window that Recv has freed, and that is not yet credited
+	nextReady   *Peer
 }
 
-func (n *Node) enqueue(p *Peer, h header, m rxpool.Message) {
-	f := n.newFrame(m)
-	f.from, f.kind, f.tag = p, h.kind, h.value
-	if len(f.rest) > smallMax {
-		f.held = p.useGrant()
-		n.noteLarge(p.lane)
+type readyList struct{ first, last *Peer }
+
+func (r *readyList) push(p *Peer) {
+	p.queue.nextReady = nil
+	if r.first == nil {
+		r.first = p
 	} else {
-		f.held = cost(len(f.rest))
+		r.last.queue.nextReady = p
+	}
+	r.last = p
+}
+
+// enqueue hands a frame from the lane to the node.
+func (p *Peer) enqueue(f *frame) {
+	n, q := p.node, &p.queue
+	f.next = nil
+	n.group.Lock()
+	if len(f.data) > smallMax {
+		f.held = p.useGrant()
+	} else {
+		f.held = cost(len(f.data))
 		n.countQueued(f.held)
 	}
-	if n.inbox.first == nil {
-		n.inbox.first = f
+	if q.first == nil {
+		q.first = f
+		n.ready.push(p)
 	} else {
-		n.inbox.last.next = f
+		q.last.next = f
 	}
-	if n.inbox.last = f; !n.inbox.claimed {
-		n.wakeOne(&n.inbox.receivers)
-	}
+	q.last = f
+	n.group.Brought(p.lane.worker)
+	n.group.Unlock()
 }
 
 // Recv returns the next message or call from any peer, which the caller must
 // Release. A Recv that ends with its context has consumed nothing. A peer's
 // failure is not Recv's: see Peer.Done.
-func (n *Node) Recv(ctx context.Context) (m Message, err error) {
-	if err = ctx.Err(); err != nil {
-		return m, err
+func (n *Node) Recv(ctx context.Context) (Message, error) {
+	if err := ctx.Err(); err != nil {
+		return Message{}, err
 	}
-	n.mu.Lock()
-	for n.inbox.first == nil && !n.closed && err == nil {
-		err = n.wait(ctx, &n.inbox.receivers, nil)
-	}
-	if n.closed {
-		err = errNodeClosed
-	} else if err == nil {
-		n.take(&m)
-		if n.inbox.first != nil && len(n.inbox.receivers) > 0 {
-			n.wakeOne(&n.inbox.receivers)
+	n.group.Lock()
+	for n.ready.first == nil || n.closed {
+		err := errNodeClosed
+		if !n.closed {
+			err = n.group.Await(ctx)
+		}
+		if err != nil {
+			n.group.Unlock()
+			return Message{}, err
 		}
 	}
-	n.mu.Unlock()
-	return m, err
+	m := n.take()
+	if n.ready.first != nil {
+		n.group.WakeOne()
+	}
+	credit, grantDue := m.from.takeCredit(), n.canGrant()
+	n.group.Unlock()
+	if credit > 0 {
+		mu := m.from.lock()
+		m.from.sendCredit(credit)
+		mu.Unlock()
+	}
+	if grantDue {
+		n.grantAll()
+	}
+	return m, nil
 }
 
-func (n *Node) take(m *Message) {
-	f := n.inbox.first
-	k, tag, data := f.kind, f.tag, f.rest
-	if f.rest = nil; k == kindPack {
+// take returns the first ready peer's next message, and sends that peer to the back.
+func (n *Node) take() Message {
+	p := n.ready.first
+	q := &p.queue
+	f := q.first
+	m := Message{f: f, from: p, label: label{tag: f.value}, place: place{gen: f.gen, offset: uint16(q.offset)}}
+	k := f.kind
+	if k == kindPack {
 		var size int
-		k, tag, size = firstRecord(data)
-		data, f.rest = data[recordHeader:recordHeader+size:recordHeader+size], data[recordSize(size):]
+		k, m.label.tag, size = firstRecord(f.data[q.offset:])
+		q.offset += recordSize(size)
 	}
-	f.lend(m, tag, data)
 	if k == kindCall {
-		m.isCall, m.call = true, f.from.in.calls
-		f.from.in.calls++
+		m.place.isCall, m.label.call = true, q.calls
+		q.calls++
 	}
-	if len(f.rest) > 0 {
-		return
+	if f.kind != kindPack || q.offset == len(f.data) {
+		p.dequeue()
 	}
-	n.inbox.first, f.next = f.next, nil
-	if f.kind != kindPack && len(data) > smallMax {
-		n.refund(f.held)
+	if q.first == nil || q.nextReady != nil {
+		n.ready.first = q.nextReady
+		if q.first != nil {
+			n.ready.push(p)
+		}
+	}
+	return m
+}
+
+// dequeue frees what the first frame holds of the window or the budget.
+func (p *Peer) dequeue() {
+	n, q := p.node, &p.queue
+	f := q.first
+	q.first, q.offset = f.next, 0
+	n.stats.QueuedBytes -= f.held
+	if len(f.data) > smallMax {
+		n.budget.used -= f.held
 	} else {
-		n.countQueued(-f.held)
-		f.from.repay(f.held)
+		q.owed += f.held
 	}
 }
 
+// takeCredit returns window a quarter at a time. A sender that is short of credit
+// has three quarters out, so it never waits for the remainder.
+func (p *Peer) takeCredit() (credit int) {
+	if p.queue.owed >= creditStep {
+		credit, p.queue.owed = p.queue.owed, 0
+	}
+	return credit
+}
+
+// dropInbox runs when every peer has ended.
 func (n *Node) dropInbox() {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for n.inbox.first != nil {
-		var m Message
-		n.take(&m)
-		m.release()
+	n.group.Lock()
+	defer n.group.Unlock()
+	for n.ready.first != nil {
+		m := n.take()
 		n.stats.Dropped++
+		n.group.Unlock()
+		m.Release()
+		n.group.Lock()
 	}
 }

@@ -2,14 +2,12 @@ package link
 
 import (
 	"errors"
-	"math"
-	"slices"
 
-	"github.com/ucxrx/ucxrx/rxpool"
+	"github.com/ucxrx/ucxrx/internal/engine"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
-// lane is a worker and its pool. Network peers share one. A shared-memory peer
+// lane is a worker and its receive queue. Network peers share one. A shared-memory peer
 // has its own, because its death can wedge the worker that it writes to.
 //
 // A lane gives each peer number out once. When they run out, new peers get a new
@@ -17,15 +15,15 @@ import (
 type lane struct {
 	node    *Node
 	via     route
-	context *ucp.Context
-	worker  *ucp.Worker
-	pool    *rxpool.Pool
+	context *engine.Context
+	worker  *engine.Worker
 
 	users, numbered uint32 // guarded by the routes' mutex
 
-	// Guarded by the node's mutex.
-	peers    map[uint32]*Peer
-	resident int // as last seen
+	// Guarded by the worker's lock.
+	peers  map[uint32]*Peer
+	recent *Peer // spares most frames the map
+	frames frameStore
 }
 
 func (n *Node) enterLane(via route) (l *lane, number uint32, err error) {
@@ -50,18 +48,17 @@ func (n *Node) newLane(via route) (*lane, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &lane{node: n, via: via, context: c, peers: make(map[uint32]*Peer)}
-	if l.worker, err = c.NewWorker(ucp.WorkerConfig{}); err != nil {
+	l := &lane{node: n, via: via, context: (*engine.Context)(c), peers: make(map[uint32]*Peer)}
+	l.worker, err = l.context.NewWorker(n.cfg.Spin, &n.group)
+	if err != nil {
 		return nil, err
 	}
-	// Credits bound the memory. The pool must never be full, or replies would wait behind messages.
-	l.pool, err = rxpool.New(l.worker, rxpool.Config{
-		Mode: rxpool.Probe, Depth: 1 << 20, MaxSize: max(n.cfg.MaxSize, packSize), MaxBytes: math.MaxInt / 2,
-	})
+	l.worker.Mutex().Lock()
+	err = l.frames.open(l.worker, n.buffers, l.collect)
+	l.worker.Mutex().Unlock()
 	if err != nil {
 		return nil, errors.Join(err, l.worker.Close())
 	}
-	n.spawn(l.pump)
 	return l, nil
 }
 
@@ -79,60 +76,41 @@ func (l *lane) leave() {
 	}
 }
 
-// pump handles what arrives while no caller is polling the lane.
-func (l *lane) pump() {
-	n := l.node
-	for {
-		m, ok, err := l.pool.TryRecv()
-		if !ok && err == nil {
-			<-l.pool.Ready()
-			continue
+func (l *lane) remove(p *Peer) {
+	delete(l.peers, p.number)
+	l.recent = nil
+}
+
+// collect handles what has arrived, on whichever goroutine has polled. It takes
+// all that UCX has, or replies would wait behind messages; credits bound the memory.
+func (l *lane) collect() {
+	for l.frames.queue.HasNews() {
+		for f := l.frames.nextFilled(); f != nil; f = l.frames.nextFilled() {
+			l.dispatch(f)
 		}
-		n.mu.Lock()
-		if errors.Is(err, ucp.ErrClosed) {
-			n.hot = slices.DeleteFunc(n.hot, func(other *lane) bool { return other == l })
-			n.budget.forget(l)
-			n.mu.Unlock()
-			return
-		}
-		usable := l.handle([]rxpool.Message{m}, err)
-		n.mu.Unlock()
-		if !usable {
-			_ = l.pool.Close() // never fails
+		if err := l.frames.makeRoom(max(l.node.cfg.MaxSize, packSize)); err != nil {
+			for _, p := range l.peers {
+				p.end(failed, err)
+			}
 		}
 	}
 }
 
-// handle takes the result of a receive, and reports whether the pool can go on.
-func (l *lane) handle(frames []rxpool.Message, err error) bool {
-	if err == nil {
-		l.node.warm(l)
-		for _, m := range frames {
-			l.dispatch(m)
-		}
-		return true
+func (l *lane) dispatch(f *frame) {
+	tag, size := f.slot.Message()
+	h := parseHeader(ucp.Tag(tag))
+	if l.recent == nil || l.recent.number != h.peer {
+		l.recent = l.peers[h.peer]
 	}
-	var lost *rxpool.LostError
-	if !errors.As(err, &lost) {
-		for _, p := range l.peers {
-			p.end(Failed, err)
-		}
-		return false
-	}
-	if errors.Is(err, ucp.ErrTruncated) {
-		err = violation("a message over MaxSize")
-	}
-	if p := l.peers[parseHeader(lost.Tag).peer]; p != nil {
-		p.end(Failed, err)
-	}
-	return true
-}
-
-func (l *lane) dispatch(m rxpool.Message) {
-	p := l.peers[parseHeader(m.Tag()).peer]
+	p := l.recent
 	if p == nil { // it has gone
-		m.Release()
-	} else if err := p.receive(m); err != nil {
-		p.end(Failed, err)
+		f.recycle()
+		return
+	}
+	if err := p.receive(f, h, size); err != nil {
+		p.end(failed, err)
+	}
+	if p.phase == leaving {
+		p.changed.WakeAll()
 	}
 }

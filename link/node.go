@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"sync"
+
+	"github.com/ucxrx/ucxrx/internal/engine"
 )
 
 // Node is one end of any number of connections. It can serve and dial at once.
@@ -17,18 +19,16 @@ type Node struct {
 	running sync.WaitGroup
 	once    sync.Once
 
-	// mu guards everything below, and the node's peers and frames. It is taken
-	// before a worker's lock, and never held during a wait.
-	mu     sync.Mutex
+	buffers *engine.Cache // of frames
+
+	// group's lock guards everything below, and each peer's queue and ask. It is
+	// taken after a peer's lock, and only for a few steps.
+	group  engine.Group
 	closed bool
 	peers  map[*Peer]struct{}
-	inbox  inbox
+	ready  readyList
 	budget budget
 	stats  Stats
-	waiting
-
-	spareFrames *frame
-	spareCalls  []*call
 }
 
 // Stats is a snapshot of a node.
@@ -50,7 +50,7 @@ func New(cfg Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{cfg: cfg, peers: make(map[*Peer]struct{})}
+	n := &Node{cfg: cfg, peers: make(map[*Peer]struct{}), buffers: engine.NewCache(cfg.MaxBytes)}
 	if err := n.routes.open(cfg.UCX); err != nil {
 		return nil, err
 	}
@@ -69,15 +69,15 @@ func (n *Node) spawn(f func()) {
 
 // Peers are those that are connecting, handshaking or connected, in no order.
 func (n *Node) Peers() []*Peer {
-	n.mu.Lock()
-	defer n.mu.Unlock()
+	n.group.Lock()
+	defer n.group.Unlock()
 	return slices.Collect(maps.Keys(n.peers))
 }
 
 // Stats works after Close too.
 func (n *Node) Stats() Stats {
-	n.mu.Lock()
-	defer n.mu.Unlock()
+	n.group.Lock()
+	defer n.group.Unlock()
 	return n.stats
 }
 
@@ -91,16 +91,18 @@ func (n *Node) countQueued(bytes int) {
 // valid. Later calls wait for the first and return nil.
 func (n *Node) Close() (err error) {
 	n.once.Do(func() {
-		n.mu.Lock()
+		n.group.Lock()
 		n.closed = true
-		n.wakeAll(&n.inbox.receivers)
+		n.group.WakeAll()
+		n.group.Unlock()
 		var leaving []*Peer
-		for p := range n.peers {
+		for _, p := range n.Peers() {
+			mu := p.lock()
 			if p.leave(errNodeClosed) {
 				leaving = append(leaving, p)
 			}
+			mu.Unlock()
 		}
-		n.mu.Unlock()
 		n.kill()
 		n.running.Wait()
 		for _, p := range leaving {
@@ -108,6 +110,7 @@ func (n *Node) Close() (err error) {
 		}
 		n.dropInbox()
 		err = errors.Join(err, n.routes.close())
+		n.buffers.Close()
 	})
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/ucxrx/ucxrx/internal/engine"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
@@ -15,12 +16,12 @@ import (
 type outbound struct {
 	number uint32 // that the peer gave us
 	frames uint64
-	calls  uint32
 	credit int
 
-	busy   bool
-	queued int // senders that have no place in the order yet; nothing is packed past them
-	queue  waitList
+	busy    bool // a sender has the turn
+	placing bool // and no place in the order yet, so nothing is packed past it
+	queued  int  // senders that wait for the turn
+	queue   engine.WaitList
 	packer
 
 	asking, granted bool
@@ -34,6 +35,9 @@ type outbound struct {
 // come. Until it does, only a full pack is sent.
 func (out *outbound) backedUp() bool { return window-out.credit >= creditStep }
 
+// packing reports that a small message is better packed than sent.
+func (out *outbound) packing() bool { return len(out.pack) > 0 || out.backedUp() }
+
 // Send sends data with a tag, and never keeps data. It waits, under ctx, until
 // the peer has room. If ctx ends, the message may still arrive, whole, when
 // the error includes ucp.ErrInFlight; otherwise it was not sent.
@@ -41,81 +45,98 @@ func (p *Peer) Send(ctx context.Context, tag uint32, data []byte) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	p.node.mu.Lock()
+	mu := p.lock()
 	err := p.send(ctx, nil, tag, data)
-	p.node.mu.Unlock()
+	mu.Unlock()
 	return err
 }
 
-func (p *Peer) check(data []byte) error {
-	if p.refusal == nil && len(data) > p.maxSize {
-		return fmt.Errorf("link: %w: %d bytes, and the MaxSize of peer %q is %d: split it, or raise that",
-			ErrTooLarge, len(data), p.name, p.maxSize)
+// refusal says why data cannot be sent.
+func (p *Peer) refusal(data []byte) error {
+	if p.cause != nil {
+		return p.cause
 	}
-	return p.refusal
+	return fmt.Errorf("link: %w: %d bytes, and the MaxSize of peer %q is %d: split it, or raise that",
+		ErrTooLarge, len(data), p.name, p.maxSize)
 }
 
 // send sends a message, or a call if c is not nil.
 func (p *Peer) send(ctx context.Context, c *call, tag uint32, data []byte) error {
 	out := &p.out
-	if p.refusal != nil || len(data) > p.maxSize {
-		return p.check(data)
+	if p.cause != nil || len(data) > p.maxSize {
+		return p.refusal(data)
 	}
-	if out.queued == 0 && (len(out.pack) > 0 || out.busy || out.backedUp()) && p.tryPack(c, tag, data) {
+	if !out.placing && (out.busy || out.packing()) && out.fitsPack(data) {
+		out.pack = appendRecord(out.pack, p.calls.enrol(c), tag, data)
 		return nil
 	}
-	out.queued++
-	for out.busy {
-		if err := p.await(ctx, &out.queue); err != nil {
-			out.queued--
+	if out.busy || out.queued > 0 {
+		if err := p.awaitTurn(ctx); err != nil {
 			p.passTurn()
 			return err
 		}
 	}
-	out.busy = true
-	packed, err := p.makeRoom(ctx, c, tag, data)
-	if out.queued--; packed || err != nil {
-		p.endTurn()
-		return err
+	out.busy, out.placing = true, true
+	toPack, err := p.makeRoom(ctx, data)
+	out.placing = false
+	switch {
+	case err != nil:
+	case toPack:
+		out.pack = appendRecord(out.pack, p.calls.enrol(c), tag, data)
+	default:
+		return p.transmit(ctx, p.nextHeader(p.calls.enrol(c), tag), data)
 	}
-	return p.transmit(ctx, p.nextHeader(p.enrol(c), tag), data)
+	p.endTurn()
+	return err
 }
 
-func (p *Peer) await(ctx context.Context, list *waitList) error {
-	if p.refusal == nil {
-		if err := p.node.wait(ctx, list, p.lane); err != nil {
+// awaitOpen is await for a sender, which a goodbye refuses too.
+func (p *Peer) awaitOpen(ctx context.Context, list *engine.WaitList) error {
+	if p.cause == nil {
+		if err := p.await(ctx, list); err != nil {
 			return err
 		}
 	}
-	return p.refusal
+	return p.cause
 }
 
-// makeRoom, with the turn, sends the pack, and then packs data or takes credit for it.
-func (p *Peer) makeRoom(ctx context.Context, c *call, tag uint32, data []byte) (packed bool, err error) {
+func (p *Peer) awaitTurn(ctx context.Context) error {
+	p.out.queued++
+	err := p.awaitOpen(ctx, &p.out.queue)
+	for p.out.busy && err == nil {
+		err = p.awaitOpen(ctx, &p.out.queue)
+	}
+	p.out.queued--
+	return err
+}
+
+// makeRoom, with the turn, makes room for data in the pack, or else takes credit for it.
+func (p *Peer) makeRoom(ctx context.Context, data []byte) (toPack bool, err error) {
 	out := &p.out
-	if len(out.pack) > 0 {
-		if err = p.awaitCredit(ctx, len(out.pack)); err != nil {
+	if len(out.pack) > 0 && !out.fitsPack(data) {
+		if err := p.awaitCredit(ctx, len(out.pack)); err != nil {
 			return false, err
 		}
 		p.sendPack()
 	}
 	switch {
-	case p.refusal != nil:
-		return false, p.refusal
-	case out.backedUp() && p.tryPack(c, tag, data):
+	case p.cause != nil:
+		return false, p.cause
+	case out.packing() && out.fitsPack(data):
 		return true, nil
 	case len(data) > smallMax:
 		return false, p.awaitGrant(ctx, len(data))
 	}
-	if err = p.awaitCredit(ctx, len(data)); err == nil {
-		out.credit -= cost(len(data))
+	if err := p.awaitCredit(ctx, len(data)); err != nil {
+		return false, err
 	}
-	return false, err
+	out.credit -= cost(len(data))
+	return false, nil
 }
 
 func (p *Peer) awaitCredit(ctx context.Context, size int) (err error) {
 	for p.out.credit < cost(size) && err == nil {
-		err = p.await(ctx, &p.changed)
+		err = p.awaitOpen(ctx, &p.changed)
 	}
 	return err
 }
@@ -129,10 +150,12 @@ func (p *Peer) awaitGrant(ctx context.Context, size int) error {
 	out.credit -= page
 	ask := p.nextHeader(kindAsk, uint32((size+page-1)/page))
 	out.asking, out.granted, out.askSeq = true, false, ask.seq
-	for p.signal(ask); !out.granted && err == nil; {
-		err = p.await(ctx, &p.changed)
+	p.signal(ask)
+	for !out.granted && err == nil {
+		err = p.awaitOpen(ctx, &p.changed)
 	}
-	if out.asking = false; err != nil {
+	out.asking = false
+	if err != nil {
 		p.signal(p.nextHeader(kindUnask, 0))
 	}
 	return err
@@ -142,10 +165,13 @@ func (p *Peer) receiveCredit(h header) error {
 	out := &p.out
 	if h.kind == kindGrant {
 		out.granted = out.granted || out.asking && h.value == out.askSeq
-	} else if out.credit += int(h.value); out.credit > window {
+	} else {
+		out.credit += int(h.value)
+	}
+	if out.credit > window {
 		return violation("more credit than was used")
 	}
-	p.node.wakeAll(&p.changed)
+	p.changed.WakeAll()
 	p.passTurn()
 	return nil
 }
@@ -157,10 +183,13 @@ func (p *Peer) nextHeader(k kind, value uint32) header {
 
 // signal sends an empty frame without waiting. If that fails, so does the endpoint.
 func (p *Peer) signal(h header) {
-	if h.peer = p.out.number; p.err == nil {
-		if _, err := p.ep.StartSend(h.tag(), p.node.routes.nothing, 0, 0); err != nil && p.refusal == nil {
-			p.end(Failed, err)
-		}
+	if p.ended() {
+		return
+	}
+	h.peer = p.out.number
+	_, err := p.ep.StartSendLocked(uint64(h.tag()), p.out.ring, 0, 0)
+	if err != nil && p.phase != leaving {
+		p.end(failed, err)
 	}
 }
 
@@ -172,10 +201,10 @@ func (p *Peer) endTurn() {
 func (p *Peer) passTurn() {
 	switch out := &p.out; {
 	case out.busy:
-	case p.refusal != nil:
-		p.node.wakeAll(&p.changed)
+	case p.cause != nil:
+		p.changed.WakeAll()
 	case out.queued > 0:
-		p.node.wakeOne(&out.queue)
+		out.queue.WakeOne()
 	case len(out.pack) > 0 && !out.backedUp():
 		p.sendPack()
 	}
@@ -184,23 +213,19 @@ func (p *Peer) passTurn() {
 // transmit sends a frame that has its place in the order, and ends the turn.
 // The frame must go whatever becomes of ctx, or the peer would wait for it.
 func (p *Peer) transmit(ctx context.Context, h header, data []byte) error {
-	n := p.node
-	n.mu.Unlock()
-	err := p.ep.Send(ctx, h.tag(), data)
-	n.mu.Lock()
+	err := p.ep.SendLocked(ctx, uint64(h.tag()), data)
 	switch {
 	case err == nil || errors.Is(err, ucp.ErrInFlight):
-	case ctx.Err() != nil && p.err == nil:
+	case ctx.Err() != nil && !p.ended():
 		data := bytes.Clone(data)
-		n.spawn(func() {
-			n.mu.Lock()
-			defer n.mu.Unlock()
+		p.node.spawn(func() {
+			defer p.lock().Unlock()
 			_ = p.transmit(p.life, h, data) // a failure ends the peer
 		})
 		return fmt.Errorf("link: send: %w; %w", ctx.Err(), ucp.ErrInFlight)
 	default:
-		p.end(Failed, err)
-		err = p.err
+		p.end(failed, err)
+		err = p.cause
 	}
 	p.endTurn()
 	return err

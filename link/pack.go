@@ -1,6 +1,6 @@
 package link
 
-import "github.com/ucxrx/ucxrx/ucp"
+import "github.com/ucxrx/ucxrx/internal/engine"
 
 // Packs are built in a ring of C memory and sent from there, without a copy or
 // a wait. A slot is free again once the peer has credited its pack. Each pack
@@ -11,28 +11,24 @@ const (
 )
 
 type packer struct {
-	ring *ucp.Buffer
+	ring *engine.Buffer
 	slot int
 	pack []byte
 }
 
-func (p *Peer) tryPack(c *call, tag uint32, data []byte) bool {
-	out := &p.out
-	if len(data) > packableMax || len(out.pack)+recordSize(len(data)) > packSize {
-		return false
-	}
-	out.pack = appendRecord(out.pack, p.enrol(c), tag, data)
-	return true
+func (k *packer) fitsPack(data []byte) bool {
+	return len(data) <= packableMax && len(k.pack)+recordSize(len(data)) <= packSize
 }
 
 func (p *Peer) sendPack() {
 	out := &p.out
-	if p.err != nil {
+	if p.ended() {
 		return
 	}
 	out.credit -= cost(len(out.pack))
-	if _, err := p.ep.StartSend(p.nextHeader(kindPack, 0).tag(), out.ring, out.slot*packSize, len(out.pack)); err != nil {
-		p.end(Failed, err)
+	h := p.nextHeader(kindPack, 0)
+	if _, err := p.ep.StartSendLocked(uint64(h.tag()), out.ring, out.slot*packSize, len(out.pack)); err != nil {
+		p.end(failed, err)
 		return
 	}
 	out.slot = (out.slot + 1) % ringSlots
@@ -40,7 +36,8 @@ func (p *Peer) sendPack() {
 }
 
 func (k *packer) closePacker() {
-	if k.pack = nil; k.ring != nil {
+	k.pack = nil
+	if k.ring != nil {
 		_ = k.ring.Close() // sends in flight keep it until they end
 	}
 }

@@ -4,8 +4,11 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"sync"
+	"sync/atomic"
 
-	"github.com/ucxrx/ucxrx/ucp"
+	"github.com/ucxrx/ucxrx/internal/engine"
+	"github.com/ucxrx/ucxrx/internal/ucx"
 )
 
 // State is how far a peer has come. It only moves forward.
@@ -28,65 +31,103 @@ func (s State) String() string {
 	return [...]string{"connecting", "handshaking", "connected", "closed", "failed"}[s]
 }
 
+// phase is a State, with the steps that users do not see.
+type phase uint8
+
+const (
+	connecting phase = iota
+	handshaking
+	wired // still handshaking, but frames may pass
+	connected
+	leaving // saying goodbye
+	closed
+	failed
+)
+
+var states = [...]State{
+	connecting: Connecting, handshaking: Handshaking, wired: Handshaking,
+	connected: Connected, leaving: Connected, closed: Closed, failed: Failed,
+}
+
 // Peer is the other end of one connection.
 type Peer struct {
-	node *Node
-	life context.Context // ends with the peer
-	kill context.CancelFunc
+	node   *Node
+	life   context.Context // ends with the peer
+	kill   context.CancelFunc
+	noteMu sync.Mutex // orders the writes to conn
 
-	// Guarded by the node's mutex, or fixed once the handshake has set them.
-	state   State
-	refusal error // why nothing more may be sent
-	err     error
+	// guard is the peer's lock: one of its own until it has a lane, and then that
+	// of the lane's worker, so that one lock covers a send or an arrival.
+	guard atomic.Pointer[engine.Mutex]
+
+	// Guarded by it, or fixed once the handshake has set them.
+	phase   phase
+	cause   error // why nothing may be sent; nil while wired or connected
 	name    string
 	maxSize int
 	conn    net.Conn
 	lane    *lane
 	number  uint32 // in the frames that it sends
-	ep      *ucp.Endpoint
+	ep      *engine.Endpoint
 	in      inbound
 	out     outbound
-	calls   map[uint32]*call
-	changed waitList // for credit, a grant or a step of the goodbye
+	calls   callTable
+	changed engine.WaitList // for credit, a grant or a step of the goodbye
 	parting parting
+
+	// Guarded by the node's lock.
+	queue queue
+	ask   ask
 }
 
 // newPeer's caller calls running.Done when the handshake has ended.
 func (n *Node) newPeer() (*Peer, error) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
+	n.group.Lock()
+	defer n.group.Unlock()
 	if n.closed {
 		return nil, errNodeClosed
 	}
-	p := &Peer{node: n, refusal: errNotConnected, calls: make(map[uint32]*call)}
+	p := &Peer{node: n, cause: errNotConnected}
+	p.guard.Store(new(engine.Mutex))
 	p.life, p.kill = context.WithCancel(context.Background())
 	n.peers[p] = struct{}{}
 	n.running.Add(1)
 	return p, nil
 }
 
+// lock returns the mutex that it has taken.
+func (p *Peer) lock() *engine.Mutex {
+	for {
+		mu := p.guard.Load()
+		mu.Lock()
+		if p.guard.Load() == mu {
+			return mu
+		}
+		mu.Unlock()
+	}
+}
+
 // Name is the one in the peer's Config.
 func (p *Peer) Name() string {
-	p.node.mu.Lock()
-	defer p.node.mu.Unlock()
+	defer p.lock().Unlock()
 	return p.name
 }
 
 // State is the peer's state now.
 func (p *Peer) State() State {
-	p.node.mu.Lock()
-	defer p.node.mu.Unlock()
-	return p.state
+	defer p.lock().Unlock()
+	return states[p.phase]
 }
 
 // Transports names what carries the messages, as ucp.Endpoint.Transports does.
 func (p *Peer) Transports() []string {
-	p.node.mu.Lock()
-	defer p.node.mu.Unlock()
-	if p.ep == nil {
+	mu := p.lock()
+	ep := p.ep
+	mu.Unlock()
+	if ep == nil {
 		return nil
 	}
-	return p.ep.Transports()
+	return ep.Transports()
 }
 
 // Done is closed when the peer is Closed or Failed. Messages that it sent
@@ -96,62 +137,72 @@ func (p *Peer) Done() <-chan struct{} { return p.life.Done() }
 // Err is nil until Done is closed. Then it is io.EOF if the other side closed
 // cleanly, ucp.ErrClosed if this side did, and otherwise the failure.
 func (p *Peer) Err() error {
-	p.node.mu.Lock()
-	defer p.node.mu.Unlock()
-	return p.err
+	defer p.lock().Unlock()
+	return p.endError()
 }
 
-// settle fails the peer if err is not nil.
-func (p *Peer) settle(err error) {
-	if err != nil {
-		p.node.mu.Lock()
-		defer p.node.mu.Unlock()
-		p.end(Failed, err)
+func (p *Peer) ended() bool { return p.phase >= closed }
+
+func (p *Peer) endError() error {
+	if p.ended() {
+		return p.cause
 	}
+	return nil
 }
 
-// end is the last change of state. Only its first call counts.
-func (p *Peer) end(state State, err error) {
-	n := p.node
-	if p.err != nil {
+// await drops the lock until list is woken or ctx ends, and polls the lane meanwhile.
+func (p *Peer) await(ctx context.Context, list *engine.WaitList) error {
+	if p.ended() {
+		return p.cause
+	}
+	return p.lane.worker.Await(ctx, list, ucx.First)
+}
+
+// end is the one way in which a peer ends. Only its first call counts.
+func (p *Peer) end(last phase, cause error) {
+	if p.ended() {
 		return
 	}
-	if p.state, p.err, p.refusal = state, err, err; state == Failed {
-		n.stats.FailedPeers++
-	}
-	delete(n.peers, p)
-	for _, c := range p.calls {
-		n.wakeAll(&c.waiter)
-	}
-	n.wakeAll(&p.changed)
-	n.wakeAll(&p.out.queue)
-	n.withdraw(p)
-	for _, m := range p.in.early {
-		m.Release()
+	p.phase, p.cause = last, cause
+	p.calls.wakeAll()
+	p.changed.WakeAll()
+	p.out.queue.WakeAll()
+	p.withdrawAsk()
+	p.out.closePacker()
+	for _, f := range p.in.early {
+		f.recycle()
 	}
 	p.in.early = nil
-	p.out.closePacker()
+	n := p.node
 	if p.lane != nil {
-		delete(p.lane.peers, p.number)
-		conn, ep, lane := p.conn, p.ep, p.lane
-		n.spawn(func() {
-			if conn != nil {
-				_ = socketOf(conn).Close() // TLS would wait to say goodbye again
-			}
-			if ep != nil {
-				_ = ep.Close() // err has said what was lost
-			}
-			lane.leave()
-		})
+		p.lane.remove(p)
+		n.spawn(p.disconnect)
 	}
+	n.group.Lock()
+	delete(n.peers, p)
+	if last == failed {
+		n.stats.FailedPeers++
+	}
+	n.group.Unlock()
 	p.kill()
+}
+
+// disconnect runs after end, without the lock.
+func (p *Peer) disconnect() {
+	if p.conn != nil {
+		_ = socketOf(p.conn).Close() // TLS would wait to say goodbye again
+	}
+	if p.ep != nil {
+		_ = p.ep.Close() // the cause has said what was lost
+	}
+	p.lane.leave()
 }
 
 func (p *Peer) watchEndpoint() {
 	<-p.ep.Done()
-	p.node.mu.Lock()
-	defer p.node.mu.Unlock()
-	if p.refusal == nil { // during a goodbye, the socket tells a death from the end
-		p.end(Failed, p.ep.Err())
+	err := p.ep.Err()
+	defer p.lock().Unlock()
+	if p.phase == connected { // during a goodbye, the socket tells a death from the end
+		p.end(failed, err)
 	}
 }

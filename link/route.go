@@ -28,9 +28,8 @@ type routes struct {
 	cfg       ucp.Config
 	host      string // empty without shared memory
 	offerFast bool
-	nothing   *ucp.Buffer // to send empty frames from
 
-	mu       sync.Mutex // taken before the node's
+	mu       sync.Mutex // taken before any other
 	contexts [viaFastTCP + 1]*ucp.Context
 	shared   [viaFastTCP + 1]*lane
 }
@@ -41,9 +40,6 @@ func (r *routes) open(cfg ucp.Config) error {
 		return err
 	}
 	defer asGiven.Close()
-	if r.nothing, err = asGiven.NewBuffer(0); err != nil {
-		return err
-	}
 	r.cfg = cfg
 	r.cfg.Settings = make(map[string]string)
 	for name, value := range cfg.Settings {
@@ -131,5 +127,5 @@ func (r *routes) close() (err error) {
 			err = errors.Join(err, c.Close())
 		}
 	}
-	return errors.Join(err, r.nothing.Close())
+	return err
 }

@@ -23,13 +23,13 @@ const (
 // A client's messages come out of Recv.
 func (n *Node) Serve(l net.Listener) error {
 	defer l.Close()
-	n.mu.Lock()
+	n.group.Lock()
 	if n.closed {
-		n.mu.Unlock()
+		n.group.Unlock()
 		return errNodeClosed
 	}
 	n.running.Add(1) // so that the port is free when Close returns
-	n.mu.Unlock()
+	n.group.Unlock()
 	defer n.running.Done()
 	defer context.AfterFunc(n.life, func() { _ = l.Close() })()
 
@@ -50,7 +50,7 @@ func (n *Node) Serve(l net.Listener) error {
 		}
 		go func() {
 			defer n.running.Done()
-			p.settle(p.handshake(p.life, conn, true))
+			p.endHandshake(p.handshake(p.life, conn, true))
 			<-slots
 		}()
 	}

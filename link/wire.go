@@ -77,22 +77,23 @@ func appendRecord(pack []byte, k kind, tag uint32, payload []byte) []byte {
 	return pack
 }
 
-// firstRecord reads the header of a pack that validPack has passed.
+// firstRecord reads the header of a pack that countRecords has passed.
 func firstRecord(pack []byte) (k kind, tag uint32, size int) {
 	word := binary.LittleEndian.Uint64(pack)
 	return kind(word >> 48), uint32(word), int(uint16(word >> 32))
 }
 
-func validPack(pack []byte, maxSize int) bool {
-	if len(pack) == 0 || len(pack) > packSize {
-		return false
+// countRecords gives 0 for a malformed pack.
+func countRecords(pack []byte, maxSize int) (count int) {
+	if len(pack) > packSize || len(pack)%recordHeader != 0 {
+		return 0
 	}
-	for len(pack) >= recordHeader {
-		k, _, size := firstRecord(pack)
-		if k > kindCall || size > maxSize || recordSize(size) > len(pack) {
-			return false
+	for at := 0; at < len(pack); count++ {
+		k, _, size := firstRecord(pack[at:])
+		at += recordSize(size)
+		if k > kindCall || size > maxSize || at > len(pack) {
+			return 0
 		}
-		pack = pack[recordSize(size):]
 	}
-	return len(pack) == 0
+	return count
 }

@@ -39,19 +39,20 @@ func FuzzFrame(f *testing.F) {
 	f.Add(^uint64(0), pack[:12])
 	f.Fuzz(func(t *testing.T, tag uint64, data []byte) {
 		require.Equal(t, ucp.Tag(tag), parseHeader(ucp.Tag(tag)).tag())
-		if !validPack(data, packableMax) {
+		count := countRecords(data, packableMax)
+		if count == 0 {
 			return
 		}
 		// Whatever passes the check must be safe to take apart.
 		n := new(Node)
-		n.inbox.first = &frame{from: &Peer{node: n}, kind: kindPack, rest: data}
+		n.ready.push(&Peer{node: n, queue: queue{first: &frame{kind: kindPack, data: data}}})
 		taken := 0
-		for n.inbox.first != nil {
-			var m Message
-			n.take(&m)
-			require.Less(t, int(m.index)/64, len(m.f.released))
+		for range count {
+			m := n.take()
+			require.Less(t, int(m.place.offset)/recordHeader/64, len(m.f.released))
 			taken += recordSize(len(m.Bytes()))
 		}
+		require.Nil(t, n.ready.first)
 		require.Len(t, data, taken)
 	})
 }

@@ -1,7 +1,8 @@
 package rxpool
 
 import (
-	"github.com/ucxrx/ucxrx/internal/recvq"
+	"github.com/ucxrx/ucxrx/internal/engine"
+	"github.com/ucxrx/ucxrx/internal/ucx"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
@@ -11,18 +12,40 @@ type descriptor struct {
 	pool *Pool
 	gen  uint64 // rises at Release, which ends its Message
 	mem  []byte
-	slot recvq.Slot
-	id   int
+	slot *ucx.Op
+	next *descriptor // in the FIFO
 
 	// The latest completion.
 	tag  ucp.Tag
 	size int
-	seq  uint64
 	err  error
 
-	touched int  // bytes from the start that may be resident
-	used    bool // since the last trim
-	stuck   bool
+	usualSize int // the largest message since the last trim, or unused
+	touched   int // bytes from the start that may be resident
+	stuck     bool
+}
+
+// unused is a usualSize that makes any message unusual.
+const unused = -1
+
+// noteUnusual does the bookkeeping for a completion that is not like the last ones.
+func (p *Pool) noteUnusual(d *descriptor) {
+	written := min(d.size, len(d.mem))
+	d.usualSize = max(d.usualSize, written)
+	p.recent = max(p.recent, written)
+	if written > d.touched {
+		p.touch(d, written)
+	}
+	if written < p.windowFrom || written > p.windowTo {
+		p.setWindow(written)
+	}
+	if d.stuck {
+		p.unstick(d)
+	}
+	d.err = engine.RecvError(d.slot.Status())
+	if d.err != nil && p.outgrown(d) {
+		p.stopForGrowth()
+	}
 }
 
 // newDescriptor's result is with the pool, and not yet offered.
@@ -31,11 +54,17 @@ func (p *Pool) newDescriptor(size int) (*descriptor, error) {
 	if n := len(p.freeIDs); n > 0 {
 		id = p.freeIDs[n-1]
 	}
-	slot, mem, err := p.q.NewSlot(id, size)
+	mem, err := engine.Map(size)
 	if err != nil {
 		return nil, err
 	}
-	d := &descriptor{pool: p, mem: mem, slot: slot, id: id}
+	slot := p.q.NewSlot(id)
+	if slot == nil {
+		ucx.Unmap(mem)
+		return nil, ucx.NoMemory
+	}
+	slot.SetMemory(mem)
+	d := &descriptor{pool: p, mem: mem, slot: slot, usualSize: unused}
 	if id == len(p.descriptors) {
 		p.descriptors = append(p.descriptors, d)
 	} else {
@@ -46,26 +75,26 @@ func (p *Pool) newDescriptor(size int) (*descriptor, error) {
 }
 
 func (p *Pool) free(d *descriptor) {
-	p.q.Free(d.slot)
+	id := d.slot.ID()
+	engine.FreeSlot(d.slot)
 	p.stats.ReservedBytes -= len(d.mem)
 	p.stats.ResidentBytes -= d.touched
-	p.descriptors[d.id], p.freeIDs = nil, append(p.freeIDs, d.id)
+	p.descriptors[id], p.freeIDs = nil, append(p.freeIDs, id)
 }
 
 // withdraw takes back the descriptors that no message has matched, the one that
 // was to be posted next first. The result is valid until the next call.
 func (p *Pool) withdraw() []*descriptor {
 	p.withdrawn = p.withdrawn[:0]
-	p.q.Withdraw(p.takeBack)
+	p.q.Withdraw()
+	for slot := p.q.NextSpare(); slot != nil; slot = p.q.NextSpare() {
+		p.withdrawn = append(p.withdrawn, p.descriptors[slot.ID()])
+	}
 	return p.withdrawn
 }
 
-// recycle takes back a descriptor that is in use: offered, queued or held.
-func (p *Pool) recycle(d *descriptor) {
-	if len(d.mem) == p.offerSize && p.inUse <= p.cfg.Depth {
-		p.q.Offer(d.slot)
-		return
-	}
+// retire takes a descriptor out of use.
+func (p *Pool) retire(d *descriptor) {
 	p.inUse--
 	switch {
 	case p.state != running:

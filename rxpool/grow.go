@@ -26,8 +26,12 @@ func (p *Pool) setWindow(size int) {
 	if n == 1 {
 		p.windowTo = math.MaxInt
 	}
-	if p.state == running {
-		p.q.SetWindow(n)
+	if p.state != running {
+		return
+	}
+	p.q.SetWindow(n)
+	if p.q.Posted() > 4*n {
+		p.q.Withdraw() // or messages would go round all the cold buffers first
 	}
 }
 
@@ -40,7 +44,7 @@ func (p *Pool) replenish() {
 	for p.inUse < p.depth() {
 		d, err := p.newDescriptor(p.offerSize)
 		if err != nil {
-			p.trouble = fmt.Errorf("rxpool: no memory for %d buffers of %d bytes: "+
+			p.pendingError = fmt.Errorf("rxpool: no memory for %d buffers of %d bytes: "+
 				"lower Depth or MaxSize, or use mode Probe: %w", p.cfg.Depth, p.offerSize, err)
 			p.alert()
 			return
@@ -50,14 +54,14 @@ func (p *Pool) replenish() {
 	}
 }
 
-// retry returns the trouble that kept the pool from making a descriptor, unless
+// retry returns the error that kept the pool from making a descriptor, unless
 // it is over or the pool can do with those it has.
 func (p *Pool) retry() error {
-	p.trouble = nil
+	p.pendingError = nil
 	p.restock()
-	err := p.trouble
+	err := p.pendingError
 	if p.cfg.Mode != Probe && p.inUse > 0 {
-		p.trouble = nil // reported once
+		p.pendingError = nil // reported once
 	}
 	return err
 }
@@ -65,7 +69,7 @@ func (p *Pool) retry() error {
 func (p *Pool) restock() {
 	switch {
 	case p.depth() <= 0:
-		p.trouble = errAllStuck
+		p.pendingError = errAllStuck
 		p.alert()
 	case p.cfg.Mode == Probe:
 		p.fit()

@@ -54,14 +54,14 @@ func (p *Pool) fit() {
 	if len(*shelf) == 0 {
 		if !p.evict(p.stats.ReservedBytes + class - p.cfg.MaxBytes) {
 			if p.inUse == 0 {
-				p.trouble = errAllStuck
+				p.pendingError = errAllStuck
 				p.alert()
 			}
 			return
 		}
 		d, err := p.newDescriptor(class)
 		if err != nil {
-			p.trouble = fmt.Errorf("rxpool: no memory for the next message, which is still waiting: %w", err)
+			p.pendingError = fmt.Errorf("rxpool: no memory for the next message, which is still waiting: %w", err)
 			p.alert()
 			return
 		}

@@ -20,7 +20,7 @@ func (p *Pool) Ready() <-chan struct{} {
 	if !p.deliverable() && p.state != closed {
 		p.q.Park()
 	}
-	if p.deliverable() || p.state == closed || p.trouble != nil || p.state == draining && p.idleError() != nil {
+	if p.deliverable() || p.state == closed || p.pendingError != nil || p.state == draining && p.idleError() != nil {
 		p.signal()
 	}
 	return p.ready
@@ -38,6 +38,6 @@ func (p *Pool) signal() {
 
 // alert makes every kind of waiter look at the pool again.
 func (p *Pool) alert() {
-	p.q.Wake(true)
+	p.q.Receivers.WakeAll()
 	p.signal()
 }

@@ -2,11 +2,106 @@ package rxpool
 
 import (
 	"context"
-	"fmt"
-	"io"
 
+	"github.com/ucxrx/ucxrx/internal/ucx"
 	"github.com/ucxrx/ucxrx/ucp"
 )
+
+// This file is a message's way through the pool: collect puts its descriptor in
+// the FIFO, Recv takes it out, and Release offers it to the queue again.
+
+// Message is a received message, still in the pool's buffer. It is a small
+// value; its copies are the same message. The zero Message is empty.
+type Message struct {
+	d   *descriptor
+	gen uint64
+	tag ucp.Tag
+}
+
+// Tag is the tag that the sender gave.
+func (m Message) Tag() ucp.Tag { return m.tag }
+
+// Bytes is the message's content, which the holder may also change. It is valid
+// until Release, even if the pool is closed. Bytes panics after Release.
+func (m Message) Bytes() []byte {
+	if m.d == nil {
+		return nil
+	}
+	if m.d.gen != m.gen {
+		panic("rxpool: Message.Bytes after Release: copy what you need before releasing")
+	}
+	return m.d.mem[:m.d.size:m.d.size]
+}
+
+// fifo is the completed descriptors, linked by next. The pool's mutex guards it.
+type fifo struct {
+	first, last *descriptor
+	n           int
+}
+
+func (f *fifo) push(d *descriptor) {
+	d.next = nil
+	if f.first == nil {
+		f.first = d
+	} else {
+		f.last.next = d
+	}
+	f.last = d
+	f.n++
+}
+
+// pushInOrder puts d ahead of those that were matched after it.
+func (f *fifo) pushInOrder(d *descriptor) {
+	if f.first == nil || f.last.slot.Seq() < d.slot.Seq() {
+		f.push(d)
+		return
+	}
+	place := &f.first
+	for (*place).slot.Seq() < d.slot.Seq() {
+		place = &(*place).next
+	}
+	d.next, *place = *place, d
+	f.n++
+}
+
+func (f *fifo) pop() *descriptor {
+	d := f.first
+	f.first = d.next
+	f.n--
+	return d
+}
+
+// collect takes what the queue has, on whichever goroutine has polled.
+func (p *Pool) collect() {
+	for slot := p.q.NextDone(); slot != nil; slot = p.q.NextDone() {
+		d := p.descriptors[slot.ID()]
+		tag, size := slot.Message()
+		d.tag, d.size = ucp.Tag(tag), size
+		if size > d.usualSize || size < p.windowFrom || size > p.windowTo || slot.Status() != ucx.OK {
+			p.noteUnusual(d)
+		}
+		if p.cfg.Ordered {
+			p.completed.pushInOrder(d)
+		} else {
+			p.completed.push(d)
+		}
+	}
+	p.stats.PeakQueued = max(p.stats.PeakQueued, p.completed.n)
+	if size, ok := p.q.TakeUnfit(); ok {
+		p.unfit(size)
+	}
+	p.passOn()
+}
+
+// passOn wakes a receiver if there is something for it.
+func (p *Pool) passOn() {
+	if p.completed.n > 0 || p.state == draining {
+		p.q.Receivers.WakeOne()
+		if p.watched && p.receiving == 0 {
+			p.signal()
+		}
+	}
+}
 
 // Recv returns the next message, which the caller must Release. A Recv that
 // ends with its context has consumed nothing.
@@ -14,19 +109,25 @@ import (
 // After a *LostError the pool goes on. After io.EOF (see Drain) or
 // ucp.ErrClosed it is finished. While the worker is wedged, a waiting Recv
 // returns ucp.ErrWedged about once a second.
-func (p *Pool) Recv(ctx context.Context) (m Message, err error) {
-	if err = ctx.Err(); err != nil {
-		return m, err
+func (p *Pool) Recv(ctx context.Context) (Message, error) {
+	if err := ctx.Err(); err != nil {
+		return Message{}, err
 	}
 	p.mu.Lock()
-	if !p.deliverable() {
-		err = p.await(ctx, false)
+	for !p.deliverable() {
+		if err := p.wait(ctx, ucx.First); err != nil {
+			p.mu.Unlock()
+			return Message{}, err
+		}
 	}
-	if err != nil {
-		p.mu.Unlock()
-		return m, err
+	d := p.completed.pop()
+	p.passOn()
+	if d.err != nil {
+		return Message{}, p.reportLossAndUnlock(d)
 	}
-	return p.takeAndUnlock()
+	m := p.hold(d)
+	p.mu.Unlock()
+	return m, nil
 }
 
 // RecvBatch waits as Recv does, and then fills dst with the messages that have
@@ -37,22 +138,13 @@ func (p *Pool) RecvBatch(ctx context.Context, dst []Message) (n int, err error) 
 		return 0, err
 	}
 	p.mu.Lock()
-	if !p.deliverable() {
-		if err = p.await(ctx, len(dst) > 1); err != nil {
+	for !p.deliverable() {
+		if err := p.wait(ctx, ucx.Gather); err != nil {
 			p.mu.Unlock()
 			return 0, err
 		}
 	}
-	if p.completed.first().err != nil {
-		_, err = p.takeAndUnlock()
-		return 0, err
-	}
-	for ; n < len(dst) && p.deliverable() && p.completed.first().err == nil; n++ {
-		dst[n] = p.hold(p.completed.pop())
-	}
-	p.passOn()
-	p.mu.Unlock()
-	return n, nil
+	return p.takeAndUnlock(dst)
 }
 
 // TryRecv is Recv without the wait: it makes progress once, and reports false
@@ -66,71 +158,47 @@ func (p *Pool) TryRecv() (Message, bool, error) {
 	}
 	if !p.deliverable() {
 		defer p.mu.Unlock()
+		p.passOn()
 		return Message{}, false, p.idleError()
 	}
-	m, err := p.takeAndUnlock()
-	return m, err == nil, err
+	var one [1]Message
+	n, err := p.takeAndUnlock(one[:])
+	return one[0], n == 1, err
 }
 
 func (p *Pool) deliverable() bool {
-	return p.completed.n > 0 && (!p.cfg.Ordered || p.firstInTurn())
+	d := p.completed.first
+	return d != nil && (!p.cfg.Ordered || d.slot.Seq() < p.q.OldestSeq())
 }
 
-func (p *Pool) firstInTurn() bool {
-	_, oldest := p.q.Posted()
-	return p.completed.first().seq < oldest
-}
-
-// await returns nil when a completion is deliverable.
-func (p *Pool) await(ctx context.Context, greedy bool) error {
-	for !p.deliverable() {
-		if err := p.idleError(); err != nil {
-			return err
-		}
-		p.receiving++
-		err := p.q.Wait(ctx, greedy)
-		if p.receiving--; err != nil {
-			p.passOn()
-			return p.explain(err)
-		}
+// wait drops the lock, so its callers look at the FIFO again.
+func (p *Pool) wait(ctx context.Context, mode ucx.Mode) error {
+	if err := p.idleError(); err != nil {
+		p.passOn()
+		return err
+	}
+	p.receiving++
+	err := p.q.Wait(ctx, mode)
+	p.receiving--
+	if err != nil {
+		p.passOn()
+		return p.explain(err)
 	}
 	return nil
 }
 
-// idleError is what a receive gets instead of waiting, if anything.
-func (p *Pool) idleError() error {
-	switch {
-	case p.state == closed:
-		return errClosed
-	case p.state == draining:
-		if arriving, _ := p.q.Posted(); arriving == 0 {
-			p.q.Wake(true)
-			return io.EOF
-		}
-	case p.trouble != nil:
-		return p.retry()
+func (p *Pool) takeAndUnlock(dst []Message) (n int, err error) {
+	if d := p.completed.first; d.err != nil {
+		p.completed.pop()
+		p.passOn()
+		return 0, p.reportLossAndUnlock(d)
 	}
-	return nil
-}
-
-// explain names the cause of a wait that the caller's own program made hopeless.
-func (p *Pool) explain(err error) error {
-	switch {
-	case p.stats.Held >= p.cfg.Depth:
-		return fmt.Errorf("rxpool: all descriptors are held (%d): Release a message, or raise Depth: %w", p.stats.Held, err)
-	case p.waitingFor != 0:
-		return fmt.Errorf("rxpool: no room for the next message within MaxBytes %d: Release a message, or raise it: %w",
-			p.cfg.MaxBytes, err)
+	for ; n < len(dst) && p.deliverable() && p.completed.first.err == nil; n++ {
+		dst[n] = p.hold(p.completed.pop())
 	}
-	return err
-}
-
-// passOn wakes another receiver if there is something left for it.
-func (p *Pool) passOn() {
-	if p.completed.n > 0 || p.state == draining {
-		p.q.Wake(false)
-		p.signal()
-	}
+	p.passOn()
+	p.mu.Unlock()
+	return n, nil
 }
 
 func (p *Pool) hold(d *descriptor) Message {
@@ -140,26 +208,27 @@ func (p *Pool) hold(d *descriptor) Message {
 	return Message{d: d, gen: d.gen, tag: d.tag}
 }
 
-// takeAndUnlock unlocks because a loss may have to run the user's NextSize.
-func (p *Pool) takeAndUnlock() (Message, error) {
-	d := p.completed.pop()
-	p.passOn()
-	if d.err == nil {
-		m := p.hold(d)
-		p.mu.Unlock()
-		return m, nil
+// Release gives the buffer back to the pool. A second Release does nothing.
+func (m Message) Release() {
+	d := m.d
+	if d == nil {
+		return
 	}
-	p.stats.Lost++
-	lost := &LostError{Tag: d.tag, Size: d.size, Err: d.err}
-	grow, have := p.outgrown(d), p.stats.BufferSize
-	if d.size > p.cfg.MaxSize {
-		lost.Err = fmt.Errorf("%w: it is over MaxSize %d", ucp.ErrTruncated, p.cfg.MaxSize)
+	p := d.pool
+	p.mu.Lock()
+	if d.gen == m.gen {
+		d.gen++
+		p.stats.Held--
+		p.recycle(d)
 	}
-	d.err = nil
-	p.recycle(d)
 	p.mu.Unlock()
-	if grow {
-		p.grow(have, lost)
+}
+
+// recycle takes back a descriptor that is in use: offered, queued or held.
+func (p *Pool) recycle(d *descriptor) {
+	if len(d.mem) == p.offerSize && p.inUse <= p.cfg.Depth {
+		p.q.Offer(d.slot)
+	} else {
+		p.retire(d)
 	}
-	return Message{}, lost
 }

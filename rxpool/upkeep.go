@@ -5,6 +5,8 @@ import (
 	"os"
 	"slices"
 	"time"
+
+	"github.com/ucxrx/ucxrx/internal/ucx"
 )
 
 // Upkeep gives memory back and replaces stuck descriptors. It runs on a timer,
@@ -59,7 +61,8 @@ func (p *Pool) tend() {
 		return
 	}
 	p.findStuck()
-	if p.sinceTrim += p.period(); p.sinceTrim >= trimEvery {
+	p.sinceTrim += p.period()
+	if p.sinceTrim >= trimEvery {
 		p.trim(false)
 	}
 	if p.state != closed && (len(p.sightings) > 0 || slices.ContainsFunc(p.descriptors, trimmable)) {
@@ -102,14 +105,14 @@ func (p *Pool) trim(all bool) {
 		budget := trimBudget
 		shrink := func(d *descriptor) {
 			keep := keepResident
-			if d.used && !all {
+			if d.usualSize != unused && !all {
 				keep = max(keep, recent, p.recent)
 			}
 			// Half the pages, at least, or steady traffic of varying size would fault them in again.
 			if budget > 0 && d.touched > 2*keep-keepResident {
 				budget -= d.touched - keep
-				p.q.Trim(d.slot, keep)
 				p.touch(d, keep)
+				ucx.Trim(d.mem[d.touched:])
 				p.stats.Trimmed++
 			}
 		}
@@ -129,7 +132,7 @@ func (p *Pool) trim(all bool) {
 	}
 	for _, d := range p.descriptors {
 		if d != nil {
-			d.used = false
+			d.usualSize = unused
 		}
 	}
 }
@@ -138,13 +141,13 @@ func (p *Pool) trim(all bool) {
 // does not say which are matched, but those are the ones that a cancel leaves.
 func (p *Pool) findStuck() {
 	p.reoffer(p.withdraw())
-	matched, oldest := p.q.Posted()
+	matched, oldest := p.q.Posted(), p.q.OldestSeq()
 	p.sightings = slices.DeleteFunc(p.sightings, func(s sighting) bool { return s.before <= oldest })
 	if matched == 0 {
 		return
 	}
 	next := p.q.NextSeq()
-	if !p.q.Paused() { // a paused worker moves no message
+	if !p.q.Stalled() { // a stalled worker moves no message
 		p.age()
 	} else if len(p.sightings) > 0 {
 		return
@@ -155,11 +158,13 @@ func (p *Pool) findStuck() {
 func (p *Pool) age() {
 	for i := range p.sightings {
 		s := &p.sightings[i]
-		if s.age += p.period(); s.age < p.cfg.StallTime {
+		s.age += p.period()
+		if s.age < p.cfg.StallTime {
 			continue
 		}
-		for _, oldest := p.q.Posted(); oldest < s.before; _, oldest = p.q.Posted() {
-			p.descriptors[p.q.AbandonOldest()].stuck = true
+		for p.q.OldestSeq() < s.before {
+			d := p.descriptors[p.q.Abandon().ID()]
+			d.stuck, d.usualSize = true, unused
 			p.stats.Stuck++
 			p.inUse--
 		}
@@ -171,6 +176,7 @@ func (p *Pool) age() {
 // unstick takes back a descriptor that has completed after all.
 func (p *Pool) unstick(d *descriptor) {
 	d.stuck = false
+	p.q.Reclaim(d.slot)
 	p.stats.Stuck--
 	p.inUse++
 }

@@ -5,10 +5,10 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/ucxrx/ucxrx/internal/tuning"
+	"github.com/ucxrx/ucxrx/internal/ucx"
 )
 
 // Config sets up a Context.
@@ -32,15 +32,15 @@ func FastTCP() map[string]string {
 
 func defaults() map[string]string {
 	settings := maps.Clone(tuning.Defaults)
-	if cVersion().Minor == 13 {
+	if ucx.Loaded().Minor == 13 {
 		// It aborts when handling one socket's event closes another socket of the same poll.
 		settings["TCP_MAX_POLL"] = "1"
 	}
 	return settings
 }
 
-// resolve checks the config and returns it as settings.c's list.
-func (cfg Config) resolve() (string, error) {
+// resolve checks the config, and adds the defaults.
+func (cfg Config) resolve() (ucx.Settings, error) {
 	chosen := make(map[string]string)
 	for name, value := range cfg.Settings {
 		name = strings.TrimPrefix(strings.ToUpper(strings.TrimSpace(name)), "UCX_")
@@ -68,51 +68,31 @@ func (cfg Config) resolve() (string, error) {
 		if strings.ContainsRune(name+value, 0) {
 			return "", fmt.Errorf("ucp: setting %q contains a NUL byte: remove it", name)
 		}
-		text, s := cSettingCheck(name, value)
+		text, s := ucx.CheckSetting(name, value)
 		switch s {
-		case statusOK:
+		case ucx.OK:
 			list.WriteString(text + "\x00" + value + "\x00")
-		case statusNoElem:
+		case ucx.NoElem:
 			return "", fmt.Errorf("ucp: UCX %s has no setting %q: \"ucx_info -c\" lists them", Version(), name)
 		default:
 			return "", fmt.Errorf("ucp: setting %s cannot be %q: it takes %s", name, value, text)
 		}
 	}
-	return list.String(), nil
+	return ucx.Settings(list.String()), nil
 }
 
 func joinNames(names []string) string {
 	return strings.Join(strings.Fields(strings.ReplaceAll(strings.Join(names, " "), ",", " ")), ",")
 }
 
-// agreedSettings must be equal at both ends. UCX does not compare them, and
-// hangs or crashes when they differ. Their order is part of the address format.
-var agreedSettings = [...]struct{ transport, name, field string }{
-	{"tcp", "TCP_TX_SEG_SIZE", "TX_SEG_SIZE"},
-	{"tcp", "TCP_RX_SEG_SIZE", "RX_SEG_SIZE"},
-	{"sysv", "MM_SEG_SIZE", "MM_SEG_SIZE"},
-	{"sysv", "MM_FIFO_SIZE", "MM_FIFO_SIZE"},
-	{"sysv", "MM_FIFO_ELEM_SIZE", "MM_FIFO_ELEM_SIZE"},
-	{"posix", "POSIX_SEG_SIZE", "MM_SEG_SIZE"},
-	{"posix", "POSIX_FIFO_SIZE", "MM_FIFO_SIZE"},
-	{"posix", "POSIX_FIFO_ELEM_SIZE", "MM_FIFO_ELEM_SIZE"},
-}
-
-// agreedFIFO is the index of MM_FIFO_SIZE.
-const agreedFIFO = 3
-
-// agreed holds the values of agreedSettings; 0 where the transport is missing.
-type agreed [len(agreedSettings)]uint32
-
-func readAgreed(settings string) (a agreed) {
-	for i, setting := range agreedSettings {
-		text, _ := cTransportSetting(setting.transport, settings, setting.field)
-		digits := strings.TrimRight(text, "KMG") // UCX prints 8192 as 8K
-		n, _ := strconv.ParseUint(digits, 10, 32)
-		if unit := text[len(digits):]; unit != "" {
-			n <<= 10 * (strings.Index("KMG", unit) + 1)
+// namesMissing reports whether UCX went on without something that cfg names.
+func (cfg Config) namesMissing(ucxLog string) bool {
+	for warning := range strings.SplitSeq(ucxLog, "; ") {
+		if strings.Contains(warning, " not available") &&
+			(len(cfg.Transports) > 0 && strings.HasPrefix(warning, "transport") ||
+				len(cfg.Devices) > 0 && strings.HasPrefix(warning, "network device")) {
+			return true
 		}
-		a[i] = uint32(n)
 	}
-	return a
+	return false
 }

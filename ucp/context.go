@@ -2,119 +2,62 @@ package ucp
 
 import (
 	"errors"
-	"maps"
-	"slices"
-	"strings"
-	"sync"
-	"sync/atomic"
+	"fmt"
+	"log/slog"
 
-	"github.com/ucxrx/ucxrx/internal/evloop"
+	"github.com/ucxrx/ucxrx/internal/engine"
+	"github.com/ucxrx/ucxrx/internal/ucx"
 )
 
 // Context owns UCX's transports and the background loop of its workers. Most
 // programs need one.
-type Context struct {
-	c        cContext
-	loop     *evloop.Loop
-	agreed   agreed
-	hasShm   bool
-	hasVerbs bool
-	once     sync.Once
+type Context engine.Context
 
-	// In error mode NONE, UCX cannot cut a send off, so its memory stays
-	// registered with the RDMA device. Destroying the context would then abort.
-	strandedSends atomic.Bool
+func (c *Context) engine() *engine.Context { return (*engine.Context)(c) }
 
-	mu      sync.Mutex
-	closed  bool
-	workers map[*Worker]struct{}
-}
-
-// setupMu serializes UCX's reading of its settings, whose tables are global.
-var setupMu sync.Mutex
-
-// NewContext opens the transports that cfg selects.
+// NewContext opens the transports that cfg selects. The first call also installs
+// the work-arounds inside UCX, unless UCXRX_FIXES=n.
 func NewContext(cfg Config) (*Context, error) {
 	if err := checkVersion(); err != nil {
 		return nil, err
 	}
-	if err := openLog(); err != nil {
-		return nil, setupError("create context", err, "")
+	if _, err := ucx.Start(); err != nil {
+		return nil, fmt.Errorf("ucp: %w", err)
 	}
-	c := &Context{workers: make(map[*Worker]struct{})}
-	if err := c.open(cfg); err != nil {
-		closeLog()
-		return nil, err
-	}
-	return c, nil
-}
-
-func (c *Context) open(cfg Config) error {
-	setupMu.Lock()
-	defer setupMu.Unlock()
-	cLoadModules()
 	settings, err := cfg.resolve()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	handle, said, s := cContextCreate(settings)
-	if s != statusOK {
-		return setupError("create context", s, said)
-	}
-	if cfg.namesMissing(said) {
-		err = errors.New("a transport or device is missing")
-	} else {
-		c.loop, err = evloop.New()
+	c, ucxLog, err := engine.NewContext(settings)
+	if err == nil && cfg.namesMissing(ucxLog) {
+		err = errors.Join(errors.New("a transport or device is missing"), c.Close())
 	}
 	if err != nil {
-		cContextDestroy(handle)
-		return setupError("create context", err, said)
+		return nil, engine.SetupError("create context", err, ucxLog)
 	}
-	c.c, c.agreed = handle, readAgreed(settings)
-	described := cDescribeContext(handle)
-	c.hasShm = strings.Contains(described, "sysv/") || strings.Contains(described, "posix/")
-	c.hasVerbs = strings.Contains(described, "_verbs/")
-	return nil
-}
-
-// namesMissing reports whether UCX went on without something that cfg names.
-func (cfg Config) namesMissing(said string) bool {
-	for warning := range strings.SplitSeq(said, "; ") {
-		if strings.Contains(warning, " not available") &&
-			(len(cfg.Transports) > 0 && strings.HasPrefix(warning, "transport") ||
-				len(cfg.Devices) > 0 && strings.HasPrefix(warning, "network device")) {
-			return true
-		}
-	}
-	return false
+	return (*Context)(c), nil
 }
 
 // Close closes the workers, all at once, and then the context. Buffers and
 // held messages stay valid. Later calls wait for the first and return nil.
-func (c *Context) Close() (err error) {
-	c.once.Do(func() {
-		c.mu.Lock()
-		c.closed = true
-		workers := slices.Collect(maps.Keys(c.workers))
-		c.mu.Unlock()
-		err = errors.Join(closeAll(workers), c.loop.Close())
-		if !c.strandedSends.Load() {
-			cContextDestroy(c.c)
-		}
-		closeLog()
-	})
-	return err
+func (c *Context) Close() error { return c.engine().Close() }
+
+// Version is the version of the UCX library that is loaded, such as "1.13.1".
+func Version() string { return ucx.Loaded().String() }
+
+// checkVersion refuses a library older than the headers, which the loader
+// accepts in silence because the file has the same name.
+func checkVersion() error {
+	if v := ucx.Loaded(); v.Major != ucx.Built.Major || v.Minor < ucx.Built.Minor {
+		return fmt.Errorf("ucp: built against UCX %d.%d, but UCX %v is loaded: "+
+			"point LD_LIBRARY_PATH at the newer one, or rebuild", ucx.Built.Major, ucx.Built.Minor, v)
+	}
+	return nil
 }
 
-// closeAll closes side by side, so that the time limits do not add up.
-func closeAll[T interface{ Close() error }](children []T) error {
-	results := make(chan error)
-	for _, child := range children {
-		go func() { results <- child.Close() }()
-	}
-	errs := make([]error, len(children))
-	for i := range errs {
-		errs[i] = <-results
-	}
-	return errors.Join(errs...)
-}
+// SetLogger sends the log of UCX's work for this module to l. Until then, or with
+// nil, it is dropped. UCX_LOG_LEVEL sets how much UCX says.
+//
+// The logger runs on a goroutine of its own. If it falls 64 KiB behind, records
+// are dropped, and the next one has their count in the attribute "dropped".
+func SetLogger(l *slog.Logger) { engine.Logger.Store(l) }

@@ -1,26 +1,18 @@
 package ucp
 
-import "time"
+import (
+	"time"
+
+	"github.com/ucxrx/ucxrx/internal/address"
+	"github.com/ucxrx/ucxrx/internal/engine"
+)
 
 // WithoutTakeover switches the takeover timer off, in a process that has no worker yet.
-func WithoutTakeover() { takeover = time.Hour }
+func WithoutTakeover() { engine.Takeover = time.Hour }
 
 // WithUCXMinor is a as a peer on another version of UCX would have made it.
 func WithUCXMinor(a Address, minor uint8) Address {
-	h, native, _ := a.open()
+	h, native, _ := address.Open(a)
 	h.UCX.Minor = minor
-	return sealAddress(h, native)
-}
-
-// FailToArm acts as if w, while busy, could not be armed at a few moments from
-// now, and reports whether it takes that for a wedge.
-func (w *Worker) FailToArm(moments ...time.Duration) bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	start := now()
-	for _, d := range moments {
-		w.checkWedge(start + d)
-		w.settle()
-	}
-	return w.wedges > 0
+	return address.Seal(h, native)
 }

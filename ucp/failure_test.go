@@ -291,10 +291,3 @@ func TestWorkerClosesWhileAnsweringAConnector(t *testing.T) {
 	}
 	require.ErrorContains(t, tp.Await(t, peer.EndpointError()), "peer is gone")
 }
-
-// Any sender that is preempted inside a write keeps the worker from being armed for a moment.
-func TestRareFailuresToArmAreNotAWedge(t *testing.T) {
-	t.Parallel()
-	_, w := tp.Open(t, tp.Config("sm"), ucp.WorkerConfig{})
-	require.False(t, w.FailToArm(0, 1100*time.Millisecond, 2200*time.Millisecond, 3300*time.Millisecond))
-}

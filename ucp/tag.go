@@ -1,7 +1,5 @@
 package ucp
 
-import "fmt"
-
 // Tag labels a message. Its meaning is up to the program.
 type Tag uint64
 
@@ -11,11 +9,3 @@ type Filter struct{ Tag, Mask Tag }
 
 // Exact matches t alone.
 func Exact(t Tag) Filter { return Filter{Tag: t, Mask: ^Tag(0)} }
-
-func (f Filter) check() error {
-	if f.Tag&^f.Mask != 0 {
-		return fmt.Errorf("ucp: filter tag %#x has bits outside its mask %#x: widen the mask, or use Exact",
-			uint64(f.Tag), uint64(f.Mask))
-	}
-	return nil
-}

@@ -2,14 +2,10 @@ package ucp
 
 import (
 	"bytes"
-	"maps"
-	"slices"
-	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/ucxrx/ucxrx/internal/recvq"
+	"github.com/ucxrx/ucxrx/internal/address"
+	"github.com/ucxrx/ucxrx/internal/engine"
 )
 
 // WorkerConfig sets up a Worker.
@@ -22,156 +18,38 @@ type WorkerConfig struct {
 
 // Worker is a point to which messages are sent, and the engine of its
 // endpoints. One mutex guards it, so use several workers to use several cores.
-type Worker struct {
-	context *Context
-	address Address
-	origin  origin
-	once    sync.Once
+type Worker engine.Worker
 
-	// mu guards everything below, the worker's endpoints, queues and pools, and
-	// their C halves. Nobody sleeps while holding it.
-	mu recvq.Mutex
-
-	c         *cWorker // nil once destroyed
-	closing   bool
-	endpoints map[*Endpoint]struct{}
-	queues    []*queue
-	listeners []*Listener
-	ops       opTable
-	stages    stageCache
-	batch     []cBatched
-
-	waiting
-	background
-	wedge
-}
+func (w *Worker) engine() *engine.Worker { return (*engine.Worker)(w) }
 
 // NewWorker makes a worker.
 func (c *Context) NewWorker(cfg WorkerConfig) (*Worker, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.closed {
-		return nil, errContextClosed
-	}
-	w := &Worker{context: c, endpoints: make(map[*Endpoint]struct{})}
-	w.setSpin(cfg.Spin)
-	if err := w.open(); err != nil {
-		return nil, err
-	}
-	c.workers[w] = struct{}{}
-	return w, nil
+	w, err := c.engine().NewWorker(cfg.Spin, nil)
+	return (*Worker)(w), err
 }
-
-func (c *Context) createWorker() (handle *cWorker, fd int, err error) {
-	setupMu.Lock()
-	defer setupMu.Unlock()
-	if err := checkDescriptors(workerDescriptors); err != nil {
-		return nil, 0, setupError("create worker", err, "")
-	}
-	handle, fd, said, s := cWorkerCreate(c.c)
-	if s != statusOK {
-		return nil, 0, setupError("create worker", s, said)
-	}
-	return handle, fd, nil
-}
-
-// workerDescriptors is enough for a worker on a few devices. UCX aborts if it
-// runs out at the wrong step.
-const workerDescriptors = 24
-
-func checkDescriptors(n int) error {
-	for range n {
-		fd, err := unix.Eventfd(0, unix.EFD_CLOEXEC)
-		if err != nil {
-			return err
-		}
-		defer unix.Close(fd)
-	}
-	return nil
-}
-
-func (w *Worker) open() error {
-	handle, fd, err := w.context.createWorker()
-	if err != nil {
-		return err
-	}
-	native, s := cWorkerAddress(handle)
-	if s != statusOK {
-		err = s
-	} else if w.origin, err = newLifeline(); err == nil {
-		if err = w.startService(fd); err != nil {
-			_ = unix.Close(int(w.origin.FD))
-		}
-	}
-	if err != nil {
-		cWorkerDestroy(handle)
-		return setupError("create worker", err, "")
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.c = handle
-	w.address = sealAddress(addressHeader{UCX: cVersion(), Agreed: w.context.agreed, Origin: w.origin}, native)
-	w.anchor(native)
-	w.touch()
-	return nil
-}
-
-// Address is what a peer passes to Connect.
-func (w *Worker) Address() Address { return bytes.Clone(w.address) }
 
 // Close closes the worker's pools, listeners and endpoints, and then the worker. It takes
 // at most the longest Linger, and fails if sent messages may not have arrived.
 // Later calls wait for the first and return nil.
-func (w *Worker) Close() (err error) {
-	w.once.Do(func() {
-		w.mu.Lock()
-		w.closing = true
-		for _, q := range slices.Clone(w.queues) {
-			q.shut()
-		}
-		for _, l := range slices.Clone(w.listeners) {
-			l.shut()
-		}
-		w.cancelReceives()
-		endpoints := slices.Collect(maps.Keys(w.endpoints))
-		w.mu.Unlock()
+func (w *Worker) Close() error { return w.engine().Close() }
 
-		err = closeAll(endpoints)
-		w.stopService()
-		w.destroy()
+// Address is how peers reach a worker: UCX's own address, in an envelope that
+// lets Connect refuse a damaged or incompatible one. UCX itself would abort or
+// hang. Pass it on as opaque bytes.
+//
+// The checksum guards against accidents. It does not guard against forgery.
+type Address []byte
 
-		w.context.mu.Lock()
-		delete(w.context.workers, w)
-		w.context.mu.Unlock()
-	})
-	return err
-}
+// Address is what a peer passes to Connect.
+func (w *Worker) Address() Address { return w.engine().Address() }
 
-func (w *Worker) destroy() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.settle()
-	for ep := range w.endpoints {
-		ep.disconnect() // those still parting; nothing progresses from here on
-	}
-	w.closeCanary()
-	cWorkerDestroy(w.c)
-	w.c = nil
-	_ = unix.Close(int(w.origin.FD))
-	// Only now has UCX let go of the buffers of operations that never ended.
-	for _, q := range w.queues {
-		q.destroy()
-	}
-	w.queues = nil
-	w.destroyOps()
-	w.stages.clear()
-}
+// FromNative wraps the bytes of a C peer's ucp_worker_get_address. They must be
+// trusted: they cannot be checked, and UCX aborts the process on bad ones.
+func FromNative(native []byte) Address { return address.Seal(address.Header{}, native) }
 
-// settle lets UCX do what it can at once, even if the pools are full, up to
-// twice a shared-memory FIFO's worth.
-func (w *Worker) settle() {
-	for left, did := 2*max(int(w.context.agreed[agreedFIFO]), 64), 1; left > 0 && did > 0; left -= did {
-		did = cProgress(w.c)
-	}
-	w.collect()
+// Native is the address that a C peer passes to ucp_ep_create, or nil if a is
+// damaged.
+func (a Address) Native() []byte {
+	_, native, _ := address.Open(a)
+	return bytes.Clone(native)
 }

@@ -39,6 +39,9 @@ func (t *Timer) Set(d time.Duration) {
 	_ = unix.TimerfdSettime(t.fd, 0, &spec, nil) // fails only for arguments that cannot occur
 }
 
+// Stop undoes Set.
+func (t *Timer) Stop() { _ = unix.TimerfdSettime(t.fd, 0, new(unix.ItimerSpec), nil) }
+
 // Close waits until the handler is not running and never will again. It must
 // not be called on the loop, and Set must not be called after it.
 func (t *Timer) Close() {

@@ -1,0 +1,82 @@
+// Package address is the envelope around UCX's address of a worker, which lets a
+// damaged or incompatible one be refused. UCX itself would abort or hang.
+package address
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+
+	"github.com/ucxrx/ucxrx/internal/ucx"
+)
+
+// Header comes first, then UCX's address and a CRC-32C of both, all little-endian.
+type Header struct {
+	Magic  [4]byte
+	Format uint8
+	UCX    ucx.Version // zero: made by FromNative, and nothing is known of the peer
+	Agreed Agreed
+	Origin Origin
+}
+
+const format = 1
+
+// MaxSize is that of the largest address.
+const MaxSize = 64 << 10
+
+var (
+	magic      = [4]byte{'U', 'C', 'X', 'R'}
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+)
+
+// Seal puts UCX's address in an envelope.
+func Seal(h Header, native []byte) []byte {
+	h.Magic, h.Format = magic, format
+	a, _ := binary.Append(nil, binary.LittleEndian, h) // cannot fail: h has a fixed size
+	a = append(a, native...)
+	return binary.LittleEndian.AppendUint32(a, crc32.Checksum(a, castagnoli))
+}
+
+// Open checks an envelope and takes it apart.
+func Open(a []byte) (h Header, native []byte, err error) {
+	const resend = "pass the peer's Worker.Address whole and unchanged"
+	body := len(a) - crc32.Size
+	switch {
+	case len(a) == 0:
+		return h, nil, errors.New("ucp: address is empty: " + resend)
+	case !bytes.HasPrefix(a, magic[:min(len(a), len(magic))]):
+		return h, nil, errors.New("ucp: not a ucxrx address: " + resend + ", or wrap a C peer's with FromNative")
+	case len(a) > MaxSize:
+		return h, nil, fmt.Errorf("ucp: address of %d bytes is over the limit of %d: %s", len(a), MaxSize, resend)
+	case body < 0 || binary.LittleEndian.Uint32(a[body:]) != crc32.Checksum(a[:body], castagnoli):
+		return h, nil, errors.New("ucp: address is cut short or damaged (wrong checksum): " + resend)
+	}
+	n, err := binary.Decode(a[:body], binary.LittleEndian, &h)
+	switch {
+	case err == nil && h.Format != format:
+		return h, nil, fmt.Errorf("ucp: address has format %d, and this ucxrx reads format %d: upgrade it", h.Format, format)
+	case err != nil || n == body:
+		return h, nil, errors.New("ucp: address holds no UCX address: " + resend)
+	}
+	return h, a[n:body], nil
+}
+
+// CheckPeer finds the differences that UCX would answer with a hang or a crash.
+func (h Header) CheckPeer(ours Agreed) error {
+	if h.UCX == (ucx.Version{}) {
+		return nil
+	}
+	if v := ucx.Loaded(); h.UCX.Major != v.Major || h.UCX.Minor != v.Minor {
+		return fmt.Errorf("ucp: the peer runs UCX %v and this process UCX %v, which may not understand each other: "+
+			"use one version at both ends", h.UCX, v)
+	}
+	for i, theirs := range h.Agreed {
+		if theirs != ours[i] && theirs != 0 && ours[i] != 0 {
+			return fmt.Errorf("ucp: %s is %d at the peer and %d here: segment and FIFO sizes must be equal at both ends",
+				agreedSettings[i].name, theirs, ours[i])
+		}
+	}
+	return nil
+}

@@ -1,0 +1,40 @@
+package address
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"hash/crc32"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/ucxrx/ucxrx/internal/ucx"
+)
+
+// addressFormat1 must stay readable. A new format gets a sample of its own.
+var addressFormat1 = strings.Join([]string{
+	"55435852", "01", "010d01", // magic, format, UCX 1.13.1
+	"00200000", "00000100", // TCP segments
+	"40200000", "40000000", "80000000", "40200000", "40000000", "80000000", // sysv and posix
+	"000102030405060708090a0b0c0d0e0f", "f90000f000000000", "d2040000", "07000000", "3930000000000000", // origin
+	"6e6174697665", // UCX's address
+	"a07fb176",     // checksum
+}, "")
+
+func TestAddressFormat1(t *testing.T) {
+	sample, err := hex.DecodeString(addressFormat1)
+	require.NoError(t, err)
+	h, native, err := Open(sample)
+	require.NoError(t, err)
+	require.Equal(t, "native", string(native))
+	require.Equal(t, ucx.Version{Major: 1, Minor: 13, Patch: 1}, h.UCX)
+	require.Equal(t, Agreed{8192, 65536, 8256, 64, 128, 8256, 64, 128}, h.Agreed)
+	require.Equal(t, Origin{[16]byte{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}, 0xf00000f9, 1234, 7, 12345}, h.Origin)
+	require.Equal(t, sample, Seal(h, native))
+
+	sample[len(magic)] = 2
+	body := sample[:len(sample)-crc32.Size]
+	_, _, err = Open(binary.LittleEndian.AppendUint32(body, crc32.Checksum(body, castagnoli)))
+	require.ErrorContains(t, err, "format 2")
+}

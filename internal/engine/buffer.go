@@ -1,0 +1,90 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/ucxrx/ucxrx/internal/ucx"
+)
+
+// Buffer is mapped memory that counts the operations which use it.
+type Buffer struct {
+	mem   []byte
+	state atomic.Int64 // operations in flight, plus bufferClosed
+}
+
+const bufferClosed = 1 << 62
+
+// NewBuffer maps size bytes.
+func (c *Context) NewBuffer(size int) (*Buffer, error) {
+	c.mu.Lock()
+	closed := c.closed
+	c.mu.Unlock()
+	if closed {
+		return nil, errContextClosed
+	}
+	if size < 0 {
+		return nil, fmt.Errorf("ucp: buffer size %d is negative", size)
+	}
+	mem, err := Map(size)
+	if err != nil {
+		return nil, err
+	}
+	return &Buffer{mem: mem}, nil
+}
+
+// Map is ucx.Map, with an error for users.
+func Map(size int) ([]byte, error) {
+	mem, err := ucx.Map(size)
+	if err != nil {
+		return nil, SetupError(fmt.Sprintf("map %d bytes", size), err, "")
+	}
+	return mem, nil
+}
+
+// Bytes is nil after Close.
+func (b *Buffer) Bytes() []byte {
+	if b.state.Load()&bufferClosed != 0 {
+		return nil
+	}
+	return b.mem[:len(b.mem):len(b.mem)]
+}
+
+// borrow keeps a part of the buffer mapped until giveBack.
+func (b *Buffer) borrow(off, n int) ([]byte, error) {
+	if b == nil {
+		return nil, errors.New("ucp: buffer is nil: get one from Context.NewBuffer")
+	}
+	if off < 0 || n < 0 || n > len(b.mem)-off {
+		return nil, fmt.Errorf("ucp: offset %d and length %d lie outside the buffer of %d bytes", off, n, len(b.mem))
+	}
+	for {
+		state := b.state.Load()
+		if state&bufferClosed != 0 {
+			return nil, errBufferClosed
+		}
+		if b.state.CompareAndSwap(state, state+1) {
+			return b.mem[off : off+n], nil
+		}
+	}
+}
+
+func (b *Buffer) giveBack() {
+	if b.state.Add(-1) == bufferClosed {
+		ucx.Unmap(b.mem)
+	}
+}
+
+// Close frees the memory, or leaves that to the last operation.
+func (b *Buffer) Close() error {
+	before := b.state.Or(bufferClosed)
+	switch {
+	case before == 0:
+		ucx.Unmap(b.mem)
+	case before&bufferClosed == 0:
+		return fmt.Errorf("ucp: buffer closed while in use by %d sends or receives, and is freed when they end: "+
+			"Wait for them first", before)
+	}
+	return nil
+}

@@ -1,0 +1,199 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ucxrx/ucxrx/internal/address"
+	"github.com/ucxrx/ucxrx/internal/evloop"
+	"github.com/ucxrx/ucxrx/internal/ucx"
+)
+
+// EndpointConfig is ucp's, with the defaults filled in.
+type EndpointConfig struct {
+	DetectFailure  bool // error mode PEER, and else NONE
+	Linger         time.Duration
+	ConnectTimeout time.Duration // unless positive, there is none
+}
+
+// state only moves forward. Close moves it to closing, and end does the rest.
+type state uint8
+
+const (
+	open         state = iota
+	closing            // refuses sends, and waits for those in flight
+	ending             // end is running
+	parting            // over for its user, while UCX's endpoint waits for a flush
+	disconnected       // UCX's endpoint is gone
+)
+
+// Endpoint sends to one peer's worker.
+type Endpoint struct {
+	w    *Worker
+	cfg  EndpointConfig
+	done chan struct{}
+	once sync.Once
+
+	// Guarded by the worker's lock.
+	c     *ucx.Endpoint
+	state state
+	cause error // why it is not open
+
+	oldest, newest    *op    // unsettled sends and flushes
+	sends, flushed    uint64 // counts of sends
+	sending, flushing int    // counts of unsettled ops
+	abandoned         int    // bytes that cancelled Sends have left with UCX
+	senders           WaitList
+	parting           *op
+
+	transports []string
+	packs      bool // large slices are packed into UCX's segments, not staged
+	onlyCopies bool // no lane could move a Buffer without a copy
+	byAddress  bool // else UCX chooses the transports only during wire-up
+	hearsBye   bool // the peer is a ucxrx worker, and the error mode is PEER
+	deadline   *time.Timer
+	lifeline   *evloop.Watch
+	lifelineFD int
+}
+
+var errWorkerGone = fmt.Errorf("ucp: %w: %w", ErrPeerGone, address.ErrGone)
+
+// Connect takes a Worker's Address, and does not wait for the peer.
+func (w *Worker) Connect(a []byte, cfg EndpointConfig) (*Endpoint, error) {
+	header, native, err := address.Open(a)
+	if err == nil {
+		err = header.CheckPeer(w.context.agreed)
+	}
+	if err != nil {
+		return nil, err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.closing {
+		return nil, errWorkerClosed
+	}
+	lifeline, err := header.Origin.OpenLifeline()
+	if errors.Is(err, address.ErrGone) {
+		return nil, errWorkerGone
+	}
+	ep, err := w.connect(native, header, cfg)
+	if lifeline < 0 {
+		return ep, err
+	}
+	if err != nil || !sharesMemory(ep.transports) {
+		_ = unix.Close(lifeline) // other transports see the peer go by themselves
+		return ep, err
+	}
+	if err := ep.watchLifeline(lifeline, header.Origin); err != nil {
+		_ = unix.Close(lifeline)
+		ep.end(broken, err)
+		return nil, err
+	}
+	return ep, nil
+}
+
+func (w *Worker) connect(native []byte, header address.Header, cfg EndpointConfig) (*Endpoint, error) {
+	c, r := w.c.Connect(native, cfg.DetectFailure)
+	if r.Status != ucx.OK {
+		return nil, SetupError("connect", r.Status, r.Log)
+	}
+	ep := w.newEndpoint(c, cfg)
+	if cannotRegister(r.Log) {
+		ep.end(broken, SetupError("connect", ucx.NoMemory, r.Log))
+		return nil, ep.cause
+	}
+	ep.byAddress = true
+	ep.hearsBye = header.UCX != ucx.Version{} && cfg.DetectFailure
+	ep.readTransports()
+	return ep, nil
+}
+
+func (w *Worker) newEndpoint(c *ucx.Endpoint, cfg EndpointConfig) *Endpoint {
+	ep := &Endpoint{w: w, c: c, cfg: cfg, done: make(chan struct{})}
+	w.endpoints[ep] = struct{}{}
+	if cfg.ConnectTimeout > 0 {
+		ep.expectAnswer(cfg.ConnectTimeout)
+	}
+	w.touch()
+	return ep
+}
+
+func (ep *Endpoint) readTransports() {
+	ep.transports = parseTransports(ep.c.Describe())
+	// Packing needs a forced close to take the slice back from UCX, and only
+	// pays where UCX would copy anyway.
+	ep.packs = ep.byAddress && sharesMemory(ep.transports) && ep.cfg.DetectFailure
+	ep.onlyCopies = !slices.ContainsFunc(ep.transports, func(t string) bool { return t != "posix" && t != "sysv" })
+}
+
+// dataLane matches the lanes in UCX's description that carry messages.
+var dataLane = regexp.MustCompile(`(?m)lane\[\d+\]: +\d+:(\w+)/.* (?:am|am_bw#\d+|rma_bw#\d+|tag_offload)\b`)
+
+func parseTransports(description string) (names []string) {
+	for _, lane := range dataLane.FindAllStringSubmatch(description, -1) {
+		if !slices.Contains(names, lane[1]) {
+			names = append(names, lane[1])
+		}
+	}
+	return names
+}
+
+func sharesMemory(transports []string) bool {
+	return slices.ContainsFunc(transports, func(t string) bool { return t == "posix" || t == "sysv" || t == "xpmem" })
+}
+
+func (ep *Endpoint) watchLifeline(fd int, peer address.Origin) (err error) {
+	if !peer.SharesNetwork() {
+		return fmt.Errorf("ucp: connect: %w: UCX chose shared memory, but its wake-ups cannot reach the peer's "+
+			"network namespace: share the namespace, or leave sm out of Transports", ucx.Unreachable)
+	}
+	w := ep.w
+	ep.lifelineFD = fd
+	ep.lifeline, err = w.context.loop.Add(fd, evloop.OneShot, func(evloop.Events) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if ep.state != disconnected {
+			w.settle() // what the peer wrote before it went is still good
+			ep.end(broken, errWorkerGone)
+		}
+	})
+	return err
+}
+
+// Mutex is the worker's lock.
+func (ep *Endpoint) Mutex() *Mutex { return &ep.w.mu }
+
+// Transports names what UCX chose to carry messages.
+func (ep *Endpoint) Transports() []string {
+	ep.w.mu.Lock()
+	defer ep.w.mu.Unlock()
+	if !ep.byAddress && !ep.ended() {
+		ep.readTransports()
+	}
+	return slices.Clone(ep.transports)
+}
+
+// Done is closed when the endpoint has ended.
+func (ep *Endpoint) Done() <-chan struct{} { return ep.done }
+
+// Err says why it has.
+func (ep *Endpoint) Err() error {
+	ep.w.mu.Lock()
+	defer ep.w.mu.Unlock()
+	return ep.endError()
+}
+
+func (ep *Endpoint) ended() bool { return ep.state > closing }
+
+func (ep *Endpoint) endError() error {
+	if ep.ended() {
+		return ep.cause
+	}
+	return nil
+}

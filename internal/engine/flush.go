@@ -1,0 +1,92 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// Flush waits until every send started before it has left this process.
+func (ep *Endpoint) Flush(ctx context.Context) error {
+	ep.w.mu.Lock()
+	defer ep.w.mu.Unlock()
+	if ep.state != open {
+		return ep.cause
+	}
+	if err := ep.awaitSends(ctx); err != nil {
+		return err
+	}
+	return ep.flush(ctx)
+}
+
+// awaitSends waits for the sends started so far. UCX's flush does not wait for
+// a large message that the peer has yet to ask for.
+func (ep *Endpoint) awaitSends(ctx context.Context) error {
+	last := ep.sends
+	for {
+		o := ep.oldest
+		for o != nil && o.kind != opSend {
+			o = o.next
+		}
+		if o == nil || o.seq > last {
+			return nil
+		}
+		if err := ep.w.waitOp(ctx, o, o.gen); err != nil {
+			return err
+		}
+	}
+}
+
+func (ep *Endpoint) flush(ctx context.Context) error {
+	sends := ep.sends
+	if ep.ended() || ep.flushed == sends {
+		return ep.endError()
+	}
+	if err := ctx.Err(); err != nil && !sharesMemory(ep.transports) {
+		return err // it could not end in time, and see startParting
+	}
+	o, err := ep.startFlush()
+	if o != nil {
+		err = ep.w.waitOp(ctx, o, o.gen)
+	}
+	if err == nil {
+		ep.flushed = max(ep.flushed, sends)
+	}
+	return err
+}
+
+// startFlush returns the flush's op, or nil if it has ended.
+func (ep *Endpoint) startFlush() (*op, error) {
+	o, err := ep.w.nextOp()
+	if err != nil {
+		return nil, err
+	}
+	return ep.begun(o, opFlush, ep.c.Flush(o.c))
+}
+
+// answered reports that a send has ended, which proves that the wire-up has.
+func (ep *Endpoint) answered() bool { return ep.sends > uint64(ep.sending) }
+
+// expectAnswer fails the endpoint unless the wire-up ends within limit, which a
+// finished send or flush proves. The flush is a last resort, from half time: it
+// would make a worker with full pools progress.
+func (ep *Endpoint) expectAnswer(limit time.Duration) {
+	var flush *op
+	var gen uint64
+	ep.deadline = time.AfterFunc(limit/2, func() {
+		ep.w.mu.Lock()
+		defer ep.w.mu.Unlock()
+		switch {
+		case ep.ended() || ep.answered():
+		case flush == nil:
+			flush, _ = ep.startFlush()
+			if flush != nil {
+				gen = flush.gen
+				ep.deadline.Reset(limit / 2)
+			}
+		case flush.gen == gen:
+			ep.end(givenUp, fmt.Errorf("ucp: %w: no answer in %v: it is stopped, cut off, not receiving while its pools "+
+				"are full, or in the other error mode (see EndpointConfig)", ErrPeerGone, limit))
+		}
+	})
+}

@@ -1,0 +1,142 @@
+package engine
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ucxrx/ucxrx/internal/ucx"
+)
+
+// Listener accepts connections by host and port.
+type Listener struct {
+	w    *Worker
+	addr netip.AddrPort
+
+	// Guarded by the worker's lock.
+	c       *ucx.Listener // nil once closed
+	arrived WaitList
+}
+
+var errListenerClosed = closedError("listener")
+
+// Listen takes any free port for port 0.
+func (w *Worker) Listen(addr netip.AddrPort) (*Listener, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.closing {
+		return nil, errWorkerClosed
+	}
+	socket := sockaddr(addr)
+	c, r := w.c.Listen(socket)
+	if r.Status == ucx.Busy {
+		return nil, fmt.Errorf("ucp: listen at %v: %w: choose another port", addr, unix.EADDRINUSE)
+	} else if r.Status != ucx.OK {
+		return nil, SetupError(fmt.Sprintf("listen at %v", addr), r.Status, r.Log)
+	}
+	l := &Listener{w: w, c: c, addr: netip.AddrPortFrom(addr.Addr(), binary.BigEndian.Uint16(socket[2:]))}
+	w.listeners = append(w.listeners, l)
+	w.touch()
+	return l, nil
+}
+
+// Addr is where the listener listens.
+func (l *Listener) Addr() net.Addr { return net.TCPAddrFromAddrPort(l.addr) }
+
+// Accept returns an endpoint to the next peer.
+func (l *Listener) Accept(ctx context.Context, cfg EndpointConfig) (*Endpoint, error) {
+	w := l.w
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		if l.c == nil {
+			return nil, errListenerClosed
+		}
+		if !l.c.HasRequests() {
+			w.c.AddPending(1) // progress even if the pools are full
+			_ = w.Await(ctx, &l.arrived, ucx.First)
+			if w.c != nil {
+				w.c.AddPending(-1)
+			}
+			continue
+		}
+		c, r := l.c.Accept(cfg.DetectFailure)
+		if r.Status == ucx.OK {
+			return w.newEndpoint(c, cfg), nil
+		}
+		w.afterRejecting()
+		if r.Status == ucx.Unsupported || r.Status == ucx.Unreachable || r.Status == ucx.NoMemory {
+			return nil, SetupError("accept", r.Status, r.Log)
+		}
+		// The peer went while it waited.
+	}
+}
+
+// Close rejects the connections that are waiting.
+func (l *Listener) Close() {
+	l.w.mu.Lock()
+	defer l.w.mu.Unlock()
+	l.closeLocked()
+}
+
+func (l *Listener) closeLocked() {
+	if w := l.w; l.c != nil {
+		w.afterDestroy = append(w.afterDestroy, l.c.Destroy())
+		l.c = nil
+		w.listeners = slices.DeleteFunc(w.listeners, func(other *Listener) bool { return other == l })
+		l.arrived.WakeAll()
+		w.afterRejecting()
+	}
+}
+
+// afterRejecting lets UCX drop the events that it has queued for the closed
+// sockets. UCX 1.13 keeps them by descriptor, and aborts if a new connection
+// has that number by the time it looks.
+func (w *Worker) afterRejecting() {
+	w.settle()
+	w.touch()
+}
+
+// Dial connects to a UCX listener, and waits until it accepts.
+func (w *Worker) Dial(ctx context.Context, addr netip.AddrPort, cfg EndpointConfig) (*Endpoint, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.closing {
+		return nil, errWorkerClosed
+	}
+	c, r := w.c.Dial(sockaddr(addr), cfg.DetectFailure)
+	if r.Status != ucx.OK {
+		return nil, SetupError(fmt.Sprintf("dial %v", addr), r.Status, r.Log)
+	}
+	ep := w.newEndpoint(c, cfg)
+	o, err := ep.startFlush() // ends when the wire-up has
+	if o != nil {
+		err = w.waitOp(ctx, o, o.gen)
+	}
+	if err != nil {
+		ep.end(broken, err)
+		return nil, fmt.Errorf("ucp: dial %v: check that a UCX listener accepts there, in the same error mode: %w", addr, err)
+	}
+	return ep, nil
+}
+
+// sockaddr's result is a struct sockaddr, with the capacity of a sockaddr_storage.
+func sockaddr(addr netip.AddrPort) []byte {
+	family, size, at := unix.AF_INET6, unix.SizeofSockaddrInet6, 8
+	if addr.Addr().Is4() {
+		family, size, at = unix.AF_INET, unix.SizeofSockaddrInet4, 4
+	}
+	socket := make([]byte, size, 128)
+	binary.NativeEndian.PutUint16(socket, uint16(family))
+	binary.BigEndian.PutUint16(socket[2:], addr.Port())
+	copy(socket[at:], addr.Addr().AsSlice())
+	return socket
+}

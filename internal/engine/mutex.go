@@ -1,0 +1,54 @@
+package engine
+
+import (
+	"runtime"
+	"sync"
+	"sync/atomic"
+)
+
+// Mutex guards a worker. A goroutine that polls holds it for long, and so
+// watches for others that want it.
+type Mutex struct {
+	mu     sync.Mutex
+	wanted atomic.Int32 // by this many goroutines
+}
+
+// handoverTries covers the few hundred nanoseconds in which a poller gives way.
+const handoverTries = 2000
+
+// Lock takes the mutex.
+func (m *Mutex) Lock() {
+	if !m.mu.TryLock() {
+		m.lockContended()
+	}
+}
+
+func (m *Mutex) lockContended() {
+	m.wanted.Add(1)
+	defer m.wanted.Add(-1)
+	for range handoverTries {
+		if m.mu.TryLock() {
+			return
+		}
+	}
+	m.mu.Lock()
+}
+
+// Unlock drops the mutex.
+func (m *Mutex) Unlock() { m.mu.Unlock() }
+
+// giveWay lets the goroutines that want the mutex have it. A plain Unlock and
+// Lock would starve them, since it favours a running goroutine.
+func (m *Mutex) giveWay() {
+	if m.wanted.Load() == 0 {
+		return
+	}
+	m.Unlock()
+	for try := 0; m.wanted.Load() != 0; try++ {
+		if try == handoverTries {
+			runtime.Gosched()
+			break
+		}
+	}
+	m.Lock()
+}

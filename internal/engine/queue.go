@@ -1,0 +1,153 @@
+package engine
+
+import (
+	"context"
+	"slices"
+
+	"github.com/ucxrx/ucxrx/internal/ucx"
+)
+
+// Queue receives the messages that match one filter. A slot is a buffer and the
+// receive that fills it: the owner offers slots, and takes them back filled.
+// Every method needs the worker's lock.
+type Queue struct {
+	*ucx.Queue
+	Receivers WaitList
+
+	w        *Worker
+	owner    Owner
+	closed   bool
+	stuck    map[*ucx.Op]struct{} // abandoned slots
+	verdicts uint64               // wedges already reported
+}
+
+// Owner is told what happens to a queue. Its functions run under the lock, on
+// whichever goroutine progresses the worker, and must not block.
+type Owner struct {
+	Collect func() // NextDone or TakeUnfit has something
+	Traffic func() // something has arrived; at most about once a millisecond
+	Close   func() // the worker is closing, so the owner must Close the queue
+}
+
+// NewQueue's caller holds the lock. See ucx.Worker.NewQueue.
+func (w *Worker) NewQueue(tag, mask uint64, sized bool, owner Owner) (*Queue, error) {
+	if err := checkFilter(tag, mask); err != nil {
+		return nil, err
+	}
+	if w.closing {
+		return nil, errWorkerClosed
+	}
+	c := w.c.NewQueue(tag, mask, sized)
+	if c == nil {
+		return nil, ucx.NoMemory
+	}
+	q := &Queue{Queue: c, w: w, owner: owner, stuck: make(map[*ucx.Op]struct{})}
+	w.queues = append(w.queues, q)
+	w.touch()
+	return q, nil
+}
+
+// Offer gives the queue a slot. The last one offered is posted first.
+func (q *Queue) Offer(slot *ucx.Op) {
+	q.Push(slot)
+	if q.Blocked() || q.w.stalled {
+		q.Unblock()
+	}
+}
+
+// Unblock gets a message that is waiting for a slot looked at again, by a
+// receiver if there is one. Any later message signals by itself.
+func (q *Queue) Unblock() {
+	if !q.w.hasDriver() {
+		q.Receivers.WakeOne()
+	}
+	q.w.touch()
+}
+
+// Abandon stops counting the oldest posted slot. If NextDone gives it after
+// all, the owner calls Reclaim.
+func (q *Queue) Abandon() *ucx.Op {
+	slot := q.AbandonOldest()
+	q.stuck[slot] = struct{}{}
+	return slot
+}
+
+// Reclaim undoes Abandon.
+func (q *Queue) Reclaim(slot *ucx.Op) { delete(q.stuck, slot) }
+
+// Poll makes progress once, without waiting.
+func (q *Queue) Poll() {
+	q.AddWaiters(1)
+	q.w.visit()
+	q.w.progress(0, ucx.First)
+	q.AddWaiters(-1)
+}
+
+// Wait is Worker.Await for Receivers. It also fails when it has news of a wedge.
+func (q *Queue) Wait(ctx context.Context, mode ucx.Mode) error {
+	w := q.w
+	verdicts := w.wedge.verdicts
+	if w.wedge.wedged && q.verdicts != verdicts {
+		q.verdicts = verdicts
+		return errWedged
+	}
+	q.AddWaiters(1)
+	err := w.Await(ctx, &q.Receivers, mode)
+	if !q.closed {
+		q.AddWaiters(-1)
+	}
+	if w.wedge.verdicts != verdicts {
+		q.verdicts = verdicts // every goroutine that was waiting gets the news
+	}
+	return err
+}
+
+// Park hands the worker to the loop now, unless a goroutine is driving it.
+func (q *Queue) Park() {
+	if w := q.w; !w.hasDriver() && w.unattended {
+		w.service(nil)
+	}
+}
+
+// Stalled reports whether the worker is left alone for want of room.
+func (q *Queue) Stalled() bool { return q.w.stalled }
+
+// Close comes after the owner has taken back the spare slots. The queue keeps
+// those that are still with UCX, and frees them when it can.
+func (q *Queue) Close() {
+	for q.Posted() > 0 {
+		q.Abandon()
+	}
+	q.Detach()
+	q.closed = true
+	q.owner = Owner{Collect: q.freeEnded, Traffic: func() {}, Close: func() {}}
+	q.Receivers.WakeAll()
+	q.w.touch() // it may have been stalled for this queue
+	q.freeEnded()
+}
+
+// freeEnded destroys a closed queue once UCX has no slot of it.
+func (q *Queue) freeEnded() {
+	for slot := q.NextDone(); slot != nil; slot = q.NextDone() {
+		q.Reclaim(slot)
+		FreeSlot(slot)
+	}
+	if len(q.stuck) == 0 {
+		q.w.queues = slices.DeleteFunc(q.w.queues, func(other *Queue) bool { return other == q })
+		q.destroy()
+	}
+}
+
+func (q *Queue) destroy() {
+	for slot := range q.stuck {
+		FreeSlot(slot)
+	}
+	q.Destroy()
+	q.Queue, q.stuck = nil, nil
+}
+
+// FreeSlot frees a slot that is with its owner, and its memory.
+func FreeSlot(slot *ucx.Op) {
+	ucx.Unmap(slot.Memory())
+	slot.Destroy()
+}

@@ -1,0 +1,248 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"unsafe"
+
+	"github.com/ucxrx/ucxrx/internal/ucx"
+)
+
+const (
+	// smallMax is the largest slice that is copied, if at all, under the lock.
+	smallMax = 16 << 10
+	// maxAbandoned is how many bytes cancelled Sends may leave with UCX, for each
+	// endpoint, before Send waits. Each counts as at least minAbandoned.
+	maxAbandoned = 64 << 20
+	minAbandoned = 4 << 10
+)
+
+// SendLocked returns when UCX is done with the message, and never keeps p. It may
+// drop the lock and collect what has arrived.
+func (ep *Endpoint) SendLocked(ctx context.Context, tag uint64, p []byte) error {
+	w := ep.w
+	last := len(w.ops.free) - 1
+	if last < 0 || len(p) > smallMax || ep.state != open || ep.oldest != nil || w.closing {
+		return ep.sendAny(ctx, tag, p)
+	}
+	o := w.ops.free[last]
+	s := ep.c.SendSmall(o.c, tag, p)
+	if s != ucx.OK || w.c.HasNews() {
+		return ep.finishSmall(ctx, o, s, len(p))
+	}
+	ep.sends++
+	return nil
+}
+
+func (ep *Endpoint) sendAny(ctx context.Context, tag uint64, p []byte) error {
+	o, err := ep.admitSend(ctx)
+	switch {
+	case err != nil:
+		return err
+	case len(p) <= smallMax:
+		return ep.finishSmall(ctx, o, ep.c.SendSmall(o.c, tag, p), len(p))
+	case ep.canPack():
+		return ep.sendPacked(ctx, o, tag, p)
+	default:
+		return ep.sendStaged(ctx, tag, p)
+	}
+}
+
+func (ep *Endpoint) admitSend(ctx context.Context) (*op, error) {
+	for ep.abandoned >= maxAbandoned && ep.state == open {
+		if err := ep.w.Await(ctx, &ep.senders, ucx.First); err != nil {
+			return nil, err
+		}
+	}
+	return ep.admit()
+}
+
+func (ep *Endpoint) admit() (*op, error) {
+	if ep.state != open {
+		return nil, ep.cause
+	}
+	return ep.w.admit()
+}
+
+// begun takes UCX's answer to a send or a flush, and returns o if it is in flight.
+func (ep *Endpoint) begun(o *op, kind opKind, s ucx.Status) (*op, error) {
+	if kind == opSend {
+		ep.sends++
+	}
+	switch s {
+	case ucx.OK:
+		return nil, nil
+	case ucx.InProgress:
+		ep.w.takeOp(o, kind)
+		ep.list(o)
+		return o, nil
+	case ucx.NoMemory:
+		return nil, endpointError(s)
+	default:
+		ep.end(broken, endpointError(s))
+		return nil, ep.cause
+	}
+}
+
+func (ep *Endpoint) list(o *op) {
+	o.endpoint, o.seq, o.prev, o.next = ep, ep.sends, ep.newest, nil
+	if ep.newest == nil {
+		ep.oldest = o
+	} else {
+		ep.newest.next = o
+	}
+	ep.newest = o
+	*ep.count(o)++
+}
+
+func (ep *Endpoint) count(o *op) *int {
+	if o.kind == opSend {
+		return &ep.sending
+	}
+	return &ep.flushing
+}
+
+func (ep *Endpoint) unlist(o *op) {
+	if o.prev == nil {
+		ep.oldest = o.next
+	} else {
+		o.prev.next = o.next
+	}
+	if o.next == nil {
+		ep.newest = o.prev
+	} else {
+		o.next.prev = o.prev
+	}
+	if o.abandoned > 0 {
+		ep.abandoned -= o.abandoned
+		ep.senders.WakeAll()
+	}
+	o.prev, o.next, o.abandoned = nil, nil, 0
+	*ep.count(o)--
+}
+
+// finishSmall waits for a send of size bytes, which UCX has answered with s.
+func (ep *Endpoint) finishSmall(ctx context.Context, o *op, s ucx.Status, size int) error {
+	w, gen := ep.w, o.gen
+	o, err := ep.begun(o, opSend, s)
+	if w.c.HasNews() { // the send has progressed, as a poll does
+		w.visit()
+		w.hadTraffic = true
+		w.collect()
+	}
+	if o == nil {
+		return err
+	}
+	_, err = ep.waitSend(ctx, o, gen, size)
+	return err
+}
+
+// waitSend also reports whether it leaves the send in flight.
+func (ep *Endpoint) waitSend(ctx context.Context, o *op, gen uint64, size int) (inFlight bool, err error) {
+	err = ep.w.waitOp(ctx, o, gen)
+	if err == nil || o.err != nil {
+		return false, err
+	}
+	o.abandoned = max(size, minAbandoned)
+	ep.abandoned += o.abandoned
+	return true, fmt.Errorf("ucp: send: %w; %w", err, ErrInFlight)
+}
+
+// canPack is false until the peer has answered: a parting endpoint cannot take the bytes back.
+func (ep *Endpoint) canPack() bool { return ep.packs && ep.answered() }
+
+// sendPacked lets UCX copy from p as it goes, and copies p only if cancelled.
+func (ep *Endpoint) sendPacked(ctx context.Context, o *op, tag uint64, p []byte) error {
+	var pinner runtime.Pinner
+	pinner.Pin(unsafe.SliceData(p))
+	defer pinner.Unpin()
+	o, err := ep.begun(o, opSend, ep.c.SendPacked(o.c, tag, p))
+	if o == nil {
+		return err
+	}
+	gen := o.gen
+	inFlight, err := ep.waitSend(ctx, o, gen, len(p))
+	if !inFlight {
+		return err
+	}
+	stage, stageErr := ep.w.stage(p)
+	switch {
+	case stageErr != nil:
+		ep.end(broken, stageErr) // the only other way to take p back
+	case o.gen != gen || o.err != nil: // it ended during the copy
+		ep.w.stages.Put(stage)
+	default:
+		o.stage = stage
+		o.c.SetMemory(stage)
+	}
+	return err
+}
+
+// sendStaged sends a copy, which UCX may register with a device. It must not
+// register Go's memory: it would go on using pages that Go has given back.
+func (ep *Endpoint) sendStaged(ctx context.Context, tag uint64, p []byte) error {
+	stage, err := ep.w.stage(p)
+	if err != nil {
+		return err
+	}
+	o, err := ep.admit()
+	if err == nil {
+		o, err = ep.begun(o, opSend, ep.c.SendDirect(o.c, tag, stage[:len(p)]))
+	}
+	if o == nil {
+		ep.w.stages.Put(stage)
+		return err
+	}
+	o.stage = stage
+	_, err = ep.waitSend(ctx, o, o.gen, len(p))
+	return err
+}
+
+// stage returns a buffer that starts with a copy of p. It drops the lock.
+func (w *Worker) stage(p []byte) ([]byte, error) {
+	w.mu.Unlock()
+	defer w.mu.Lock()
+	stage, err := w.stages.Get(len(p))
+	copy(stage, p)
+	return stage, err
+}
+
+// Request is a send that was started. The zero Request has succeeded.
+type Request struct {
+	w   *Worker
+	op  *op
+	gen uint64
+}
+
+// StartSendLocked starts sending the n bytes of b at off, in place. It keeps the lock.
+func (ep *Endpoint) StartSendLocked(tag uint64, b *Buffer, off, n int) (Request, error) {
+	p, err := b.borrow(off, n)
+	if err != nil {
+		return Request{}, err
+	}
+	o, err := ep.admit()
+	switch {
+	case err != nil:
+	case n > smallMax && ep.onlyCopies && ep.canPack(): // copy.c beats UCX's copy
+		o, err = ep.begun(o, opSend, ep.c.SendPacked(o.c, tag, p))
+	default:
+		o, err = ep.begun(o, opSend, ep.c.SendDirect(o.c, tag, p))
+	}
+	if o == nil {
+		b.giveBack()
+		return Request{}, err
+	}
+	o.buffer = b
+	return Request{w: ep.w, op: o, gen: o.gen}, nil
+}
+
+// Wait returns the send's result, as often as it is called.
+func (r Request) Wait(ctx context.Context) error {
+	if r.op == nil {
+		return nil
+	}
+	r.w.mu.Lock()
+	defer r.w.mu.Unlock()
+	return r.w.waitOp(ctx, r.op, r.gen)
+}

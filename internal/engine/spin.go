@@ -1,0 +1,125 @@
+package engine
+
+import "time"
+
+const (
+	defaultSpin = 200 * time.Microsecond
+	// pollSlice is how long one call into C polls before Go looks at the context.
+	pollSlice = 20 * time.Microsecond
+	// A yield that takes longer than sharedCore ran another thread, most likely
+	// the peer. One that takes longer than hoggedCore ran one that does not yield.
+	sharedCore = 1500 * time.Nanosecond
+	hoggedCore = time.Millisecond
+	// After freeMisses spins in a row that found nothing, more and more waits,
+	// up to 1<<maxMisses, sleep at once.
+	freeMisses = 3
+	maxMisses  = 8
+	// A goroutine that stays away this long is worth the system calls of
+	// handing the worker to the loop, if others are asleep.
+	longAbsence = 20 * time.Microsecond
+)
+
+// spinner decides whether a waiting goroutine polls, yields its core or sleeps.
+// It is told the time, and touches nothing but itself.
+type spinner struct {
+	limit    time.Duration // of silence
+	adaptive bool
+	misses   int  // spins in a row that found nothing
+	skips    int  // waits that will not spin
+	crowded  bool // the core is shared: yield at once
+
+	silent                 bool
+	silentSince, yieldedAt time.Duration
+}
+
+type step uint8
+
+const (
+	pollAgain step = iota
+	yieldCore
+	goToSleep
+)
+
+// newSpinner takes ucp.WorkerConfig's Spin.
+func newSpinner(spin time.Duration) spinner {
+	if spin == 0 {
+		return spinner{limit: defaultSpin, adaptive: true}
+	}
+	return spinner{limit: spin}
+}
+
+// admitWait counts one wait, and reports whether it may poll.
+func (s *spinner) admitWait() bool {
+	if s.skips > 0 {
+		s.skips--
+		return false
+	}
+	return s.limit > 0
+}
+
+// slice is how long the next poll may take.
+func (s *spinner) slice() time.Duration {
+	if s.crowded {
+		return 0
+	}
+	return max(min(pollSlice, s.limit), 0)
+}
+
+// restart begins to count the silence anew.
+func (s *spinner) restart() { s.silent = false }
+
+// succeed ends a spin that got what it waited for.
+func (s *spinner) succeed() { s.silent, s.misses = false, 0 }
+
+// afterSilence follows a poll of this length, which ended at t and found nothing.
+func (s *spinner) afterSilence(t, length time.Duration) step {
+	if !s.silent {
+		s.silent, s.silentSince, s.yieldedAt = true, t-length, t-length
+	}
+	switch {
+	case t-s.silentSince >= s.limit:
+		s.fail(1)
+		return goToSleep
+	case s.crowded || t-s.yieldedAt >= pollSlice:
+		s.yieldedAt = t
+		return yieldCore
+	}
+	return pollAgain
+}
+
+// afterYield sleeps beside a hog, from which a sleeper gets the core back sooner.
+func (s *spinner) afterYield(took time.Duration) step {
+	s.crowded = took > sharedCore
+	if took > hoggedCore && s.adaptive {
+		s.fail(freeMisses)
+		return goToSleep
+	}
+	return pollAgain
+}
+
+func (s *spinner) fail(weight int) {
+	s.silent = false
+	s.misses = min(s.misses+weight, freeMisses+maxMisses)
+	if s.adaptive && s.misses > freeMisses {
+		s.skips = 1 << (s.misses - freeMisses)
+	}
+}
+
+// absence predicts, from the last time, whether a goroutine that stops polling
+// will soon be back.
+type absence struct {
+	since time.Duration // or zero
+	short bool
+}
+
+func (a *absence) begin() { a.since = now() }
+
+func (a *absence) end() {
+	if a.since != 0 {
+		a.short, a.since = now()-a.since < longAbsence, 0
+	}
+}
+
+var epoch = time.Now()
+
+func now() time.Duration { return time.Since(epoch) }

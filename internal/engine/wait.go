@@ -1,0 +1,193 @@
+package engine
+
+import (
+	"context"
+	"runtime"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ucxrx/ucxrx/internal/ucx"
+)
+
+// The goroutine that waits drives the worker, because handing a message from
+// one goroutine to another costs more than the message. One goroutine polls at
+// a time; the others sleep until it, or the background loop, has their result.
+
+// waiting is the part of a Worker that its waiters share.
+type waiting struct {
+	driving    bool // a goroutine is polling
+	collecting bool
+	stalled    bool // every queue was full at the last poll
+	hadTraffic bool // since the queues were last told
+	yieldDue   bool // to Go's scheduler
+	oneProc    bool // GOMAXPROCS is 1: no other goroutine runs unless we yield
+	yielders   int  // goroutines that have yielded, and will poll again
+	spinner    spinner
+	absence    absence
+	sleepers   sleepers
+}
+
+// Await drives the worker, or sleeps, until list is woken or ctx ends. The caller
+// holds the lock. It is dropped meanwhile, so callers check their condition again.
+func (w *Worker) Await(ctx context.Context, list *WaitList, mode ucx.Mode) (err error) {
+	seen := list.wakes
+	w.absence.end()
+	if w.needsDriver() && w.spinner.admitWait() {
+		w.spinner.restart()
+		list.polled = true
+		for w.turn(list, w.spinner.slice(), mode) && ctx.Err() == nil {
+			list.polled = true
+		}
+		list.polled = false
+	}
+	if list.wakes == seen {
+		err = w.sleep(ctx, list)
+	}
+	w.leave()
+	return err
+}
+
+// needsDriver is false, too, while woken goroutines run in a yielder's place: it
+// will poll for all of them.
+func (w *Worker) needsDriver() bool {
+	return !w.driving && (w.yielders == 0 || w.sleepers.waking.Load() == 0)
+}
+
+// turn polls for up to slice, and reports whether list's waiter should poll again.
+func (w *Worker) turn(list *WaitList, slice time.Duration, mode ucx.Mode) bool {
+	seen := list.wakes
+	if w.yieldDue || w.othersWoken() {
+		w.yieldToGoroutines()
+		slice = 0
+	}
+	if w.c == nil || w.driving || list.wakes != seen {
+		return false
+	}
+	w.visit()
+	events := w.progress(slice, mode)
+	if list.wakes != seen {
+		w.spinner.succeed()
+		return false
+	}
+	return events != ucx.Stalled && w.pause(events, slice) && list.wakes == seen
+}
+
+// progress is the only way to run UCX. It hands out the results.
+func (w *Worker) progress(spin time.Duration, mode ucx.Mode) (events int) {
+	events = w.c.Poll(spin, mode, &w.mu.wanted)
+	w.stalled = events == ucx.Stalled
+	if events > 0 {
+		w.hadTraffic = true
+	}
+	if w.c.HasNews() {
+		w.collect()
+	}
+	return events
+}
+
+// collect is not entered twice: news that comes during it makes it go round again.
+func (w *Worker) collect() {
+	if w.collecting {
+		return
+	}
+	w.collecting = true
+	for w.c.HasNews() {
+		w.c.ClearNews()
+		if w.c.TakeFailures() {
+			w.endFailedEndpoints()
+		}
+		for c := w.c.NextDone(); c != nil; c = w.c.NextDone() {
+			w.finishOp(c)
+		}
+		for i := len(w.queues) - 1; i >= 0; i-- { // a closed queue may remove itself
+			if q := w.queues[i]; q.HasNews() {
+				q.owner.Collect()
+			}
+		}
+		for _, l := range w.listeners {
+			if l.c.HasRequests() {
+				l.arrived.WakeAll()
+			}
+		}
+	}
+	w.collecting = false
+	w.collections++
+}
+
+// pause lets others have the lock or the core between two polls, and reports
+// whether polling is still worth it.
+func (w *Worker) pause(events int, slice time.Duration) bool {
+	t := now()
+	w.putOffTimer(t)
+	next := pollAgain
+	if events > 0 {
+		w.spinner.restart()
+	} else {
+		next = w.spinner.afterSilence(t, slice)
+	}
+	if w.oneProc && !w.spinner.crowded && (events > 0 || next == yieldCore) {
+		w.yieldDue = true
+	}
+	w.driving = true
+	if next == yieldCore {
+		w.mu.Unlock()
+		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+		took := now() - t
+		w.mu.Lock()
+		next = w.spinner.afterYield(took)
+	}
+	w.mu.giveWay()
+	w.driving = false
+	return next != goToSleep
+}
+
+// othersWoken reports goroutines that are most likely queued behind this one.
+func (w *Worker) othersWoken() bool {
+	return w.sleepers.waking.Load() > 0 || w.group != nil && w.group.sleepers.waking.Load() > 0
+}
+
+func (w *Worker) othersAsleep() bool {
+	return w.sleepers.asleep.Load() > 0 || w.group != nil && w.group.sleepers.asleep.Load() > 0
+}
+
+func (w *Worker) hasDriver() bool { return w.driving || w.yielders > 0 }
+
+// yieldToGoroutines leaves the driver's place open, since one of them may want it.
+func (w *Worker) yieldToGoroutines() {
+	w.yieldDue = false
+	w.yielders++
+	w.mu.Unlock()
+	runtime.Gosched()
+	w.mu.Lock()
+	w.yielders--
+}
+
+// sleep hands the worker to the loop, unless it has a driver or is there already.
+func (w *Worker) sleep(ctx context.Context, list *WaitList) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	seen := list.wakes
+	if !w.hasDriver() && (w.unattended || w.stalled) {
+		w.service(list)
+	}
+	if list.wakes != seen {
+		return nil
+	}
+	return w.sleepers.sleep(ctx, &w.mu, list)
+}
+
+// leave makes sure that those who sleep are not left without a driver for long.
+func (w *Worker) leave() {
+	if !w.unattended {
+		return
+	}
+	w.enterGroup()
+	if w.othersAsleep() && !w.hasDriver() && w.sleepers.waking.Load() == 0 {
+		if !w.absence.short || w.spinner.limit < 0 {
+			w.service(nil)
+		}
+		w.absence.begin()
+	}
+}

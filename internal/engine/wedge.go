@@ -1,0 +1,129 @@
+package engine
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/ucxrx/ucxrx/internal/ucx"
+)
+
+// All senders to a worker share one FIFO in shared memory. A sender claims a
+// slot, fills it and marks it ready; if it dies in between, the worker waits at
+// that slot for ever. No UCX setting or call skips it.
+//
+// The symptom is that the worker cannot be armed, which a full FIFO at a peer
+// causes too. To tell them apart, a canary, a second worker in this process,
+// pings this one through the same FIFO.
+
+const (
+	wedgeSuspicion = time.Second // of failing to arm, before each ping
+	wedgeVerdict   = time.Second // for the ping to arrive
+	// The ping moves only at checks, which are rare on a busy worker, so it gets
+	// this many too. It also covers a sleep of the whole process.
+	wedgeTurns = 32
+)
+
+var errWedged = fmt.Errorf("ucp: %w: a shared-memory sender was killed or stopped in the middle of a write, "+
+	"and nothing behind it can be read: replace the worker, or give each sender its own, as package link does", ErrWedged)
+
+// wedge is the part of a Worker that detects this.
+type wedge struct {
+	canary    *canary
+	noCanary  bool // it would not use shared memory
+	nextCheck time.Duration
+	turns     int    // checks since nextCheck was set
+	verdicts  uint64 // so far
+	wedged    bool
+}
+
+type canary struct {
+	worker  *ucx.Worker
+	ep      *ucx.Endpoint
+	pingOut bool
+}
+
+// anchor keeps an endpoint from the worker to itself. UCX stops polling a
+// transport when its last endpoint goes, as a dead sender's does, and a wedge
+// there would have no symptom.
+func (w *Worker) anchor() {
+	if !w.context.hasShm {
+		return
+	}
+	if c, r := w.c.Connect(w.native, true); r.Status == ucx.OK {
+		w.newEndpoint(c, EndpointConfig{DetectFailure: true})
+	}
+}
+
+func (s *wedge) clear() { s.nextCheck, s.wedged = 0, false }
+
+// checkWedge is called, at time t, when arming has failed.
+func (w *Worker) checkWedge(t time.Duration) {
+	s := &w.wedge
+	if s.noCanary || w.closing {
+		return
+	}
+	if s.canary != nil {
+		s.canary.progress() // even with no ping out: keepalives fill its FIFO
+		if w.c.TakePing() {
+			s.canary.pingOut = false
+			s.clear()
+		}
+	}
+	s.turns++
+	switch {
+	case s.nextCheck == 0:
+		s.nextCheck, s.turns = t+wedgeSuspicion, 0
+	case t < s.nextCheck:
+	case s.canary == nil || !s.canary.pingOut:
+		s.nextCheck, s.turns = t+wedgeVerdict, 0
+		w.sendPing()
+	case s.turns >= wedgeTurns:
+		s.nextCheck, s.turns = t+wedgeVerdict, 0
+		w.reportWedge()
+	}
+}
+
+func (w *Worker) reportWedge() {
+	w.wedge.verdicts++
+	w.wedge.wedged = true
+	for _, q := range w.queues {
+		q.Receivers.WakeAll()
+	}
+	for _, o := range w.ops.all {
+		o.waiters.WakeAll()
+	}
+}
+
+func (w *Worker) sendPing() {
+	s := &w.wedge
+	if s.canary == nil {
+		worker, _, err := w.context.createWorker()
+		if err != nil {
+			return // tried again at the next check
+		}
+		s.canary = &canary{worker: worker}
+		s.canary.ep, _ = worker.Connect(w.native, true)
+		if s.canary.ep == nil || !sharesMemory(parseTransports(s.canary.ep.Describe())) {
+			s.closeCanary()
+			s.noCanary = true
+			return
+		}
+	}
+	s.canary.ep.Ping()
+	s.canary.pingOut = true
+}
+
+// A canary has nothing to collect.
+func (c *canary) progress() { c.worker.Poll(0, ucx.Forced, nil) }
+
+func (s *wedge) closeCanary() {
+	if s.canary == nil {
+		return
+	}
+	if s.canary.ep != nil {
+		s.canary.ep.Disconnect(true)
+		s.canary.progress()
+	}
+	s.canary.worker.Destroy()
+	s.canary = nil
+}

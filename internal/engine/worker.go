@@ -1,0 +1,148 @@
+package engine
+
+import (
+	"maps"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ucxrx/ucxrx/internal/address"
+	"github.com/ucxrx/ucxrx/internal/ucx"
+)
+
+// stageBytes bounds the spare buffers that a worker keeps for copies of large slices.
+const stageBytes = 256 << 20
+
+// Worker is a UCX worker, and everything that runs on it.
+type Worker struct {
+	// mu guards the fields up to the blank line below.
+	mu Mutex
+	c  *ucx.Worker // nil once destroyed
+	waiting
+	membership
+	background
+	closing      bool
+	ops          opTable
+	queues       []*Queue
+	listeners    []*Listener
+	endpoints    map[*Endpoint]struct{}
+	batch        []ucx.Batched
+	wedge        wedge
+	afterDestroy []func()
+
+	context *Context
+	native  []byte // UCX's address
+	origin  address.Origin
+	stages  *Cache
+	once    sync.Once
+}
+
+// NewWorker takes ucp.WorkerConfig's Spin. The group may be nil.
+func (c *Context) NewWorker(spin time.Duration, group *Group) (*Worker, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return nil, errContextClosed
+	}
+	handle, fd, err := c.createWorker()
+	if err != nil {
+		return nil, err
+	}
+	w := &Worker{c: handle, context: c, endpoints: make(map[*Endpoint]struct{}), stages: NewCache(stageBytes)}
+	w.spinner, w.oneProc, w.group = newSpinner(spin), runtime.GOMAXPROCS(0) == 1, group
+	if err := w.start(fd); err != nil {
+		handle.Destroy()
+		return nil, SetupError("create worker", err, "")
+	}
+	c.workers[w] = struct{}{}
+	return w, nil
+}
+
+func (w *Worker) start(fd int) (err error) {
+	native, s := w.c.Address(address.MaxSize)
+	if s != ucx.OK {
+		return s
+	}
+	w.native = native
+	w.origin, err = address.NewLifeline()
+	if err != nil {
+		return err
+	}
+	if err := w.startService(fd); err != nil {
+		w.origin.Close()
+		return err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.anchor()
+	w.touch()
+	return nil
+}
+
+// Mutex is the worker's lock.
+func (w *Worker) Mutex() *Mutex { return &w.mu }
+
+// Address is what a peer passes to Connect.
+func (w *Worker) Address() []byte {
+	return address.Seal(address.Header{UCX: ucx.Loaded(), Agreed: w.context.agreed, Origin: w.origin}, w.native)
+}
+
+// Close closes the worker's queues, listeners and endpoints, and then the worker.
+func (w *Worker) Close() (err error) {
+	w.once.Do(func() {
+		w.mu.Lock()
+		w.closing = true
+		for _, q := range slices.Clone(w.queues) {
+			q.owner.Close()
+		}
+		for _, l := range slices.Clone(w.listeners) {
+			l.closeLocked()
+		}
+		w.cancelReceives()
+		endpoints := slices.Collect(maps.Keys(w.endpoints))
+		w.mu.Unlock()
+
+		err = closeAll(endpoints)
+		w.stopService()
+		w.destroy()
+
+		w.context.mu.Lock()
+		delete(w.context.workers, w)
+		w.context.mu.Unlock()
+	})
+	return err
+}
+
+func (w *Worker) destroy() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.settle()
+	for ep := range w.endpoints {
+		ep.disconnect() // those still parting; nothing progresses from here on
+	}
+	w.wedge.closeCanary()
+	w.c.Destroy()
+	w.c, w.unattended = nil, false
+	w.origin.Close()
+	w.exitGroup()
+	// Only now has UCX let go of the buffers of operations that never ended.
+	for _, q := range w.queues {
+		q.destroy()
+	}
+	w.queues = nil
+	w.destroyOps()
+	w.stages.Close()
+	for _, free := range w.afterDestroy {
+		free()
+	}
+}
+
+// settle lets UCX do what it can at once, even if the pools are full, up to
+// twice a shared-memory FIFO's worth.
+func (w *Worker) settle() {
+	budget := 2 * max(w.context.agreed.FIFOSize(), 64)
+	for events := 1; budget > 0 && events > 0; budget -= events {
+		events = w.progress(0, ucx.Forced)
+	}
+}

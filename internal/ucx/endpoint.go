@@ -1,0 +1,101 @@
+package ucx
+
+// #include "ucx.h"
+import "C"
+
+import "unsafe"
+
+// Endpoint is a UCX endpoint. With detect, its error mode is PEER, and else NONE.
+// Its sends return OK if UCX is done, InProgress if the op will end later, or a failure.
+type Endpoint C.rx_endpoint
+
+func (ep *Endpoint) c() *C.rx_endpoint   { return (*C.rx_endpoint)(ep) }
+func (ep *Endpoint) handle() C.uintptr_t { return C.uintptr_t(uintptr(unsafe.Pointer(ep))) }
+
+func newEndpoint(create func(**C.rx_endpoint, *C.rx_log) C.ucs_status_t) (*Endpoint, Result) {
+	var ep *C.rx_endpoint
+	r := capture(func(log *C.rx_log) C.ucs_status_t { return create(&ep, log) })
+	return (*Endpoint)(ep), r
+}
+
+// Connect takes a worker's own address.
+func (w *Worker) Connect(address []byte, detect bool) (*Endpoint, Result) {
+	return newEndpoint(func(ep **C.rx_endpoint, log *C.rx_log) C.ucs_status_t {
+		return C.rx_connect(w.c(), cData(address), C.bool(detect), ep, log)
+	})
+}
+
+// Dial takes a listener's struct sockaddr.
+func (w *Worker) Dial(socket []byte, detect bool) (*Endpoint, Result) {
+	return newEndpoint(func(ep **C.rx_endpoint, log *C.rx_log) C.ucs_status_t {
+		return C.rx_dial(w.c(), cData(socket), C.socklen_t(len(socket)), C.bool(detect), ep, log)
+	})
+}
+
+// Accept takes the oldest request.
+func (l *Listener) Accept(detect bool) (*Endpoint, Result) {
+	return newEndpoint(func(ep **C.rx_endpoint, log *C.rx_log) C.ucs_status_t {
+		return C.rx_accept(l.worker, C.rx_listener_next(l.c()), C.bool(detect), ep, log)
+	})
+}
+
+// Failure is OK until UCX has failed the endpoint.
+func (ep *Endpoint) Failure() Status { return Status(ep.failure) }
+
+// Describe is UCX's own text about the endpoint's lanes.
+func (ep *Endpoint) Describe() string { return takeText(C.rx_describe(ep.ucp, nil)) }
+
+// Ping shows in the peer's TakePing.
+func (ep *Endpoint) Ping() { C.rx_notify(ep.c(), C.RX_PING) }
+
+// Bye tells a ucxrx peer to let go of its half of the connection.
+func (ep *Endpoint) Bye() { C.rx_notify(ep.c(), C.RX_BYE) }
+
+// Disconnect frees the endpoint without waiting. Force needs error mode PEER.
+func (ep *Endpoint) Disconnect(force bool) { C.rx_disconnect(ep.c(), C.bool(force)) }
+
+// SendSmall does not read p afterwards. While the transport is busy it
+// progresses for a moment, and then the worker has news.
+func (ep *Endpoint) SendSmall(o *Op, tag uint64, p []byte) Status {
+	C.rx_send_small(ep.handle(), o.handle(), C.uint64_t(tag), cData(p), C.size_t(len(p)))
+	return o.Status()
+}
+
+// BatchBytes is the size of the largest Batched.
+const BatchBytes = C.RX_BATCH_BYTES
+
+// Batched is a copy of a message, which is cheaper than pinning it.
+type Batched C.rx_batched
+
+// Set copies p.
+func (b *Batched) Set(tag uint64, p []byte) {
+	b.tag = C.uint64_t(tag)
+	b.length = C.uint64_t(copy(goBytes(&b.data[0], BatchBytes), p))
+}
+
+// SendBatch is SendSmall for each message, up to the first whose status is not OK.
+func (ep *Endpoint) SendBatch(o *Op, batch []Batched) (sent int, s Status) {
+	C.rx_send_batch(ep.handle(), o.handle(), (*C.rx_batched)(&batch[0]), C.int(len(batch)))
+	return int(ep.sent), o.Status()
+}
+
+// SendDirect takes mapped memory, which UCX may register and read until o ends.
+func (ep *Endpoint) SendDirect(o *Op, tag uint64, p []byte) Status {
+	return Status(C.rx_send_direct(ep.handle(), o.handle(), C.uint64_t(tag), cData(p), C.size_t(len(p))))
+}
+
+// SendPacked takes any memory that is pinned. It is read until o ends, or until
+// o.SetMemory or o.StopPacking.
+func (ep *Endpoint) SendPacked(o *Op, tag uint64, p []byte) Status {
+	return Status(C.rx_send_packed(ep.handle(), o.handle(), C.uint64_t(tag), cData(p), C.size_t(len(p))))
+}
+
+// StopPacking comes before Disconnect, for every op that is in flight.
+func (o *Op) StopPacking() {
+	if o.copier != nil {
+		o.data, o.copier = nil, nil
+	}
+}
+
+// Flush ends when what was sent has left.
+func (ep *Endpoint) Flush(o *Op) Status { return Status(C.rx_flush(ep.c(), o.c())) }

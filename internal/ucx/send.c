@@ -1,0 +1,201 @@
+/* Each send gives UCS_OK if UCX is done, UCS_INPROGRESS if op will be finished
+ * later, or an error. */
+#include "ucx.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void on_send(void *request, ucs_status_t status, void *unused)
+{
+    rx_op *op = request;
+
+    free(op->copy);
+    op->copy      = NULL;
+    op->copy_size = 0;
+    op->status    = status;
+    rx_append(&op->worker->done, op);
+}
+
+static inline int outcome(ucs_status_ptr_t result)
+{
+    return UCS_PTR_IS_PTR(result) ? UCS_INPROGRESS : UCS_PTR_STATUS(result);
+}
+
+static inline void prepare(ucp_request_param_t *param, rx_op *op, uint32_t attrs)
+{
+    param->op_attr_mask = UCP_OP_ATTR_FIELD_REQUEST | UCP_OP_ATTR_FIELD_CALLBACK | attrs;
+    param->request      = op;
+    param->cb.send      = on_send;
+    param->memory_type  = UCS_MEMORY_TYPE_HOST;
+}
+
+/* The slice datatype copies from op->data straight into UCX's segments. UCX
+ * never learns the address, so it cannot register it, and a send that has to
+ * wait can point op->data at a copy. */
+static void *slice_start(void *context, const void *op, size_t count)
+{
+    return (void *)op;
+}
+
+static size_t slice_size(void *op)
+{
+    return ((rx_op *)op)->length;
+}
+
+static size_t slice_pack(void *state, size_t offset, void *dest, size_t most)
+{
+    rx_op *op = state;
+    size_t n  = op->length - offset < most ? op->length - offset : most;
+
+    if (op->data != NULL) { /* NULL once the endpoint is gone */
+        rx_copy(op->copier, dest, op->data + offset, n);
+    }
+    return n;
+}
+
+static void slice_finish(void *op)
+{
+}
+
+ucs_status_t rx_slice_type_create(ucp_datatype_t *type)
+{
+    static const ucp_generic_dt_ops_t ops = {
+        .start_pack = slice_start, .packed_size = slice_size, .pack = slice_pack, .finish = slice_finish};
+
+    return ucp_dt_create_generic(&ops, NULL, type);
+}
+
+static int send_slice(rx_endpoint *ep, rx_op *op, uint64_t tag, const char *data, size_t length)
+{
+    ucp_request_param_t param;
+
+    op->data   = (char *)data;
+    op->length = length;
+    prepare(&param, op, UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FIELD_DATATYPE);
+    param.datatype = ep->worker->slice_type;
+    return outcome(ucp_tag_send_nbx(ep->ucp, op, 1, tag, &param));
+}
+
+static inline int send_inline(rx_endpoint *ep, uint64_t tag, const char *data, size_t length)
+{
+    ucp_request_param_t param;
+
+    param.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL;
+    return outcome(ucp_tag_send_nbx(ep->ucp, data, length, tag, &param));
+}
+
+/* For a size that has gone inline before, a refusal means that the transport is
+ * busy. That mostly passes sooner than a queued send would end. */
+static int retry_inline(rx_endpoint *ep, uint64_t tag, const char *data, size_t length)
+{
+    enum { RETRIES = 64 };
+    int status = UCS_ERR_NO_RESOURCE;
+
+    ep->worker->news = true; /* Go must learn that there was progress */
+    for (int i = 0; i < RETRIES && status == UCS_ERR_NO_RESOURCE; i++) {
+        rx_progress(ep->worker, false);
+        status = send_inline(ep, tag, data, length);
+    }
+    return status;
+}
+
+/* The bytes are copied only if UCX has to come back for them. The room for that
+ * is made first, since a send cannot be taken back, and stays with op until used. */
+static int send_copying_late(rx_endpoint *ep, rx_op *op, uint64_t tag, const char *data, size_t length)
+{
+    int status;
+
+    if (op->copy_size <= length) {
+        free(op->copy);
+        op->copy      = malloc(length + 1);
+        op->copy_size = op->copy != NULL ? length + 1 : 0;
+    }
+    if (op->copy == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+    op->copier = NULL;
+    status     = send_slice(ep, op, tag, data, length);
+    op->data   = status == UCS_INPROGRESS ? memcpy(op->copy, data, length) : NULL;
+    return status;
+}
+
+/* UCX does not say which sizes go inline, so each endpoint learns them. It
+ * tries the others now and then, in case a busy moment has misled it. */
+static inline int send_small(rx_endpoint *ep, rx_op *op, uint64_t tag, const char *data, size_t length)
+{
+    enum { TRY_EVERY = 1024 };
+    int status;
+
+    if (length < ep->inline_below) {
+        status = send_inline(ep, tag, data, length);
+        if (status == UCS_ERR_NO_RESOURCE) {
+            status = retry_inline(ep, tag, data, length);
+        }
+        return status == UCS_ERR_NO_RESOURCE ? send_copying_late(ep, op, tag, data, length) : status;
+    }
+    if (length < ep->not_inline_from || ++ep->not_tried % TRY_EVERY == 0) {
+        status = send_inline(ep, tag, data, length);
+        if (status != UCS_ERR_NO_RESOURCE) {
+            ep->inline_below = length + 1;
+            return status;
+        }
+    }
+    status = send_copying_late(ep, op, tag, data, length);
+    if (status == UCS_OK && length < ep->not_inline_from) {
+        ep->not_inline_from = length;
+    }
+    return status;
+}
+
+/* For Go memory, which is not read after the call. The result is in op->status. */
+void rx_send_small(uintptr_t ep, uintptr_t op, uint64_t tag, const char *data, size_t length)
+{
+    OWN_LOG;
+
+    ((rx_op *)op)->status = send_small((rx_endpoint *)ep, (rx_op *)op, tag, data, length);
+}
+
+/* Stops at the first message that does not complete at once; the result is that one's. */
+void rx_send_batch(uintptr_t handle, uintptr_t op, const rx_batched *batch, int count)
+{
+    OWN_LOG;
+    rx_endpoint *ep = (rx_endpoint *)handle;
+    int status      = UCS_OK, i;
+
+    for (i = 0; i < count; i++) {
+        status = send_small(ep, (rx_op *)op, batch[i].tag, batch[i].data, batch[i].length);
+        if (status != UCS_OK) {
+            break;
+        }
+    }
+    ep->sent              = i;
+    ((rx_op *)op)->status = status;
+}
+
+/* For C memory, which UCX may register and read until op ends. */
+int rx_send_direct(uintptr_t ep, uintptr_t op, uint64_t tag, const char *data, size_t length)
+{
+    OWN_LOG;
+    ucp_request_param_t param;
+
+    prepare(&param, (rx_op *)op, UCP_OP_ATTR_FIELD_MEMORY_TYPE);
+    return outcome(ucp_tag_send_nbx(((rx_endpoint *)ep)->ucp, data, length, tag, &param));
+}
+
+/* For pinned memory, which is read until op ends or op->data is changed. */
+int rx_send_packed(uintptr_t ep, uintptr_t op, uint64_t tag, const char *data, size_t length)
+{
+    OWN_LOG;
+
+    ((rx_op *)op)->copier = &((rx_endpoint *)ep)->copier;
+    return send_slice((rx_endpoint *)ep, (rx_op *)op, tag, data, length);
+}
+
+int rx_flush(rx_endpoint *ep, rx_op *op)
+{
+    OWN_LOG;
+    ucp_request_param_t param;
+
+    prepare(&param, op, 0);
+    return outcome(ucp_ep_flush_nbx(ep->ucp, &param));
+}

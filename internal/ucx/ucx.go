@@ -1,0 +1,166 @@
+// Package ucx makes every call into UCX. It has no policy, and its Go files only
+// convert types, because linters see little in files that import C.
+//
+// A Worker and all that belongs to it need one lock, which the caller provides.
+// C never calls Go: it leaves what has ended in lists, for Go to take.
+package ucx
+
+/*
+#cgo pkg-config: ucx
+#cgo CFLAGS: -Wall -Wno-unused-variable
+
+#include <stdlib.h>
+#include <ucs/config/types.h>
+#include "ucx.h"
+*/
+import "C"
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"unsafe"
+
+	"github.com/ucxrx/ucxrx/internal/ucxfix"
+)
+
+// Status is a ucs_status_t.
+type Status int8
+
+// The statuses that callers tell apart.
+const (
+	OK          Status = C.UCS_OK
+	InProgress  Status = C.UCS_INPROGRESS
+	Busy        Status = C.UCS_ERR_BUSY
+	NoElem      Status = C.UCS_ERR_NO_ELEM
+	NoMemory    Status = C.UCS_ERR_NO_MEMORY
+	Truncated   Status = C.UCS_ERR_MESSAGE_TRUNCATED
+	Unreachable Status = C.UCS_ERR_UNREACHABLE
+	Unsupported Status = C.UCS_ERR_UNSUPPORTED
+)
+
+func (s Status) Error() string {
+	return strings.ToLower(C.GoString(C.ucs_status_string(C.ucs_status_t(s))))
+}
+
+// Result is the status of a call that sets something up, and the warnings and
+// errors that UCX logged during it.
+type Result struct {
+	Status Status
+	Log    string
+}
+
+func capture(call func(*C.rx_log) C.ucs_status_t) Result {
+	var log C.rx_log
+	status := Status(call(&log))
+	return Result{status, C.GoString(&log.text[0])}
+}
+
+// The levels of UCX's log.
+const (
+	LogError = C.UCS_LOG_LEVEL_ERROR
+	LogWarn  = C.UCS_LOG_LEVEL_WARN
+	LogInfo  = C.UCS_LOG_LEVEL_INFO
+)
+
+// LogTo sends the records of this package's calls to a pipe, or with -1 nowhere.
+func LogTo(fd int) { C.rx_log_to(C.int(fd)) }
+
+// TakeAllLogs is for a command whose own C code uses UCX too.
+func TakeAllLogs() { C.rx_log_takes_all = true }
+
+// Version is a release of UCX. It is part of the address format.
+type Version struct{ Major, Minor, Patch uint8 }
+
+func (v Version) String() string { return fmt.Sprintf("%d.%d.%d", v.Major, v.Minor, v.Patch) }
+
+// Built is the release whose headers were compiled against.
+var Built = Version{Major: C.UCP_API_MAJOR, Minor: C.UCP_API_MINOR}
+
+// Loaded is the release that is running.
+func Loaded() Version {
+	var major, minor, patch C.uint
+	C.ucp_get_version(&major, &minor, &patch)
+	return Version{uint8(major), uint8(minor), uint8(patch)}
+}
+
+var loadModules = sync.OnceFunc(func() {
+	C.rx_log_install()
+	C.rx_load_modules()
+})
+
+// Start comes before any other use of UCX, and lists the fixes that are in force.
+func Start() ([]ucxfix.Fix, error) {
+	loadModules()
+	return ucxfix.Install(int(Loaded().Minor))
+}
+
+func cData(p []byte) *C.char { return (*C.char)(unsafe.Pointer(unsafe.SliceData(p))) }
+
+// cText gives s a terminator, for the length of one call.
+func cText(s string) *C.char { return cData([]byte(s + "\x00")) }
+
+func goBytes(data *C.char, n int) []byte { return unsafe.Slice((*byte)(unsafe.Pointer(data)), n) }
+
+func takeText(text *C.char) string {
+	defer C.free(unsafe.Pointer(text))
+	return C.GoString(text)
+}
+
+// tablesMu serializes the reading of UCX's settings, whose tables are global.
+var tablesMu sync.Mutex
+
+// CheckSetting gives the name as this release spells it, or else what values it takes.
+func CheckSetting(name, value string) (string, Status) {
+	tablesMu.Lock()
+	defer tablesMu.Unlock()
+	var text [512]C.char
+	s := C.rx_setting_check(cText(name), cText(value), &text[0], C.size_t(len(text)))
+	return C.GoString(&text[0]), Status(s)
+}
+
+// Settings are "NAME\x00value\x00" for each.
+type Settings string
+
+// SeenBy gives the value that a transport will see, or "" if it is missing.
+func (s Settings) SeenBy(transport, name string) string {
+	tablesMu.Lock()
+	defer tablesMu.Unlock()
+	var text [64]C.char
+	C.rx_transport_setting(cText(transport), cText(string(s)), cText(name), &text[0], C.size_t(len(text)))
+	return C.GoString(&text[0])
+}
+
+// Context is a ucp_context_h.
+type Context struct{ handle C.ucp_context_h }
+
+// NewContext opens the transports.
+func NewContext(s Settings) (Context, Result) {
+	tablesMu.Lock()
+	defer tablesMu.Unlock()
+	var handle C.ucp_context_h
+	r := capture(func(log *C.rx_log) C.ucs_status_t { return C.rx_context_create(cText(string(s)), &handle, log) })
+	return Context{handle}, r
+}
+
+// Describe is UCX's own text about the context.
+func (c Context) Describe() string { return takeText(C.rx_describe(nil, c.handle)) }
+
+// Destroy comes after that of the workers.
+func (c Context) Destroy() { C.rx_context_destroy(c.handle) }
+
+// Map reserves size bytes, page-aligned and committed on first touch. The result
+// has the capacity that Unmap needs.
+func Map(size int) ([]byte, error) {
+	data, err := C.rx_map(C.size_t(max(size, 1)))
+	if data == nil {
+		return nil, err
+	}
+	return goBytes(data, max(size, 1))[:size], nil
+}
+
+// Trim gives p's pages back to the system.
+func Trim(p []byte) { C.rx_trim(cData(p), C.size_t(len(p))) }
+
+// Unmap undoes Map.
+func Unmap(p []byte) { C.rx_unmap(cData(p), C.size_t(cap(p))) }

@@ -1,0 +1,211 @@
+/* Unless noted, a function needs its worker's lock. Hot calls take handles as
+ * uintptr_t and leave their result in a field, which spares cgo's pointer check
+ * and its stack check. */
+#ifndef UCXRX_UCX_H
+#define UCXRX_UCX_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <time.h>
+#include <ucp/api/ucp.h>
+
+typedef struct rx_worker rx_worker;
+typedef struct rx_queue rx_queue;
+typedef struct rx_endpoint rx_endpoint;
+typedef struct rx_op rx_op;
+
+/* Ended operations, oldest first, linked by next. */
+typedef struct {
+    rx_op *head, *tail;
+} rx_list;
+
+/* What copy.c has learnt about one peer. */
+typedef struct {
+    int32_t cost[2]; /* of plain and of streaming stores, in ns for 4 KiB */
+    uint32_t copies;
+} rx_copier;
+
+/* One operation. UCX's request lies directly in front of it, so no operation
+ * allocates one and no request is left to free when the worker goes. */
+struct rx_op {
+    rx_op *next, *prev;
+    rx_queue *queue; /* of a slot */
+    size_t length;
+    uint64_t tag;
+    uint64_t seq;
+    int32_t id;
+    int32_t status;
+    bool abandoned;  /* not in its queue's posted list */
+    bool cancelling; /* tells our cancel from UCX's, which means a dead sender */
+    rx_worker *worker;
+    char *data;
+    size_t capacity;
+    void *copy; /* room for the bytes of a small send that has to wait */
+    size_t copy_size;
+    rx_copier *copier; /* of a large packed send */
+    void *base;        /* start of the allocation */
+};
+
+struct rx_queue {
+    rx_queue *next;
+    rx_worker *worker;
+    uint64_t tag, mask;
+    rx_op *spare;           /* offered and not posted: a stack, for warm caches */
+    rx_op *oldest, *newest; /* posted, in match order */
+    rx_list done;
+    uint64_t next_seq;
+    size_t least, most; /* sizes that the spare slots accept */
+    size_t unfit_size;
+    int64_t crowded_since; /* when a large message began to wait for its turn, or 0 */
+    int32_t posted, window;
+    int32_t wanted; /* goroutines waiting on it */
+    bool sized;     /* reports messages that it has no slot for */
+    bool blocked;   /* a message waits for a slot */
+    uint8_t unfit;  /* RX_UNFIT_* */
+};
+
+enum { RX_UNFIT_NO, RX_UNFIT_NEW, RX_UNFIT_TOLD };
+
+struct rx_endpoint {
+    ucp_ep_h ucp;
+    rx_worker *worker;
+    size_t inline_below;    /* smaller messages are known to go inline */
+    size_t not_inline_from; /* and these are known not to */
+    uint32_t not_tried;     /* sends that did not try to */
+    int32_t sent;           /* rx_send_batch's count */
+    int32_t failure;        /* UCX's status, once it has failed the endpoint */
+    rx_copier copier;
+    rx_endpoint *next;
+};
+
+struct rx_worker {
+    ucp_worker_h ucp;
+    rx_queue *queues;
+    rx_list done;
+    int32_t pending; /* operations, other than slots, that need progress */
+    int32_t polled;  /* rx_poll's result */
+    bool news;       /* Go has something to collect */
+    bool failures;   /* among the endpoints */
+    bool pinged;     /* a canary's message has arrived */
+    rx_endpoint *endpoints;
+    size_t request_size;
+    ucp_datatype_t slice_type;
+};
+
+static inline void rx_append(rx_list *list, rx_op *op)
+{
+    op->next = NULL;
+    if (list->head == NULL) {
+        list->head = op;
+    } else {
+        list->tail->next = op;
+    }
+    list->tail       = op;
+    op->worker->news = true;
+}
+
+static inline int64_t rx_now_ns(void)
+{
+    struct timespec t;
+
+    clock_gettime(CLOCK_MONOTONIC, &t);
+    return (int64_t)t.tv_sec * 1000000000 + t.tv_nsec;
+}
+
+/* log.c; thread-safe. Every call from Go into UCX begins with one of the two
+ * macros, which tell its records from those of UCX's other users. CAPTURE_LOG
+ * also keeps its warnings and errors. */
+typedef struct {
+    char text[1024];
+} rx_log;
+extern __thread rx_log *rx_log_current;
+extern rx_log rx_log_plain, rx_log_expected; /* these two keep nothing */
+extern bool rx_log_takes_all;
+static inline void rx_log_leave(rx_log **unused)
+{
+    rx_log_current = NULL;
+}
+#define CAPTURE_LOG(log) __attribute__((cleanup(rx_log_leave))) rx_log *log_scope = rx_log_current = (log)
+#define OWN_LOG CAPTURE_LOG(&rx_log_plain)
+void rx_log_install(void);
+void rx_log_to(int fd);
+
+/* settings.c; thread-safe */
+void rx_load_modules(void);
+ucs_status_t rx_setting_check(const char *name, const char *value, char *spelled, size_t size);
+ucs_status_t rx_transport_setting(const char *transport, const char *settings, const char *name,
+                                  char *value, size_t size);
+ucs_status_t rx_context_create(const char *settings, ucp_context_h *context, rx_log *log);
+void rx_context_destroy(ucp_context_h context);
+
+/* memory.c; thread-safe */
+char *rx_map(size_t size);
+void rx_trim(char *data, size_t size);
+void rx_unmap(char *data, size_t size);
+
+/* copy.c */
+void rx_copy(rx_copier *copier, char *to, const char *from, size_t n);
+
+/* worker.c */
+ucs_status_t rx_worker_create(ucp_context_h context, rx_worker **worker, int *fd, rx_log *log);
+ucs_status_t rx_worker_address(rx_worker *worker, char *address, size_t *size);
+ucs_status_t rx_worker_arm(rx_worker *worker);
+void rx_worker_destroy(rx_worker *worker);
+rx_op *rx_op_create(rx_worker *worker, int32_t id);
+void rx_op_destroy(rx_op *op);
+
+/* poll.c */
+enum { RX_FIRST, RX_GATHER, RX_FORCED };
+enum { RX_STALLED = -1 };
+void rx_poll(uintptr_t worker, int64_t spin_ns, int mode, const int32_t *contended);
+unsigned rx_progress(rx_worker *worker, bool patient);
+void rx_queue_post(uintptr_t op);
+void rx_queue_unlist(rx_op *op);
+void rx_queue_withdraw(rx_queue *queue);
+ucs_status_t rx_recv(rx_op *op, uint64_t tag, uint64_t mask);
+bool rx_recv_cancel(rx_op *op);
+bool rx_probe(rx_worker *worker, uint64_t tag, uint64_t mask, ucp_tag_recv_info_t *info);
+
+/* send.c */
+#define RX_BATCH_BYTES 64
+typedef struct {
+    uint64_t tag;
+    uint64_t length;
+    char data[RX_BATCH_BYTES];
+} rx_batched;
+ucs_status_t rx_slice_type_create(ucp_datatype_t *type);
+void rx_send_small(uintptr_t ep, uintptr_t op, uint64_t tag, const char *data, size_t length);
+void rx_send_batch(uintptr_t ep, uintptr_t op, const rx_batched *batch, int count);
+int rx_send_direct(uintptr_t ep, uintptr_t op, uint64_t tag, const char *data, size_t length);
+int rx_send_packed(uintptr_t ep, uintptr_t op, uint64_t tag, const char *data, size_t length);
+int rx_flush(rx_endpoint *ep, rx_op *op);
+
+/* endpoint.c */
+ucs_status_t rx_connect(rx_worker *worker, const char *address, bool detect, rx_endpoint **ep, rx_log *log);
+ucs_status_t rx_dial(rx_worker *worker, const char *address, socklen_t length, bool detect, rx_endpoint **ep, rx_log *log);
+ucs_status_t rx_accept(rx_worker *worker, ucp_conn_request_h request, bool detect, rx_endpoint **ep, rx_log *log);
+bool rx_is_ours(const rx_worker *worker, ucp_ep_h ep);
+void rx_close(ucp_ep_h ep, bool force);
+void rx_disconnect(rx_endpoint *ep, bool force);
+char *rx_describe(ucp_ep_h ep, ucp_context_h context);
+
+/* listener.c */
+#define RX_BACKLOG 128
+typedef struct {
+    ucp_listener_h ucp;
+    rx_worker *worker;
+    ucp_conn_request_h backlog[RX_BACKLOG];
+    unsigned first, waiting;
+    bool closed;
+} rx_listener;
+ucs_status_t rx_listen(rx_listener *listener, char *address, socklen_t length, rx_log *log);
+ucp_conn_request_h rx_listener_next(rx_listener *listener);
+void rx_listener_reject_all(rx_listener *listener);
+void rx_listener_destroy(rx_listener *listener);
+
+/* notice.c */
+enum { RX_PING, RX_BYE };
+ucs_status_t rx_notice_listen(rx_worker *worker);
+void rx_notify(rx_endpoint *ep, unsigned notice);
+
+#endif

@@ -1,0 +1,117 @@
+#include "ucx.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define CACHE_LINE 64
+
+/* ucp_worker_create never returns if an RDMA device cannot pin its first
+ * buffers, which take less than this. Other transports pin nothing. */
+#define FIRST_BUFFERS ((size_t)1 << 20)
+
+static ucs_status_t try_pinning(ucp_context_h context)
+{
+    ucp_mem_map_params_t params = {
+        .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH,
+        .address    = rx_map(FIRST_BUFFERS),
+        .length     = FIRST_BUFFERS,
+    };
+    ucs_status_t status;
+    ucp_mem_h memory;
+
+    if (params.address == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+    if ((status = ucp_mem_map(context, &params, &memory)) == UCS_OK) {
+        status = ucp_mem_unmap(context, memory);
+    }
+    rx_unmap(params.address, FIRST_BUFFERS);
+    return status;
+}
+
+/* On failure too, the caller destroys the worker, if it is not NULL. */
+ucs_status_t rx_worker_create(ucp_context_h context, rx_worker **worker, int *fd, rx_log *log)
+{
+    CAPTURE_LOG(log);
+    ucp_context_attr_t attr    = {.field_mask = UCP_ATTR_FIELD_REQUEST_SIZE};
+    ucp_worker_params_t params = {
+        .field_mask  = UCP_WORKER_PARAM_FIELD_THREAD_MODE | UCP_WORKER_PARAM_FIELD_FLAGS,
+        .thread_mode = UCS_THREAD_MODE_SERIALIZED,
+        /* UCX's own requests for a dead peer may never end. */
+        .flags       = UCP_WORKER_FLAG_IGNORE_REQUEST_LEAK,
+    };
+    rx_worker *w = calloc(1, sizeof(*w));
+    ucs_status_t status;
+
+    *worker = w;
+    if (w == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+    if ((status = ucp_context_query(context, &attr)) != UCS_OK ||
+        (status = try_pinning(context)) != UCS_OK ||
+        (status = rx_slice_type_create(&w->slice_type)) != UCS_OK ||
+        (status = ucp_worker_create(context, &params, &w->ucp)) != UCS_OK ||
+        (status = ucp_worker_get_efd(w->ucp, fd)) != UCS_OK) {
+        return status;
+    }
+    w->request_size = attr.request_size;
+    return rx_notice_listen(w);
+}
+
+ucs_status_t rx_worker_address(rx_worker *w, char *address, size_t *size)
+{
+    OWN_LOG;
+    size_t room = *size;
+    ucp_address_t *own;
+    ucs_status_t status = ucp_worker_get_address(w->ucp, &own, size);
+
+    if (status != UCS_OK) {
+        return status;
+    }
+    memcpy(address, own, *size < room ? *size : room);
+    ucp_worker_release_address(w->ucp, own);
+    return *size <= room ? UCS_OK : UCS_ERR_EXCEEDS_LIMIT;
+}
+
+ucs_status_t rx_worker_arm(rx_worker *w)
+{
+    OWN_LOG;
+
+    return ucp_worker_arm(w->ucp);
+}
+
+void rx_worker_destroy(rx_worker *w)
+{
+    OWN_LOG;
+
+    if (w->ucp != NULL) {
+        ucp_worker_destroy(w->ucp);
+    }
+    if (w->slice_type != 0) {
+        ucp_dt_destroy(w->slice_type);
+    }
+    free(w);
+}
+
+rx_op *rx_op_create(rx_worker *w, int32_t id)
+{
+    size_t size = w->request_size + sizeof(rx_op);
+    void *base;
+    rx_op *op;
+
+    if (posix_memalign(&base, CACHE_LINE, size) != 0) {
+        return NULL;
+    }
+    memset(base, 0, size);
+    op         = (rx_op *)((char *)base + w->request_size);
+    op->base   = base;
+    op->worker = w;
+    op->id     = id;
+    return op;
+}
+
+void rx_op_destroy(rx_op *op)
+{
+    free(op->copy);
+    free(op->base);
+}

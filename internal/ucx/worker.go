@@ -1,0 +1,116 @@
+package ucx
+
+// #include <stdlib.h>
+// #include "ucx.h"
+import "C"
+
+import (
+	"bytes"
+	"unsafe"
+
+	"github.com/ucxrx/ucxrx/internal/ucxfix"
+)
+
+// Worker is a UCX worker, with its lists of what has ended.
+type Worker C.rx_worker
+
+func (w *Worker) c() *C.rx_worker { return (*C.rx_worker)(w) }
+
+// NewWorker also returns the descriptor that the worker signals when it is armed.
+func (c Context) NewWorker() (*Worker, int, Result) {
+	tablesMu.Lock()
+	defer tablesMu.Unlock()
+	var w *C.rx_worker
+	var fd C.int
+	r := capture(func(log *C.rx_log) C.ucs_status_t { return C.rx_worker_create(c.handle, &w, &fd, log) })
+	if r.Status != OK && w != nil {
+		(*Worker)(w).Destroy()
+	}
+	return (*Worker)(w), int(fd), r
+}
+
+// Destroy frees neither ops nor queues.
+func (w *Worker) Destroy() { ucxfix.DestroyWorker(func() { C.rx_worker_destroy(w.c()) }) }
+
+// Address is UCX's own, of at most limit bytes.
+func (w *Worker) Address(limit int) ([]byte, Status) {
+	address, size := make([]byte, limit), C.size_t(limit)
+	s := Status(C.rx_worker_address(w.c(), cData(address), &size))
+	return bytes.Clone(address[:min(int(size), limit)]), s
+}
+
+// Arm asks UCX to signal the worker's descriptor at its next event.
+func (w *Worker) Arm() Status { return Status(C.rx_worker_arm(w.c())) }
+
+// Pending counts what needs progress even while every queue is full.
+func (w *Worker) Pending() int { return int(w.pending) }
+
+// AddPending changes that count.
+func (w *Worker) AddPending(n int) { w.pending += C.int32_t(n) }
+
+// TakeFailures reports whether an endpoint has failed since the last call.
+func (w *Worker) TakeFailures() bool { return take(&w.failures) }
+
+// TakePing reports whether a Ping has arrived since the last call.
+func (w *Worker) TakePing() bool { return take(&w.pinged) }
+
+func take(flag *C.bool) bool {
+	was := *flag
+	*flag = false
+	return bool(was)
+}
+
+// NewOp returns nil without memory.
+func (w *Worker) NewOp(id int) *Op { return (*Op)(C.rx_op_create(w.c(), C.int32_t(id))) }
+
+// Recv posts a receive into p, which is mapped memory.
+func (o *Op) Recv(tag, mask uint64, p []byte) Status {
+	o.SetMemory(p)
+	o.tag, o.length = 0, 0
+	return Status(C.rx_recv(o.c(), C.uint64_t(tag), C.uint64_t(mask)))
+}
+
+// Cancel withdraws a receive, unless a message has matched it.
+func (o *Op) Cancel() bool { return bool(C.rx_recv_cancel(o.c())) }
+
+// Probe describes the oldest matching message that no receive has taken.
+func (w *Worker) Probe(tag, mask uint64) (found uint64, size int, ok bool) {
+	var info C.ucp_tag_recv_info_t
+	ok = bool(C.rx_probe(w.c(), C.uint64_t(tag), C.uint64_t(mask), &info))
+	return uint64(info.sender_tag), int(info.length), ok
+}
+
+// Listener is a UCX listener, with the requests that wait for Accept.
+type Listener C.rx_listener
+
+func (l *Listener) c() *C.rx_listener { return (*C.rx_listener)(l) }
+
+// Listen writes the port that it has bound into socket, a struct sockaddr with
+// the capacity of a sockaddr_storage.
+func (w *Worker) Listen(socket []byte) (*Listener, Result) {
+	l := (*C.rx_listener)(C.calloc(1, C.sizeof_rx_listener))
+	if l == nil {
+		return nil, Result{Status: NoMemory}
+	}
+	l.worker = w.c()
+	r := capture(func(log *C.rx_log) C.ucs_status_t {
+		return C.rx_listen(l, cData(socket), C.socklen_t(len(socket)), log)
+	})
+	if r.Status != OK {
+		C.free(unsafe.Pointer(l))
+	}
+	return (*Listener)(l), r
+}
+
+// HasRequests reports whether Accept may be called.
+func (l *Listener) HasRequests() bool { return l.waiting > 0 }
+
+// Destroy rejects the requests. The caller runs free once the worker is gone.
+func (l *Listener) Destroy() (free func()) {
+	C.rx_listener_reject_all(l.c())
+	freeKept := ucxfix.DestroyListener(func() { C.rx_listener_destroy(l.c()) })
+	return func() {
+		freeKept()
+		C.free(unsafe.Pointer(l))
+	}
+}

@@ -1,0 +1,38 @@
+#ifndef UCXRX_FIX_H
+#define UCXRX_FIX_H
+
+#include <stdbool.h>
+#include <ucp/api/ucp.h>
+
+#if UCP_API_VERSION < UCP_VERSION(1, 13)
+#error "ucxrx needs UCX 1.13 or later: install a newer libucx-dev, or point PKG_CONFIG_PATH at one"
+#endif
+
+/* rebind.c. The list ends with a NULL name. */
+typedef struct {
+    const char *name;
+    void *wrapper;
+} fix_import;
+void fix_rebind(const fix_import *imports);
+
+/* signals.c */
+enum { FIX_ON, FIX_OFF, FIX_UNCLEAR };
+int fix_switch(void);
+
+/* Each reports whether its fix is in force. */
+bool fix_signals(void);
+bool fix_cloexec(void);
+bool fix_listener(void);
+bool fix_keepalive(void);
+bool fix_ucx113(void);
+
+/* These tell a fix what the calling thread is doing. */
+typedef struct {
+    void *blocks[32];
+    unsigned count;
+} fix_kept;
+void fix_keep_freed(fix_kept *kept);
+void fix_free_kept(fix_kept *kept);
+void fix_destroying_worker(bool now);
+
+#endif

@@ -1,0 +1,97 @@
+// Package ucxfix holds the work-arounds that reach inside UCX. Each prevents an
+// abort, a hang or a leaked descriptor, and its C file says how. They act on the
+// whole process, so UCXRX_FIXES=n or the build tag ucxrx_nofixes turns them off.
+//
+// It is the first package to be compiled, and so also links UCX.
+package ucxfix
+
+/*
+// Every version passes this comparison. It is there to be read: when UCX is
+// missing, the go command prints these arguments and nothing else of ours.
+#cgo pkg-config: "ucx != missing:install-libucx-dev"
+#cgo LDFLAGS: -luct -lucs -ldl
+#cgo CFLAGS: -Wall -Wno-unused-variable
+#cgo ucxrx_nofixes CFLAGS: -DUCXRX_NO_FIXES
+
+#include "fix.h"
+*/
+import "C"
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"runtime"
+	"sync"
+)
+
+// Fix is one work-around.
+type Fix struct {
+	Name     string
+	Prevents string
+
+	lastMinor int // it is for UCX 1.13 up to this
+	install   func() C.bool
+}
+
+const everyVersion = math.MaxInt
+
+// A fix that wraps a function of UCX's own has a last version: check that
+// function's arguments before raising it.
+var fixes = []Fix{
+	{"close-on-exec", "children that keep UCX's sockets open", everyVersion, func() C.bool { return C.fix_cloexec() }},
+	{"closed-listener", "a crash when a client reaches a closing listener", everyVersion, func() C.bool { return C.fix_listener() }},
+	{"keepalive", "a crash over a peer that went during wire-up", 22, func() C.bool { return C.fix_keepalive() }},
+	{"assertions", "aborts over peers that go at the wrong moment", 13, func() C.bool { return C.fix_ucx113() }},
+}
+
+var (
+	once    sync.Once
+	inForce []Fix
+)
+
+// Install puts the fixes for UCX 1.minor in force, once, and lists them. UCX's
+// modules must be loaded by then.
+func Install(minor int) ([]Fix, error) {
+	if C.fix_switch() == C.FIX_UNCLEAR {
+		return nil, fmt.Errorf("UCXRX_FIXES is %q: use y or n", os.Getenv("UCXRX_FIXES"))
+	}
+	once.Do(func() {
+		if C.fix_signals() {
+			inForce = append(inForce, Fix{Name: "signals", Prevents: "UCX's handlers, which defeat nohup"})
+		}
+		for _, fix := range fixes {
+			if Enabled() && minor <= fix.lastMinor && bool(fix.install()) {
+				inForce = append(inForce, fix)
+			}
+		}
+	})
+	return inForce, nil
+}
+
+// Enabled reports whether the user wants the fixes.
+func Enabled() bool { return C.fix_switch() == C.FIX_ON }
+
+// DestroyWorker runs destroy, which destroys a UCX worker.
+func DestroyWorker(destroy func()) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	C.fix_destroying_worker(true)
+	destroy()
+	C.fix_destroying_worker(false)
+}
+
+// DestroyListener runs destroy, which destroys a UCX listener. The caller runs
+// free once the listener's worker is gone too.
+func DestroyListener(destroy func()) (free func()) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	kept := new(C.fix_kept)
+	var pinner runtime.Pinner
+	pinner.Pin(kept)
+	defer pinner.Unpin()
+	C.fix_keep_freed(kept)
+	destroy()
+	C.fix_keep_freed(nil)
+	return func() { C.fix_free_kept(kept) }
+}

@@ -1,0 +1,139 @@
+package link
+
+import (
+	"fmt"
+
+	"github.com/ucxrx/ucxrx/internal/engine"
+	"github.com/ucxrx/ucxrx/internal/ucx"
+)
+
+// frame is a received UCX message, shared by the Messages in it.
+type frame struct {
+	store *frameStore
+	slot  *ucx.Op
+	mem   []byte
+	next  *frame
+
+	// Set on arrival.
+	data  []byte
+	kind  kind
+	value uint32
+	held  int // of the window or the budget
+
+	// Guarded by the lane's lock.
+	gen        uint32                               // rises when the frame is recycled
+	unreleased int                                  // messages
+	released   [packSize / recordHeader / 64]uint64 // a bit for each place where a message can start
+}
+
+const (
+	// A lane's queue has from leastSpares to mostSpares frames of one page ready,
+	// which it posts by itself. Any other frame gets a buffer when its size is known.
+	leastSpares = 8
+	mostSpares  = window / page
+)
+
+// frameStore holds a lane's frames. The worker's lock guards it.
+type frameStore struct {
+	mu      *engine.Mutex
+	queue   *engine.Queue // nil once closed
+	buffers *engine.Cache
+	all     []*frame // by the slot's ID
+	empty   *frame   // those without a buffer
+	spares  int
+}
+
+func (s *frameStore) open(w *engine.Worker, buffers *engine.Cache, collect func()) (err error) {
+	s.mu, s.buffers = w.Mutex(), buffers
+	s.queue, err = w.NewQueue(0, 0, true, engine.Owner{Collect: collect, Traffic: func() {}, Close: s.close})
+	if err == nil {
+		s.queue.Accept(0, page)
+	}
+	return err
+}
+
+func (s *frameStore) nextFilled() *frame {
+	slot := s.queue.NextDone()
+	if slot == nil {
+		return nil
+	}
+	f := s.all[slot.ID()]
+	if len(f.mem) == page {
+		s.spares--
+	}
+	return f
+}
+
+// makeRoom posts a frame for the message that is waiting for one, if any. One
+// over maxSize is cut short, which its status shows.
+func (s *frameStore) makeRoom(maxSize int) error {
+	size, waiting := s.queue.TakeUnfit()
+	if !waiting {
+		return nil
+	}
+	if size < page || size > maxSize {
+		size = page
+	}
+	for size == page && s.spares < leastSpares {
+		spare, err := s.newFrame(page)
+		if err != nil {
+			return err
+		}
+		s.queue.Push(spare.slot)
+	}
+	f, err := s.newFrame(size)
+	if err == nil {
+		s.queue.Post(f.slot)
+	}
+	return err
+}
+
+func (s *frameStore) newFrame(size int) (*frame, error) {
+	if s.empty == nil {
+		slot := s.queue.NewSlot(len(s.all))
+		if slot == nil {
+			return nil, fmt.Errorf("link: receive: %w", ucx.NoMemory)
+		}
+		s.empty = &frame{store: s, slot: slot}
+		s.all = append(s.all, s.empty)
+	}
+	mem, err := s.buffers.Get(size)
+	if err != nil {
+		return nil, fmt.Errorf("link: receive: %w", err)
+	}
+	f := s.empty
+	s.empty, f.mem = f.next, mem
+	f.slot.SetMemory(mem)
+	if size == page {
+		s.spares++
+	}
+	return f, nil
+}
+
+// recycle ends the frame's Messages. It works after the lane has closed, too.
+func (f *frame) recycle() {
+	s := f.store
+	f.gen++
+	if len(f.mem) == page && s.spares < mostSpares && s.queue != nil {
+		s.spares++
+		s.queue.Offer(f.slot)
+		return
+	}
+	s.buffers.Put(f.mem)
+	if s.queue == nil {
+		f.slot.Destroy()
+	} else {
+		f.next, s.empty = s.empty, f
+	}
+}
+
+func (s *frameStore) close() {
+	for slot := s.queue.NextSpare(); slot != nil; slot = s.queue.NextSpare() {
+		engine.FreeSlot(slot)
+	}
+	for f := s.empty; f != nil; f = f.next {
+		f.slot.Destroy()
+	}
+	s.queue.Close()
+	s.queue, s.all, s.empty = nil, nil, nil
+}
