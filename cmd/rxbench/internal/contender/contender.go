@@ -76,9 +76,16 @@ func runCounted(p harness.Pass, m *harness.Meter, loop func(role harness.Role, n
 		greeting = harness.Ping
 	}
 	meet := func() error { return loop(greeting, countedMeetRounds) }
-	return harness.Tally{}, m.Time(meet, func() error {
+	return harness.Tally{}, m.Time(meet, func() (err error) {
 		defer m.Lap(p.Count)
-		return loop(p.Role, p.Count)
+		if p.Gap == 0 {
+			return loop(p.Role, p.Count)
+		}
+		for n := p.Count; n > 0 && err == nil; n-- {
+			m.Pause(p.Gap)
+			err = loop(p.Role, 1)
+		}
+		return err
 	})
 }
 

@@ -18,6 +18,8 @@ type node struct {
 	ctx       context.Context
 	peer      *link.Peer
 	data      []byte
+	callers   *callers       // nil if Run's own goroutine calls
+	held      []link.Message // at their server, room for a call from each
 }
 
 func openLink(ctx context.Context, s harness.Setup) (_ harness.End, err error) {
@@ -25,12 +27,18 @@ func openLink(ctx context.Context, s harness.Setup) (_ harness.End, err error) {
 	if l.Node, err = link.New(link.Config{UCX: UCXConfig(s)}); err != nil {
 		return nil, err
 	}
-	l.ctx = callContext(ctx, s, l)
+	l.ctx = callContext(ctx, s, l.Node)
 	if l.rendezvous, err = listen(s, "tcp"); err != nil {
 		return nil, errors.Join(err, l.Close())
 	}
 	if s.Leader {
 		go func() { _ = l.Serve(l.listener) }() // a failure shows in the peer's Dial
+	}
+	if s.Leader && s.Callers > 0 {
+		l.callers = startCallers(s.Callers, l.call)
+	}
+	if !s.Leader {
+		l.held = make([]link.Message, s.Callers)
 	}
 	return l, nil
 }
@@ -53,30 +61,89 @@ func (l *node) Connect(addresses [][]byte) (err error) {
 }
 
 func (l *node) Run(p harness.Pass, m *harness.Meter) (harness.Tally, error) {
-	return runCounted(p, m, func(role harness.Role, n int64) (err error) {
-		for ; n > 0 && err == nil; n-- {
-			switch role {
-			case harness.Ping:
-				err = l.finish(l.peer.Call(l.ctx, 0, l.data))
-			case harness.Pour:
-				err = l.peer.Send(l.ctx, 0, l.data)
-			case harness.Pong, harness.Drain:
-				err = l.finish(l.Recv(l.ctx))
-			}
+	return runCounted(p, m, func(role harness.Role, n int64) error {
+		switch {
+		case role == harness.Pour:
+			return l.pour(n)
+		case role == harness.Pong && len(l.held) > 0:
+			return l.serveCallers(n)
+		case role != harness.Ping:
+			return l.take(n)
+		case l.callers != nil:
+			return l.callers.call(n)
 		}
-		return err
+		return l.call(n)
 	})
 }
 
-// finish checks a message, answers it if it is a call, and releases it.
-func (l *node) finish(m link.Message, err error) error {
-	switch {
-	case err != nil:
-	case len(m.Bytes()) != len(l.data):
-		err = fmt.Errorf("a message of %d bytes arrived with %d", len(l.data), len(m.Bytes()))
-	case m.IsCall():
-		err = m.Reply(l.ctx, l.data)
+func (l *node) pour(n int64) (err error) {
+	for ; n > 0 && err == nil; n-- {
+		err = l.peer.Send(l.ctx, 0, l.data)
 	}
-	m.Release()
 	return err
+}
+
+func (l *node) call(n int64) error {
+	for range n {
+		reply, err := l.peer.Call(l.ctx, 0, l.data)
+		if err != nil {
+			return err
+		}
+		size := len(reply.Bytes())
+		reply.Release()
+		if size != len(l.data) {
+			return l.wrongSize(size)
+		}
+	}
+	return nil
+}
+
+// take receives n messages and answers the calls among them. It hands no
+// Message to a helper, as the copy would show in a stream's rate.
+func (l *node) take(n int64) error {
+	for range n {
+		m, err := l.Recv(l.ctx)
+		switch {
+		case err != nil:
+		case len(m.Bytes()) != len(l.data):
+			err = l.wrongSize(len(m.Bytes()))
+		case m.IsCall():
+			err = m.Reply(l.ctx, l.data)
+		}
+		m.Release()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// serveCallers answers no call until each caller has made one. Otherwise the
+// scheduler could run the callers one after another, with few calls ever open.
+func (l *node) serveCallers(n int64) (err error) {
+	first := l.held[:min(int64(len(l.held)), n)]
+	for i := range first {
+		first[i], err = l.Recv(l.ctx)
+		if err != nil {
+			return err
+		}
+		first[i].Release()
+	}
+	for _, m := range first {
+		if err := m.Reply(l.ctx, l.data); err != nil {
+			return err
+		}
+	}
+	return l.take(n - int64(len(first)))
+}
+
+func (l *node) wrongSize(size int) error {
+	return fmt.Errorf("a message of %d bytes arrived with %d", len(l.data), size)
+}
+
+func (l *node) Close() error {
+	if l.callers != nil {
+		l.callers.stop()
+	}
+	return l.Node.Close()
 }

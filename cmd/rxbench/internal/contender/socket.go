@@ -46,7 +46,11 @@ type socket struct {
 }
 
 func openSocket(ctx context.Context, s harness.Setup) (harness.End, error) {
-	r, err := listen(s, map[harness.Transport]string{harness.SHM: "unix", harness.TCP: "tcp"}[s.Transport])
+	network := "unix"
+	if s.Transport == harness.TCP || s.OverTCP {
+		network = "tcp"
+	}
+	r, err := listen(s, network)
 	return &socket{rendezvous: r, ctx: ctx, in: make([]byte, s.Largest), out: bytes.Repeat([]byte{1}, s.Largest)}, err
 }
 

@@ -112,6 +112,8 @@ type Pass struct {
 	Dist     Dist  `json:"dist,omitempty"`
 	Seed     int64 `json:"seed,omitempty"`
 	Role     Role  `json:"-"`
+	// Gap is the pause before each round trip. Only the leader, which pings, needs it.
+	Gap time.Duration `json:"-"`
 }
 
 func (p Pass) check(s Setup) error {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Contender is who carries the messages.
@@ -42,6 +43,10 @@ type Variant struct {
 	FastTCP     bool   `json:"fast_tcp,omitempty"`
 	Depth       int    `json:"depth,omitempty"`
 	Senders     int    `json:"senders,omitempty"`
+	// Callers is how many goroutines share link's round trips.
+	Callers int `json:"callers,omitempty"`
+	// OverTCP puts net.Conn on TCP, whatever the transport of its Work.
+	OverTCP bool `json:"over_tcp,omitempty"`
 	// Backlog is how many messages pile up before the receiver takes any.
 	Backlog int64 `json:"backlog,omitempty"`
 }
@@ -66,11 +71,17 @@ type Work struct {
 	Placement Placement `json:"placement,omitempty"`
 	Dist      Dist      `json:"dist,omitempty"`
 	Seed      int64     `json:"seed,omitempty"`
+	// Gap is the pause before each round trip, for link and net.Conn.
+	Gap time.Duration `json:"gap_ns,omitempty"`
 }
 
 // Kind names the work but for its size.
 func (w Work) Kind() string {
-	return strings.Join(strings.Fields(fmt.Sprintf("%s %s %s %s", w.Test, w.Transport, w.Placement, w.Dist)), " ")
+	kind := strings.Join(strings.Fields(fmt.Sprintf("%s %s %s %s", w.Test, w.Transport, w.Placement, w.Dist)), " ")
+	if w.Gap > 0 {
+		kind += " gap" + w.Gap.String()
+	}
+	return kind
 }
 
 func (w Work) String() string { return w.Kind() + " " + SizeWord(w.Size) }
@@ -95,6 +106,8 @@ func (e Entry) Label() string {
 	add(e.FastTCP, "fasttcp")
 	add(e.Depth > 0, fmt.Sprint("depth", e.Depth))
 	add(e.Senders > 0, fmt.Sprint("senders", e.Senders))
+	add(e.Callers > 0, fmt.Sprint("callers", e.Callers))
+	add(e.OverTCP, "tcp")
 	add(e.Backlog > 0, fmt.Sprint("backlog", e.Backlog))
 	return label
 }

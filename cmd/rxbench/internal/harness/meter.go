@@ -98,6 +98,13 @@ func (m *Meter) Await(wait func() error) error {
 	return err
 }
 
+// Pause sleeps for d with the clock stopped. CPU time still counts.
+func (m *Meter) Pause(d time.Duration) {
+	start := time.Now()
+	time.Sleep(d)
+	m.epoch = m.epoch.Add(time.Since(start))
+}
+
 func (m *Meter) sample() {
 	if m.untimed == 0 {
 		return

@@ -54,6 +54,15 @@ func TestLapAllocatesNothing(t *testing.T) {
 	assert.Zero(t, testing.AllocsPerRun(1000, func() { m.Lap(1) }))
 }
 
+func TestPauseStopsTheClock(t *testing.T) {
+	m := NewMeter(Pass{Test: Latency}, Limit{Count: 1}, nil)
+	start := time.Now()
+	m.epoch = start
+	m.Pause(time.Millisecond)
+	assert.GreaterOrEqual(t, m.epoch.Sub(start), time.Millisecond)
+	assert.False(t, m.epoch.After(time.Now()))
+}
+
 // lapOf records n iterations that took d together, by moving the epoch back.
 func lapOf(m *Meter, n int64, d time.Duration) {
 	m.epoch = time.Now().Add(-m.last - d)

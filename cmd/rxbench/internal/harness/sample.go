@@ -23,9 +23,12 @@ const (
 	coldTime  = 20 * time.Millisecond
 	maxPasses = 100
 	maxCount  = 1 << 30
+	// leastCalls for each caller outweigh its waking.
+	leastCalls = 4
 )
 
-// Sample is the means of one pass. A round trip counts as two messages.
+// Sample is the means of one pass. A round trip counts as two messages, its
+// leader is the client and its peer the server. Nanos leaves out a Work's gaps.
 // Of ucx_perftest only the first three fields are known.
 type Sample struct {
 	Messages     int64   `json:"messages"`
@@ -45,7 +48,14 @@ func (c *Crew) Sample(stop context.Context, e Entry, d time.Duration) (s Sample,
 	setup := Setup{Transport: e.Transport, Contender: e.Contender, Largest: e.Size, Timeout: Timeout, Variant: e.Variant}
 	p := Pass{Test: e.Test, Size: e.Size, Window: Window, Dist: e.Dist, Seed: e.Seed}
 	err = c.lead(stop, setup, func(l *leader) (err error) {
-		s, err = l.sample(p, max(d, time.Duration(e.Peers()-1)*turn))
+		switch {
+		case e.Gap > 0:
+			s, err = l.samplePaced(p, e.Gap, stretched(d))
+		case e.Callers > 0:
+			s, err = l.sampleCallers(p, stretched(d))
+		default:
+			s, err = l.sample(p, max(d, time.Duration(e.Peers()-1)*turn))
+		}
 		return err
 	})
 	return s, err
@@ -79,6 +89,56 @@ func (l *leader) sample(p Pass, d time.Duration) (Sample, error) {
 	}
 	return Sample{}, cmp.Or(context.Cause(l.stop),
 		fmt.Errorf("none of %d passes took about %s; try a quieter machine or a longer --time", maxPasses, d))
+}
+
+// stretched is for passes that d would leave to chance: one with gaps has few
+// round trips, and the threads of many callers take turns on their core.
+func stretched(d time.Duration) time.Duration { return min(20*d, MaxSampleTime) }
+
+// samplePaced warms up at full speed for UCX's segments, and then with the gap,
+// since a contender may adapt how it waits.
+func (l *leader) samplePaced(p Pass, gap, d time.Duration) (Sample, error) {
+	if _, err := l.sampleCount(p, coldCount); err != nil {
+		return Sample{}, err
+	}
+	p.Gap = gap
+	count := max(int64(d/gap), 4)
+	if _, err := l.sampleCount(p, count/4); err != nil {
+		return Sample{}, err
+	}
+	return l.sampleCount(p, count)
+}
+
+// sampleCallers has few passes, as the shortest can take far longer than d. The
+// first gives each caller one call.
+func (l *leader) sampleCallers(p Pass, d time.Duration) (Sample, error) {
+	callers := int64(l.setup.Callers)
+	if _, err := l.sampleCount(p, callers); err != nil {
+		return Sample{}, err
+	}
+	s, err := l.sampleCount(p, leastCalls*callers)
+	if err != nil {
+		return Sample{}, err
+	}
+	calls := int64(leastCalls * float64(d) / (s.Nanos * float64(s.Messages)))
+	if calls <= leastCalls {
+		return s, nil
+	}
+	return l.sampleCount(p, calls*callers)
+}
+
+// sampleCount times one pass of count iterations.
+func (l *leader) sampleCount(p Pass, count int64) (Sample, error) {
+	if l.stop.Err() != nil {
+		return Sample{}, context.Cause(l.stop)
+	}
+	p.Count = count
+	m := NewMeter(p, Limit{Count: count}, nil)
+	t, err := l.pass(p, m)
+	if err != nil {
+		return Sample{}, err
+	}
+	return newSample(p, m, t, t.leader.Lost)
 }
 
 func newSample(p Pass, m *Meter, t tallies, lost int64) (Sample, error) {
