@@ -61,6 +61,8 @@ func benchstat(r compare.Results) []byte {
 }
 
 func micros(s harness.Sample) float64    { return s.Nanos / 1e3 }
+func leaderCPU(s harness.Sample) float64 { return s.LeaderCPU / 1e3 }
+func peerCPU(s harness.Sample) float64   { return s.PeerCPU / 1e3 }
 func bandwidth(s harness.Sample) float64 { return s.MiBPerSecond }
 
 // digits writes three significant digits or more, with no exponent.
@@ -85,6 +87,7 @@ func comparisonTable(r compare.Results) []byte {
 		writeWorkloads(w, r.Figures)
 	} else {
 		writeFigures(w, r.Figures)
+		writeLatencyCosts(w, r.Figures)
 	}
 	_ = w.Flush() // into memory
 	return text.Bytes()
@@ -132,6 +135,22 @@ func writeFigures(w io.Writer, figures []compare.Figure) {
 	fmt.Fprintln(w)
 }
 
+// writeLatencyCosts sets each latency beside the CPU time that it cost.
+func writeLatencyCosts(w io.Writer, figures []compare.Figure) {
+	heading := "\nwork\tcontender\tus/message\tclient CPU us/msg\tserver CPU us/msg\n"
+	for _, f := range figures {
+		if f.Test != harness.Latency {
+			continue
+		}
+		cpu := "-\t-"
+		if f.Contender != harness.Perftest {
+			cpu = digits(f.Median(leaderCPU)) + "\t" + digits(f.Median(peerCPU))
+		}
+		fmt.Fprintf(w, "%s%s\t%s\t%s\t%s\n", heading, f.Work, f.Label(), digits(f.Median(micros)), cpu)
+		heading = ""
+	}
+}
+
 func sizesOf(figures []compare.Figure) (sizes []int) {
 	for _, f := range figures {
 		sizes = append(sizes, f.Size)
@@ -147,8 +166,8 @@ func writeWorkloads(w io.Writer, figures []compare.Figure) {
 		for _, field := range []func(harness.Sample) float64{
 			func(s harness.Sample) float64 { return 1e9 / s.Nanos },
 			bandwidth,
-			func(s harness.Sample) float64 { return s.LeaderCPU / 1e3 },
-			func(s harness.Sample) float64 { return s.PeerCPU / 1e3 },
+			leaderCPU,
+			peerCPU,
 			func(s harness.Sample) float64 { return float64(s.Resident) / (1 << 20) },
 			func(s harness.Sample) float64 { return float64(s.PoolPeak) / (1 << 20) },
 		} {

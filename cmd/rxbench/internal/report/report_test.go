@@ -6,10 +6,12 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/compare"
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 )
 
@@ -60,6 +62,23 @@ func TestJSONKeepsFormatVersion1(t *testing.T) {
 			"lost": 3, "grown": 2, "partial": true
 		}]
 	}`, render(t, JSON))
+}
+
+func TestComparisonSetsCPUBesideLatency(t *testing.T) {
+	figure := func(test harness.Test, c harness.Contender, gap time.Duration) compare.Figure {
+		return compare.Figure{
+			Entry:   harness.Entry{Work: harness.Work{Test: test, Transport: harness.SHM, Size: 8, Gap: gap}, Contender: c},
+			Samples: []harness.Sample{{Nanos: 1500, LeaderCPU: 2500, PeerCPU: 3500}},
+		}
+	}
+	table := string(comparisonTable(compare.Results{Figures: []compare.Figure{
+		figure(harness.Stream, harness.Link, 0),
+		figure(harness.Latency, harness.Link, time.Millisecond),
+		figure(harness.Latency, harness.Perftest, 0),
+	}}))
+	_, costs, _ := strings.Cut(table, "client CPU us/msg  server CPU us/msg\n")
+	assert.Equal(t, "latency shm gap1ms 8B link 1.50 2.50 3.50 latency shm 8B ucx_perftest 1.50 - -",
+		strings.Join(strings.Fields(costs), " "))
 }
 
 func TestSizesAreExact(t *testing.T) {
