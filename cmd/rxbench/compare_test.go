@@ -15,6 +15,7 @@ import (
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/compare"
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/report"
+	tp "github.com/ucxrx/ucxrx/internal/testpeer"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
@@ -37,7 +38,14 @@ func (p *process) comparison() (doc report.Comparison) {
 func TestCompareMeasuresEveryRow(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	p := prepareCompare(t, "--rounds 1 --time 1ms --json --out "+dir)
+	var rows []string
+	for _, row := range compare.Targets(ucp.Version()) {
+		// The race detector takes a gigabyte for this row's goroutines.
+		if row.Name != "link-callers" || !tp.Sanitized() {
+			rows = append(rows, row.Name)
+		}
+	}
+	p := prepareCompare(t, "--rounds 1 --time 1ms --json --out "+dir+" --only "+strings.Join(rows, ","))
 	// This is over a hundred runs in one, and rxbench bounds each itself. A limit
 	// on their sum would assert the machine's speed.
 	p.limit.Stop()
@@ -53,9 +61,12 @@ func TestCompareMeasuresEveryRow(t *testing.T) {
 		s := f.Samples[0]
 		assert.InEpsilon(t, float64(f.Size), s.MiBPerSecond*(1<<20)*s.Nanos/1e9, 0.001, "%s %s", f.Work, f.Label())
 		assert.Zero(t, s.Lost, "%s %s", f.Work, f.Label())
+		if f.Gap > 0 {
+			assert.Positive(t, s.PeerCPU, "%s %s", f.Work, f.Label())
+		}
 	}
 	for name, want := range map[string]string{
-		"compare.txt":       `(?m)^backlog .*x time .*<= 1.5 +(met|missed)$`,
+		"compare.txt":       `(?m)^backlog .*x time .*<= 1.5 +(met|missed)$(?s:.*)^link-paced .* gap10ms .*net.Conn,tcp .*x server CPU`,
 		"compare.json":      `"format_version":1`,
 		"compare.bench":     `(?m)^BenchmarkCompare/work=latency,shm/size=8B/by=c \d+ [\d.]+ ns/op`,
 		"latency-shm.svg":   "C loop",

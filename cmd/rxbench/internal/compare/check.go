@@ -15,6 +15,8 @@ const (
 	TimeRatio   Metric = "time_ratio" // time for each message, over the base's
 	RateRatio   Metric = "rate_ratio" // messages a second, over the base's
 	Allocations Metric = "allocs_per_message"
+	// ServerCPURatio is the CPU time of the process that answers round trips, over the base's.
+	ServerCPURatio Metric = "server_cpu_ratio"
 )
 
 // Relation is how a median must stand to its limit.
@@ -114,6 +116,8 @@ func (c Check) evaluate(own, base []harness.Sample) (Spread, Verdict) {
 			values[i] = s.Nanos / base[i].Nanos
 		case RateRatio:
 			values[i] = base[i].Nanos / s.Nanos
+		case ServerCPURatio:
+			values[i] = s.PeerCPU / base[i].PeerCPU
 		case Allocations:
 			values[i] = s.Allocs
 		}

@@ -2,6 +2,7 @@ package compare
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -10,7 +11,7 @@ import (
 
 func samples(nanos ...float64) (s []harness.Sample) {
 	for _, n := range nanos {
-		s = append(s, harness.Sample{Nanos: n, Allocs: n})
+		s = append(s, harness.Sample{Nanos: n, Allocs: n, LeaderCPU: 1, PeerCPU: n * n})
 	}
 	return s
 }
@@ -33,6 +34,8 @@ func TestEvaluate(t *testing.T) {
 		{TimeRatio, Target{AtMost, 2}, nil, Spread{}, Unmeasured},
 		{RateRatio, Target{AtLeast, 0.5}, base, rates, Met},
 		{RateRatio, Target{AtLeast, 0.6}, base, rates, Missed},
+		{ServerCPURatio, Target{AtMost, 3}, base, Spread{4, 2.5, 10}, Missed},
+		{ServerCPURatio, Target{AtMost, 3}, nil, Spread{}, Unmeasured},
 		{Allocations, Target{Below, 9}, nil, Spread{8, 4.5, 14}, Met},
 	} {
 		spread, verdict := Check{Metric: c.metric, Target: c.target}.evaluate(own, c.base)
@@ -43,10 +46,17 @@ func TestEvaluate(t *testing.T) {
 
 func TestRatiosStayWithinAHeat(t *testing.T) {
 	for _, c := range checksOf(Targets("1.13.1")) {
-		if c.Metric == TimeRatio || c.Metric == RateRatio {
+		if c.Metric != "" && c.Metric != Allocations {
 			assert.True(t, c.Entry.Work == c.Base.Work && c.Entry != c.Base, "%v", c)
 		}
 	}
+}
+
+func TestPacedEntriesStayOutOfThePlots(t *testing.T) {
+	e := link
+	assert.True(t, Usual(e))
+	e.Gap = time.Millisecond
+	assert.False(t, Usual(e))
 }
 
 func TestPerftestLimit(t *testing.T) {

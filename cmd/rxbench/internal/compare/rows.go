@@ -2,6 +2,7 @@ package compare
 
 import (
 	"fmt"
+	"time"
 
 	h "github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 )
@@ -26,6 +27,7 @@ var (
 	cgo      = h.Entry{Contender: h.BareCgo}
 	perftest = h.Entry{Contender: h.Perftest}
 	netConn  = h.Entry{Contender: h.NetConn}
+	tcpConn  = with(netConn, h.Variant{OverTCP: true})
 	nobody   h.Entry
 )
 
@@ -40,6 +42,7 @@ func Targets(ucx string) []Row {
 		shm8, tcp8, rate = works(shm, 8), works(tcp, 8), works(stream, 8)
 		largeBoth        = append(works(shm, large...), works(tcp, large...)...)
 		linkOthers       = append(works(shm, 1<<20), works(tcp, 8, 1<<20)...)
+		sparse           = paced(shm8[0], time.Millisecond, 10*time.Millisecond)
 
 		none Target
 		// The count includes the runtime's own few, so no allocations are not exactly 0.
@@ -80,6 +83,9 @@ func Targets(ucx string) []Row {
 		{"link-call", shm8, link, netConn, TimeRatio, Target{AtMost, 0.2}},
 		{"link-call", linkOthers, link, send, TimeRatio, none},
 		{"link-call", linkOthers, link, netConn, TimeRatio, none},
+		{"link-callers", shm8, with(link, h.Variant{Callers: 20000}), with(link, h.Variant{Callers: 200}), TimeRatio, Target{AtMost, 3}},
+		{"link-paced", sparse, link, tcpConn, ServerCPURatio, Target{AtMost, 1.5}},
+		{"link-paced", sparse, link, tcpConn, TimeRatio, none},
 		{"link-stream", rate, link, perftest, RateRatio, Target{AtLeast, 1.5}},
 		{"link-stream", rate, link, cLoop, RateRatio, none},
 		{"link-allocs", []h.Work{shm8[0], rate[0]}, link, nobody, Allocations, noAllocs},
@@ -112,7 +118,7 @@ func Workload(w h.Work, dists []h.Dist, clients int) (rows []Row) {
 
 // Usual reports whether e is its contender's plain form, the one to plot.
 func Usual(e h.Entry) bool {
-	return e.Placement == "" && e.Dist == "" && (e.Variant == h.Variant{} || e.Variant == usualPool(e.Size).Variant)
+	return e.Placement == "" && e.Dist == "" && e.Gap == 0 && (e.Variant == h.Variant{} || e.Variant == usualPool(e.Size).Variant)
 }
 
 // usualPool sends as a program would: small messages with Send, others from a Buffer.
@@ -134,6 +140,13 @@ func perftestLimit(ucx string) float64 {
 
 func works(w h.Work, sizes ...int) (list []h.Work) {
 	for _, w.Size = range sizes {
+		list = append(list, w)
+	}
+	return list
+}
+
+func paced(w h.Work, gaps ...time.Duration) (list []h.Work) {
+	for _, w.Gap = range gaps {
 		list = append(list, w)
 	}
 	return list

@@ -102,6 +102,8 @@ func writeChecks(w io.Writer, r compare.Results) {
 			value = "-\t-"
 		case o.Metric == compare.RateRatio:
 			value = fmt.Sprintf("%.2fx rate\t%.2f-%.2f", o.Value.Median, o.Value.Low, o.Value.High)
+		case o.Metric == compare.ServerCPURatio:
+			value = fmt.Sprintf("%.2fx server CPU\t%.2f-%.2f", o.Value.Median, o.Value.Low, o.Value.High)
 		case o.Metric == compare.Allocations:
 			value = fmt.Sprintf("%.3f/msg\t%.3f-%.3f", o.Value.Median, o.Value.Low, o.Value.High)
 		}
