@@ -22,6 +22,7 @@ import (
 
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/doctor"
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/options"
+	"github.com/ucxrx/ucxrx/internal/ucx"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
@@ -44,6 +45,7 @@ func run(args []string) int {
 	}
 	// Standard output is for results alone.
 	ucp.SetLogger(slog.New(slog.NewTextHandler(os.Stderr, nil)))
+	ucx.TakeAllLogs()
 
 	if err = play(interruptible(), o); err == nil {
 		return 0

@@ -76,7 +76,7 @@ func (w *Worker) turnForGroup(alone bool) {
 		slice = 0
 	}
 	w.absence.end()
-	if w.needsDriver() && w.spinner.admitWait() && w.turn(&w.fed, slice, ucx.First) {
+	if w.admitDriver() && w.turn(&w.fed, slice, ucx.First) {
 		return
 	}
 	if w.fed.wakes != seen {

@@ -170,9 +170,14 @@ func (w *Worker) service(own *WaitList) {
 	if own == nil {
 		own = new(WaitList)
 	}
-	defer w.reportTraffic()
+	seen, collections, refusals, start := own.wakes, w.collections, 0, now()
+	defer func() {
+		w.reportTraffic()
+		if w.collections != collections {
+			w.spinner.afterSleep(start)
+		}
+	}()
 	w.pollsSeen = w.polls
-	seen, collections, refusals := own.wakes, w.collections, 0
 	var linger time.Duration
 	for range serviceRounds {
 		events := w.progress(linger, ucx.First)

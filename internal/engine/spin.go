@@ -14,6 +14,8 @@ const (
 	// up to 1<<maxMisses, sleep at once.
 	freeMisses = 3
 	maxMisses  = 8
+	// Traffic is sparse if it comes this many spins' lengths into a wait.
+	sparse = 4
 	// A goroutine that stays away this long is worth the system calls of
 	// handing the worker to the loop, if others are asleep.
 	longAbsence = 20 * time.Microsecond
@@ -27,6 +29,7 @@ type spinner struct {
 	misses   int  // spins in a row that found nothing
 	skips    int  // waits that will not spin
 	crowded  bool // the core is shared: yield at once
+	hogged   bool // by a thread that does not yield
 
 	silent                 bool
 	silentSince, yieldedAt time.Duration
@@ -48,14 +51,11 @@ func newSpinner(spin time.Duration) spinner {
 	return spinner{limit: spin}
 }
 
-// admitWait counts one wait, and reports whether it may poll.
-func (s *spinner) admitWait() bool {
-	if s.skips > 0 {
-		s.skips--
-		return false
-	}
-	return s.limit > 0
-}
+// allowed reports whether a wait may poll. If not, the waiter calls skip.
+func (s *spinner) allowed() bool { return s.skips == 0 && s.limit > 0 }
+
+// skip counts a wait that goes to sleep at t, without polling.
+func (s *spinner) skip(t time.Duration) { s.skips, s.silentSince = max(s.skips-1, 0), t }
 
 // slice is how long the next poll may take.
 func (s *spinner) slice() time.Duration {
@@ -89,12 +89,24 @@ func (s *spinner) afterSilence(t, length time.Duration) step {
 
 // afterYield sleeps beside a hog, from which a sleeper gets the core back sooner.
 func (s *spinner) afterYield(took time.Duration) step {
-	s.crowded = took > sharedCore
-	if took > hoggedCore && s.adaptive {
+	s.crowded, s.hogged = took > sharedCore, took > hoggedCore
+	if s.hogged && s.adaptive {
 		s.fail(freeMisses)
 		return goToSleep
 	}
 	return pollAgain
+}
+
+// afterSleep learns from traffic that came at t, with nobody polling, whether
+// a spin would have paid.
+func (s *spinner) afterSleep(t time.Duration) {
+	switch waited := t - s.silentSince; {
+	case !s.adaptive || s.hogged:
+	case waited < s.limit:
+		s.skips = 0
+	case waited > sparse*s.limit && s.misses > 1 && s.misses < freeMisses+maxMisses:
+		s.fail(freeMisses + maxMisses)
+	}
 }
 
 func (s *spinner) fail(weight int) {

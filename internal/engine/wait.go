@@ -33,11 +33,11 @@ type waiting struct {
 func (w *Worker) Await(ctx context.Context, list *WaitList, mode ucx.Mode) (err error) {
 	seen := list.wakes
 	w.absence.end()
-	if w.needsDriver() && w.spinner.admitWait() {
+	if w.admitDriver() {
 		w.spinner.restart()
-		list.polled = true
-		for w.turn(list, w.spinner.slice(), mode) && ctx.Err() == nil {
+		for again := true; again; again = again && ctx.Err() == nil {
 			list.polled = true
+			again = w.turn(list, w.spinner.slice(), mode)
 		}
 		list.polled = false
 	}
@@ -48,10 +48,17 @@ func (w *Worker) Await(ctx context.Context, list *WaitList, mode ucx.Mode) (err 
 	return err
 }
 
-// needsDriver is false, too, while woken goroutines run in a yielder's place: it
-// will poll for all of them.
-func (w *Worker) needsDriver() bool {
-	return !w.driving && (w.yielders == 0 || w.sleepers.waking.Load() == 0)
+// admitDriver decides whether a new waiter polls. It need not while woken
+// goroutines run in a yielder's place: that one will poll for all of them.
+func (w *Worker) admitDriver() bool {
+	if w.driving || w.yielders > 0 && w.sleepers.waking.Load() > 0 {
+		return false
+	}
+	if w.spinner.allowed() {
+		return true
+	}
+	w.spinner.skip(now())
+	return false
 }
 
 // turn polls for up to slice, and reports whether list's waiter should poll again.

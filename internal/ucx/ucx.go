@@ -67,7 +67,10 @@ const (
 func LogTo(fd int) { C.rx_log_to(C.int(fd)) }
 
 // TakeAllLogs is for a command whose own C code uses UCX too.
-func TakeAllLogs() { C.rx_log_takes_all = true }
+func TakeAllLogs() {
+	C.rx_log_takes_all = true
+	installLog()
+}
 
 // Version is a release of UCX. It is part of the address format.
 type Version struct{ Major, Minor, Patch uint8 }
@@ -84,13 +87,14 @@ func Loaded() Version {
 	return Version{uint8(major), uint8(minor), uint8(patch)}
 }
 
-var loadModules = sync.OnceFunc(func() {
-	C.rx_log_install()
-	C.rx_load_modules()
-})
+var (
+	installLog  = sync.OnceFunc(func() { C.rx_log_install() })
+	loadModules = sync.OnceFunc(func() { C.rx_load_modules() })
+)
 
 // Start comes before any other use of UCX, and lists the fixes that are in force.
 func Start() ([]ucxfix.Fix, error) {
+	installLog()
 	loadModules()
 	return ucxfix.Install(int(Loaded().Minor))
 }

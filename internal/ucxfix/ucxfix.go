@@ -25,24 +25,31 @@ import (
 	"sync"
 )
 
-// Fix is one work-around.
-type Fix struct {
-	Name     string
-	Prevents string
+// Fix names a work-around.
+type Fix string
 
-	lastMinor int // it is for UCX 1.13 up to this
-	install   func() C.bool
-}
+// The fixes.
+const (
+	Signals        Fix = "signals"
+	CloseOnExec    Fix = "close-on-exec"
+	ClosedListener Fix = "closed-listener"
+	Keepalive      Fix = "keepalive"
+	Assertions     Fix = "assertions"
+)
 
 const everyVersion = math.MaxInt
 
 // A fix that wraps a function of UCX's own has a last version: check that
 // function's arguments before raising it.
-var fixes = []Fix{
-	{"close-on-exec", "children that keep UCX's sockets open", everyVersion, func() C.bool { return C.fix_cloexec() }},
-	{"closed-listener", "a crash when a client reaches a closing listener", everyVersion, func() C.bool { return C.fix_listener() }},
-	{"keepalive", "a crash over a peer that went during wire-up", 22, func() C.bool { return C.fix_keepalive() }},
-	{"assertions", "aborts over peers that go at the wrong moment", 13, func() C.bool { return C.fix_ucx113() }},
+var fixes = []struct {
+	name      Fix
+	lastMinor int // it is for UCX 1.13 up to this
+	install   func() C.bool
+}{
+	{CloseOnExec, everyVersion, func() C.bool { return C.fix_cloexec() }},
+	{ClosedListener, everyVersion, func() C.bool { return C.fix_listener() }},
+	{Keepalive, 22, func() C.bool { return C.fix_keepalive() }},
+	{Assertions, 13, func() C.bool { return C.fix_ucx113() }},
 }
 
 var (
@@ -58,11 +65,11 @@ func Install(minor int) ([]Fix, error) {
 	}
 	once.Do(func() {
 		if C.fix_signals() {
-			inForce = append(inForce, Fix{Name: "signals", Prevents: "UCX's handlers, which defeat nohup"})
+			inForce = append(inForce, Signals)
 		}
 		for _, fix := range fixes {
 			if Enabled() && minor <= fix.lastMinor && bool(fix.install()) {
-				inForce = append(inForce, fix)
+				inForce = append(inForce, fix.name)
 			}
 		}
 	})

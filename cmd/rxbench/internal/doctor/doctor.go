@@ -8,6 +8,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/ucxrx/ucxrx/internal/ucx"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
@@ -48,16 +49,31 @@ func Report(w io.Writer) error {
 // examineUCX also tells whether RDMA is among the transports.
 func examineUCX() (_ []finding, rdma bool, _ error) {
 	// A program's own first step gives the error that the program would get.
-	ucx, err := ucp.NewContext(ucp.Config{})
+	c, err := ucp.NewContext(ucp.Config{})
 	var found []resource
 	if err == nil {
 		found, err = resources()
-		err = errors.Join(err, ucx.Close())
+		err = errors.Join(err, c.Close())
 	}
 	if err != nil {
 		return []finding{{failure, "UCX", ucp.Version(), "It cannot start, so no pool can."}}, false, err
 	}
 	version := finding{fine, "UCX", ucp.Version(), "Peers that connect by worker address need the same version."}
 	families, rdma := transports(found)
-	return append([]finding{version}, families...), rdma, nil
+	return append([]finding{version, fixes()}, families...), rdma, nil
+}
+
+func fixes() finding {
+	inForce, err := ucx.Start()
+	if err != nil {
+		return unknown("fixes", err)
+	}
+	if len(inForce) == 0 {
+		return finding{warning, "fixes", "none", "They are turned off, so a peer that goes at the wrong moment can abort the process."}
+	}
+	var names []string
+	for _, fix := range inForce {
+		names = append(names, string(fix))
+	}
+	return finding{fine, "fixes", strings.Join(names, ", "), "These work-arounds inside UCX act on the whole process; UCXRX_FIXES=n turns them off."}
 }
