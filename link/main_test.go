@@ -8,6 +8,7 @@ import (
 	"net"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
@@ -34,6 +35,7 @@ type Setup struct {
 	Name              string
 	UCX               ucp.Config
 	MaxSize, MaxBytes int
+	Spin              time.Duration
 }
 
 // Job is a stream of messages or calls. The content of the i-th is tp.Fill's for i.
@@ -77,7 +79,7 @@ type remote struct {
 }
 
 func (r *remote) Open(s Setup, _ *bool) error {
-	n, err := link.New(link.Config{Name: s.Name, UCX: s.UCX, MaxSize: s.MaxSize, MaxBytes: s.MaxBytes, Linger: tp.Patience})
+	n, err := link.New(link.Config{Name: s.Name, UCX: s.UCX, MaxSize: s.MaxSize, MaxBytes: s.MaxBytes, Spin: s.Spin, Linger: tp.Patience})
 	r.node.Store(n)
 	return err
 }

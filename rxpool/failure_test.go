@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
+	"github.com/ucxrx/ucxrx/internal/ucxfix"
 	"github.com/ucxrx/ucxrx/rxpool"
 	"github.com/ucxrx/ucxrx/ucp"
 )
@@ -79,6 +80,7 @@ func (r *rig) needsTwoSidedTransfers() {
 
 func TestSendersKilledInMidMessage(t *testing.T) {
 	t.Parallel()
+	tp.NeedsFix(t, ucxfix.Assertions)
 	everywhere(t, func(r *rig) {
 		r.needsTwoSidedTransfers()
 		const depth = 2
@@ -125,6 +127,7 @@ func TestStuckMessageIsDeliveredLate(t *testing.T) {
 
 func TestWorkerClosesUnderAHalfArrivedMessage(t *testing.T) {
 	t.Parallel()
+	tp.NeedsFix(t, ucxfix.Assertions)
 	inMode(t, rxpool.Reserve, func(r *rig) {
 		r.needsTwoSidedTransfers()
 		p := r.pool(rxpool.Config{StallTime: stall})

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
+	"github.com/ucxrx/ucxrx/internal/ucxfix"
 	"github.com/ucxrx/ucxrx/rxpool"
 	"github.com/ucxrx/ucxrx/ucp"
 )
@@ -73,6 +74,7 @@ func TestGoneReceiverIsNoticed(t *testing.T) {
 
 func TestPeerThatGoesDuringWireUp(t *testing.T) {
 	t.Parallel()
+	tp.NeedsFix(t, ucxfix.Assertions)
 	everywhere(t, func(r *rig) {
 		if tp.RanApart(r.T) {
 			return
@@ -106,9 +108,8 @@ func TestPeerThatGoesDuringWireUp(t *testing.T) {
 	})
 }
 
-// A native address has no lifeline, so it is UCX that finds the FIFO gone, as it
-// does when it answers a peer too late. Under -asan this shows a leak there.
-func TestConnectToAGoneFIFOLeaksNothing(t *testing.T) {
+// A native address has no lifeline, so it is UCX that finds the FIFO gone.
+func TestConnectToAGoneFIFOFails(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, "sysv")
 	peer := tp.Start(t, tp.Setup{UCX: tp.Config("sysv")})
@@ -222,6 +223,7 @@ func TestOtherErrorModeIsNamed(t *testing.T) {
 // that then fails.
 func TestConnectorThatGoesDuringWireUp(t *testing.T) {
 	t.Parallel()
+	tp.NeedsFix(t, ucxfix.Assertions)
 	everywhere(t, func(r *rig) {
 		if tp.RanApart(r.T) {
 			return
@@ -250,6 +252,7 @@ func TestConnectorThatGoesDuringWireUp(t *testing.T) {
 // A new worker's first keepalive comes in the progress that finds the connector gone.
 func TestConnectorGoneBeforeANewWorkerAnswers(t *testing.T) {
 	t.Parallel()
+	tp.NeedsFix(t, ucxfix.Keepalive)
 	r := newRig(t, "sm")
 	for range tp.Rounds(100) {
 		peer := tp.Start(t, tp.Setup{UCX: tp.Config("sm")})
@@ -275,6 +278,7 @@ func TestConnectorGoneBeforeANewWorkerAnswers(t *testing.T) {
 // connector does not accept the TCP connection that would carry it.
 func TestWorkerClosesWhileAnsweringAConnector(t *testing.T) {
 	t.Parallel()
+	tp.NeedsFix(t, ucxfix.Assertions)
 	if tp.RanApart(t) {
 		return
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
+	"github.com/ucxrx/ucxrx/internal/ucxfix"
 	"github.com/ucxrx/ucxrx/rxpool"
 	"github.com/ucxrx/ucxrx/ucp"
 )
@@ -74,6 +75,7 @@ func recoversFromNil() (recovered bool) {
 
 func TestSignalsAndOutputAreGosOwn(t *testing.T) {
 	t.Parallel()
+	tp.NeedsFix(t, ucxfix.Signals)
 	for _, transport := range []string{"sm", "tcp"} {
 		out, err := tp.Command(t, "guest", "env", "UCX_NET_DEVICES=lo", "UCX_TLS=pigeon,"+transport, "nohup").CombinedOutput()
 		require.NoError(t, err, "%s", out)
@@ -83,6 +85,7 @@ func TestSignalsAndOutputAreGosOwn(t *testing.T) {
 
 func TestChildrenInheritNothing(t *testing.T) {
 	t.Parallel()
+	tp.NeedsFix(t, ucxfix.CloseOnExec)
 	everywhere(t, func(r *rig) {
 		if tp.RanApart(r.T) {
 			return

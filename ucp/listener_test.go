@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
+	"github.com/ucxrx/ucxrx/internal/ucxfix"
 	"github.com/ucxrx/ucxrx/rxpool"
 	"github.com/ucxrx/ucxrx/ucp"
 )
@@ -33,6 +34,7 @@ func dialer(t *testing.T) *tp.Peer { return tp.Start(t, tp.Setup{UCX: tp.Config(
 
 func TestAcceptThenListenAgainOnThePort(t *testing.T) {
 	t.Parallel()
+	tp.NeedsFix(t, ucxfix.CloseOnExec)
 	if tp.RanApart(t) {
 		return
 	}
@@ -89,6 +91,7 @@ func TestAcceptAndDialEndWithTheirContextOrClose(t *testing.T) {
 
 func TestRefusedAndHalfMadeConnectionsLeakNothing(t *testing.T) {
 	t.Parallel()
+	tp.NeedsFix(t, ucxfix.ClosedListener)
 	if tp.RanApart(t) {
 		return
 	}

@@ -1,6 +1,7 @@
 package ucp_test
 
 import (
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -88,4 +89,29 @@ func TestWorkerSendsToItself(t *testing.T) {
 		require.Equal(t, m, info)
 		require.True(t, tp.Intact(m.Tag, b.Bytes()[:m.Size]))
 	}
+}
+
+// UCX reads a small slice in place, so one that has to wait must be copied in time.
+func TestSmallSendsThatHaveToWaitKeepTheirBytes(t *testing.T) {
+	t.Parallel()
+	everywhere(t, func(r *rig) {
+		peer, ep := r.receiver(ucp.EndpointConfig{})
+		peer.StartPool(rxpool.Config{Ordered: true})
+		sizes, p := []int{8, 200, 8 * kib, 16 * kib}, make([]byte, 16*kib)
+		msgs := tp.Series(0, len(sizes), sizes...)
+		r.send(ep, msgs...) // the endpoint learns which sizes go inline
+		peer.Signal(syscall.SIGSTOP)
+		for waited := 0; waited < 2*len(sizes); {
+			require.Less(r, len(msgs), 100_000, "the transport never fills")
+			m := tp.Msg{Tag: ucp.Tag(len(msgs)), Size: sizes[len(msgs)%len(sizes)]}
+			if err := ep.Send(tp.Impatient(r), m.Tag, tp.Fill(m.Tag, p[:m.Size])); err != nil {
+				require.ErrorIs(r, err, ucp.ErrInFlight)
+				waited++
+			}
+			clear(p)
+			msgs = append(msgs, m)
+		}
+		peer.Signal(syscall.SIGCONT)
+		require.Equal(r, msgs, peer.Receive(len(msgs)))
+	})
 }

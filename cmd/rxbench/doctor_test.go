@@ -20,6 +20,7 @@ func TestDoctorReportsThisMachine(t *testing.T) {
 	p := start(t, "Doctor").exits(0)
 	for _, line := range []string{
 		`ok +UCX +` + ucp.Version(),
+		`\w+ +fixes +(signals, close-on-exec, closed-listener.*|none)`,
 		`ok +shared memory +.*posix/memory.*`,
 		`ok +TCP +tcp/lo`,
 		`ok +RDMA +none`,
@@ -43,6 +44,7 @@ func TestDoctorSeesWhatIsTakenAway(t *testing.T) {
 		{"mount -t tmpfs -o size=12m none /dev/shm", `warn +/dev/shm +12 MiB free of 12 MiB\n.* 2 workers.*--shm-size`, 0},
 		{"mount -t tmpfs -o size=1g none /dev/shm", `ok +/dev/shm +1.0 GiB free`, 0},
 		{"ulimit -l 32", `locked memory +32 KiB\n.*ulimit -l`, 0},
+		{"export UCXRX_FIXES=n", `warn +fixes +none`, 0},
 		{"export UCX_TLS=tcp", `warn +shared memory +none\n.*UCX_TLS`, 0},
 		{"export UCX_TLS=sm", `warn +TCP +none`, 0},
 		{"export UCX_TLS=rc", `(?s)FAIL +UCX.*overcommit`, exitFailed},

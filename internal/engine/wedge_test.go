@@ -1,0 +1,32 @@
+package engine
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/ucxrx/ucxrx/internal/ucx"
+)
+
+// Any sender that is preempted inside a write keeps the worker from being armed for a moment.
+func TestRareFailuresToArmAreNotAWedge(t *testing.T) {
+	_, err := ucx.Start()
+	require.NoError(t, err)
+	t.Setenv("UCX_MM_ERROR_HANDLING", "y")
+	c, _, err := NewContext("TLS\x00sm\x00")
+	require.NoError(t, err)
+	defer c.Close()
+	w, err := c.NewWorker(0, nil)
+	require.NoError(t, err)
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	start := now()
+	for moment := range time.Duration(4) {
+		w.checkWedge(start + moment*1100*time.Millisecond)
+		w.settle()
+	}
+	require.NotNil(t, w.wedge.canary)
+	require.Zero(t, w.wedge.verdicts)
+}
