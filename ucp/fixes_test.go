@@ -95,11 +95,14 @@ func TestUCXsImportsChangeOnlyAtNewContextAndIfWanted(t *testing.T) {
 	if tp.Sanitized() {
 		t.Skip("a sanitizer's own wrappers are in this program; the plain run covers this")
 	}
-	for value, want := range map[string]string{
-		"": "false true", "Yes": "false true", "n": "false false", " No\r": "false false", "0": "false false",
-		"never": `ucp: UCXRX_FIXES is "never": use y or n` + "\n",
+	for want, values := range map[string][]string{
+		"false true":  {"", "Yes"},
+		"false false": {"n", " No\r", "0"},
+		`ucp: UCXRX_FIXES is "never": use y or n`: {"never"},
 	} {
-		out, _ := tp.Command(t, "importer", "env", "UCXRX_FIXES="+value).CombinedOutput()
-		require.Equal(t, want, string(out), value)
+		for _, value := range values {
+			out, _ := tp.Command(t, "importer", "env", "UCXRX_FIXES="+value).CombinedOutput()
+			require.Equal(t, want, strings.TrimSpace(string(out)), value)
+		}
 	}
 }

@@ -29,7 +29,7 @@ type Owner struct {
 	Close   func() // the worker is closing, so the owner must Close the queue
 }
 
-// NewQueue's caller holds the lock. See ucx.Worker.NewQueue.
+// NewQueue is ucx.Worker's. The caller holds the lock.
 func (w *Worker) NewQueue(tag, mask uint64, sized bool, owner Owner) (*Queue, error) {
 	if err := checkFilter(tag, mask); err != nil {
 		return nil, err
