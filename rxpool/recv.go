@@ -87,7 +87,8 @@ func (p *Pool) collect() {
 		}
 	}
 	p.stats.PeakQueued = max(p.stats.PeakQueued, p.completed.n)
-	if size, ok := p.q.TakeUnfit(); ok {
+	size, unfit := p.q.TakeUnfit()
+	if unfit {
 		p.unfit(size)
 	}
 	p.passOn()

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
+	"github.com/ucxrx/ucxrx/internal/ucxfix"
 	"github.com/ucxrx/ucxrx/rxpool"
 	"github.com/ucxrx/ucxrx/ucp"
 )
@@ -141,6 +142,7 @@ func TestReceiverForgetsClosedWorkersOfALivingProcess(t *testing.T) {
 
 func TestEverythingRefusesAfterClose(t *testing.T) {
 	t.Parallel()
+	tp.NeedsFix(t, ucxfix.Keepalive)
 	r := newRig(t, tp.Transports()[0])
 	peer, ep := r.receiver(ucp.EndpointConfig{})
 	b, ctx := r.buffer(8), tp.Context(t)

@@ -67,6 +67,7 @@ func TestAcceptThenListenAgainOnThePort(t *testing.T) {
 
 func TestAcceptAndDialEndWithTheirContextOrClose(t *testing.T) {
 	t.Parallel()
+	tp.NeedsFix(t, ucxfix.ClosedListener)
 	if tp.RanApart(t) {
 		return
 	}

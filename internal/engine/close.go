@@ -81,7 +81,10 @@ func (ep *Endpoint) end(why reason, cause error) {
 		return
 	}
 	ep.state, ep.cause = ending, cause
-	if why == givenUp && ep.startParting() {
+	if why == givenUp {
+		ep.startParting()
+	}
+	if ep.parting != nil {
 		ep.failWaiters()
 		ep.state = parting
 		return
@@ -98,18 +101,16 @@ func (ep *Endpoint) end(why reason, cause error) {
 // connecting to us meanwhile, UCX would answer from a new one, which aborts a
 // peer on UCX 1.13. It also keeps it for a flush, whose late acknowledgement over
 // TCP would abort this process there.
-func (ep *Endpoint) startParting() bool {
+func (ep *Endpoint) startParting() {
 	early := !ep.answered() || ep.flushing > 0 && ep.sending == 0
 	if !ep.byAddress || !early {
-		return false
+		return
 	}
 	o, err := ep.w.nextOp()
-	if err != nil || ep.c.Flush(o.c) != ucx.InProgress {
-		return false
+	if err == nil && ep.c.Flush(o.c) == ucx.InProgress {
+		ep.w.takeOp(o, opParting)
+		o.endpoint, ep.parting = ep, o
 	}
-	ep.w.takeOp(o, opParting)
-	o.endpoint, ep.parting = ep, o
-	return true
 }
 
 // parkFlushes comes before disconnect. Between two of its steps a flush is in no

@@ -24,9 +24,9 @@ func (m *Mutex) Lock() {
 }
 
 func (m *Mutex) lockContended() {
-	m.wanted.Add(1)
+	first := m.wanted.Add(1) == 1 // behind others, trying only delays them
 	defer m.wanted.Add(-1)
-	for range handoverTries {
+	for try := 0; first && try < handoverTries; try++ {
 		if m.mu.TryLock() {
 			return
 		}

@@ -35,9 +35,9 @@ func (w *Worker) Await(ctx context.Context, list *WaitList, mode ucx.Mode) (err 
 	w.absence.end()
 	if w.admitDriver() {
 		w.spinner.restart()
-		for again := true; again; again = again && ctx.Err() == nil {
-			list.polled = true
-			again = w.turn(list, w.spinner.slice(), mode)
+		list.polled = true
+		for again := true; again; {
+			again = w.turn(list, w.spinner.slice(), mode) && ctx.Err() == nil
 		}
 		list.polled = false
 	}

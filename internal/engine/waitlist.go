@@ -103,10 +103,15 @@ func (all *sleepers) sleep(ctx context.Context, mu sync.Locker, l *WaitList) (er
 }
 
 func (s *sleeper) block(ctx context.Context) (woken bool) {
+	done := ctx.Done()
+	if done == nil { // spares the select
+		<-s.wake
+		return true
+	}
 	select {
 	case <-s.wake:
 		return true
-	case <-ctx.Done():
+	case <-done:
 		return false
 	}
 }
