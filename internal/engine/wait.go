@@ -48,10 +48,10 @@ func (w *Worker) Await(ctx context.Context, list *WaitList, mode ucx.Mode) (err 
 	return err
 }
 
-// admitDriver decides whether a new waiter polls. It need not while woken
-// goroutines run in a yielder's place: that one will poll for all of them.
+// admitDriver decides whether a new waiter polls. One may take the place of a
+// goroutine that has yielded, unless more are queued: a yielder polls for them all.
 func (w *Worker) admitDriver() bool {
-	if w.driving || w.yielders > 0 && w.sleepers.waking.Load() > 0 {
+	if w.driving || w.yielders > 1 || w.yielders == 1 && w.sleepers.waking.Load() > 0 {
 		return false
 	}
 	if w.spinner.allowed() {
