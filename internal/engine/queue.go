@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"context"
 	"slices"
 
 	"github.com/ucxrx/ucxrx/internal/ucx"
@@ -47,14 +46,6 @@ func (w *Worker) NewQueue(tag, mask uint64, sized bool, owner Owner) (*Queue, er
 	return q, nil
 }
 
-// Offer gives the queue a slot. The last one offered is posted first.
-func (q *Queue) Offer(slot *ucx.Op) {
-	q.Push(slot)
-	if q.Blocked() || q.w.stalled {
-		q.Unblock()
-	}
-}
-
 // Unblock gets a message that is waiting for a slot looked at again, by a
 // receiver if there is one. Any later message signals by itself.
 func (q *Queue) Unblock() {
@@ -81,25 +72,6 @@ func (q *Queue) Poll() {
 	q.w.visit()
 	q.w.progress(0, ucx.First)
 	q.AddWaiters(-1)
-}
-
-// Wait is Worker.Await for Receivers. It also fails when it has news of a wedge.
-func (q *Queue) Wait(ctx context.Context, mode ucx.Mode) error {
-	w := q.w
-	verdicts := w.wedge.verdicts
-	if w.wedge.wedged && q.verdicts != verdicts {
-		q.verdicts = verdicts
-		return errWedged
-	}
-	q.AddWaiters(1)
-	err := w.Await(ctx, &q.Receivers, mode)
-	if !q.closed {
-		q.AddWaiters(-1)
-	}
-	if w.wedge.verdicts != verdicts {
-		q.verdicts = verdicts // every goroutine that was waiting gets the news
-	}
-	return err
 }
 
 // Park hands the worker to the loop now, unless a goroutine is driving it.

@@ -155,6 +155,7 @@ func (w *Worker) attend() {
 func (w *Worker) reportTraffic() {
 	if w.hadTraffic {
 		w.hadTraffic = false
+		w.wedge.movePing()
 		for _, q := range w.queues {
 			q.owner.Traffic()
 		}

@@ -28,6 +28,33 @@ type waiting struct {
 	sleepers   sleepers
 }
 
+// Offer gives the queue a slot. The last one offered is posted first.
+func (q *Queue) Offer(slot *ucx.Op) {
+	q.Push(slot)
+	if q.Blocked() || q.w.stalled {
+		q.Unblock()
+	}
+}
+
+// Wait is Worker.Await for Receivers. It also fails when it has news of a wedge.
+func (q *Queue) Wait(ctx context.Context, mode ucx.Mode) error {
+	w := q.w
+	verdicts := w.wedge.verdicts
+	if w.wedge.wedged && q.verdicts != verdicts {
+		q.verdicts = verdicts
+		return errWedged
+	}
+	q.AddWaiters(1)
+	err := w.Await(ctx, &q.Receivers, mode)
+	if !q.closed {
+		q.AddWaiters(-1)
+	}
+	if w.wedge.verdicts != verdicts {
+		q.verdicts = verdicts // every goroutine that was waiting gets the news
+	}
+	return err
+}
+
 // Await drives the worker, or sleeps, until list is woken or ctx ends. The caller
 // holds the lock. It is dropped meanwhile, so callers check their condition again.
 func (w *Worker) Await(ctx context.Context, list *WaitList, mode ucx.Mode) (err error) {

@@ -18,8 +18,7 @@ import (
 const (
 	wedgeSuspicion = time.Second // of failing to arm, before each ping
 	wedgeVerdict   = time.Second // for the ping to arrive
-	// The ping moves only at checks, which are rare on a busy worker, so it gets
-	// this many too. It also covers a sleep of the whole process.
+	// The ping gets this many checks too, which covers a sleep of the whole process.
 	wedgeTurns = 32
 )
 
@@ -55,6 +54,14 @@ func (w *Worker) anchor() {
 }
 
 func (s *wedge) clear() { s.nextCheck, s.wedged = 0, false }
+
+// movePing follows traffic, which has made room in the FIFO. At a check, busy
+// senders have mostly filled it, behind one that was preempted.
+func (s *wedge) movePing() {
+	if s.canary != nil && s.canary.pingOut {
+		s.canary.progress()
+	}
+}
 
 // checkWedge is called, at time t, when arming has failed.
 func (w *Worker) checkWedge(t time.Duration) {
