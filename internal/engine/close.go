@@ -95,6 +95,9 @@ func (ep *Endpoint) end(why reason, cause error) {
 	ep.parkFlushes()
 	ep.failWaiters()
 	ep.disconnect()
+	if !ep.byAddress {
+		ep.w.dropSocketEvents()
+	}
 }
 
 // startParting keeps UCX's endpoint until its wire-up has ended: if the peer is

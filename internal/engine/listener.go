@@ -72,7 +72,7 @@ func (l *Listener) Accept(ctx context.Context, cfg EndpointConfig) (*Endpoint, e
 		if r.Status == ucx.OK {
 			return w.newEndpoint(c, cfg), nil
 		}
-		w.afterRejecting()
+		w.dropSocketEvents()
 		if r.Status == ucx.Unsupported || r.Status == ucx.Unreachable || r.Status == ucx.NoMemory {
 			return nil, SetupError("accept", r.Status, r.Log)
 		}
@@ -93,14 +93,14 @@ func (l *Listener) closeLocked() {
 		l.c = nil
 		w.listeners = slices.DeleteFunc(w.listeners, func(other *Listener) bool { return other == l })
 		l.arrived.WakeAll()
-		w.afterRejecting()
+		w.dropSocketEvents()
 	}
 }
 
-// afterRejecting lets UCX drop the events that it has queued for the closed
-// sockets. UCX 1.13 keeps them by descriptor, and aborts if a new connection
-// has that number by the time it looks.
-func (w *Worker) afterRejecting() {
+// dropSocketEvents follows the closing of a listener, or of a connection through
+// one. UCX 1.13 keeps its queued events by descriptor, and aborts if another
+// worker's socket has that number by the time it looks.
+func (w *Worker) dropSocketEvents() {
 	w.settle()
 	w.touch()
 }
@@ -114,6 +114,7 @@ func (w *Worker) Dial(ctx context.Context, addr netip.AddrPort, cfg EndpointConf
 	}
 	c, r := w.c.Dial(sockaddr(addr), cfg.DetectFailure)
 	if r.Status != ucx.OK {
+		w.dropSocketEvents()
 		return nil, SetupError(fmt.Sprintf("dial %v", addr), r.Status, r.Log)
 	}
 	ep := w.newEndpoint(c, cfg)
