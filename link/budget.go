@@ -1,140 +1,93 @@
 package link
 
-import (
-	"slices"
-	"time"
-)
+import "slices"
 
-// grantTime is how long a peer may keep others from a part of the budget
-// without sending its message.
-const grantTime = time.Minute
-
-// budget shares MaxBytes among senders of large messages. Each has one ask at a
-// time, and asks are granted in order, so that senders take turns.
+// budget shares MaxBytes among peers. Each has one claim at a time, and claims
+// are granted in order, so that peers take turns. A node has one for large messages
+// that come in, and one for large replies that go out. The node's lock guards both.
 type budget struct {
-	used int
-	asks []*Peer
+	limit, used int
+	line        []*claim
 }
 
-// ask is a peer's one outstanding ask.
-type ask struct {
-	bytes    int // or 0
-	seq      uint32
-	granted  bool
-	deadline *time.Timer // for using the grant
-	due      time.Time
+// claim is a peer's request for a part of a budget.
+type claim struct {
+	bytes   int // or 0
+	granted bool
+	peer    *Peer
+	onGrant func(*Peer) // runs under the peer's lock, by when the claim may have ended
 }
 
-// These need the node's lock.
-
-func (n *Node) canGrant() bool {
-	b := &n.budget
-	return len(b.asks) > 0 && b.used+b.asks[0].ask.bytes <= n.cfg.MaxBytes
+// enter reports whether c is granted at once.
+func (b *budget) enter(c *claim, bytes int) bool {
+	c.bytes = bytes
+	b.line = append(b.line, c)
+	return len(b.line) == 1 && b.grantFirst() != nil
 }
 
-// grantFirst follows canGrant. The caller then has the peer sendGrant.
-func (n *Node) grantFirst() *Peer {
-	b := &n.budget
-	p := b.asks[0]
-	b.asks = slices.Delete(b.asks, 0, 1)
-	b.used += p.ask.bytes
-	n.countQueued(p.ask.bytes)
-	p.ask.granted, p.ask.due = true, time.Now().Add(grantTime)
-	if p.ask.deadline == nil {
-		p.ask.deadline = time.AfterFunc(grantTime, p.checkGrant)
-	} else {
-		p.ask.deadline.Reset(grantTime)
+func (b *budget) canGrant() bool { return len(b.line) > 0 && b.used+b.line[0].bytes <= b.limit }
+
+// grantFirst gives nil unless canGrant.
+func (b *budget) grantFirst() *claim {
+	if !b.canGrant() {
+		return nil
 	}
-	return p
+	c := b.line[0]
+	b.line = slices.Delete(b.line, 0, 1)
+	b.used += c.bytes
+	c.granted = true
+	return c
 }
 
-// useGrant ends the peer's ask, and returns what it holds of the budget.
-func (p *Peer) useGrant() (held int) {
-	if p.ask.granted {
-		held = p.ask.bytes
-		p.ask.deadline.Stop()
+// withdraw ends c, granted or not.
+func (b *budget) withdraw(c *claim) {
+	if c.bytes > 0 && !c.granted {
+		b.line = slices.DeleteFunc(b.line, func(other *claim) bool { return other == c })
 	}
-	p.ask.bytes, p.ask.granted = 0, false
-	return held
+	b.used -= c.take()
 }
 
-// These need the peer's lock.
-
-func (p *Peer) receiveAsk(seq uint32, size int) error {
-	n := p.node
-	n.group.Lock()
-	if p.ask.bytes != 0 || size <= smallMax || size >= n.cfg.MaxSize+page {
-		n.group.Unlock()
-		return violation("an ask out of turn or range")
-	}
-	p.ask.bytes, p.ask.seq = min(size, n.cfg.MaxSize), seq
-	n.budget.asks = append(n.budget.asks, p)
-	if len(n.budget.asks) == 1 && n.canGrant() {
-		n.grantFirst()
-	}
-	p.queue.owed += page
-	credit := p.takeCredit()
-	n.group.Unlock()
-	p.sendGrant()
-	if credit > 0 {
-		p.sendCredit(credit)
-	}
-	return nil
-}
-
-func (p *Peer) grantedBytes() int {
-	p.node.group.Lock()
-	defer p.node.group.Unlock()
-	if p.ask.granted {
-		return p.ask.bytes
+// holds is what c has of its budget.
+func (c *claim) holds() int {
+	if c.granted {
+		return c.bytes
 	}
 	return 0
 }
 
-// sendGrant does nothing unless the peer has one: it may have withdrawn its ask.
-func (p *Peer) sendGrant() {
-	if p.grantedBytes() > 0 {
-		p.signal(header{kind: kindGrant, value: p.ask.seq})
+// take ends c, and leaves it to the caller to give back what it holds.
+func (c *claim) take() (held int) {
+	held = c.holds()
+	c.bytes, c.granted = 0, false
+	return held
+}
+
+// keepsWaiting reports whether a peer other than p is in line, for want of room.
+func (b *budget) keepsWaiting(p *Peer) bool {
+	return !b.canGrant() && slices.ContainsFunc(b.line, func(c *claim) bool { return c.peer != p })
+}
+
+// unlockAndGrant follows the freeing of some of b, by a caller that holds a peer's lock too.
+func (n *Node) unlockAndGrant(b *budget) {
+	due := b.canGrant()
+	n.group.Unlock()
+	if due {
+		n.spawn(func() { n.grantAll(b) })
 	}
 }
 
-// withdrawAsk ends the peer's ask, if any, without a message.
-func (p *Peer) withdrawAsk() {
-	n := p.node
-	n.group.Lock()
-	defer n.group.Unlock()
-	n.budget.asks = slices.DeleteFunc(n.budget.asks, func(other *Peer) bool { return other == p })
-	held := p.useGrant()
-	n.budget.used -= held
-	n.countQueued(-held)
-	if n.canGrant() {
-		n.spawn(n.grantAll) // which takes other peers' locks
-	}
-}
-
-// These need no lock.
-
-func (n *Node) grantAll() {
+// grantAll needs no lock, and takes those of peers.
+func (n *Node) grantAll(b *budget) {
 	for {
 		n.group.Lock()
-		if !n.canGrant() {
-			n.group.Unlock()
+		c := b.grantFirst()
+		n.notePeak()
+		n.group.Unlock()
+		if c == nil {
 			return
 		}
-		p := n.grantFirst()
-		n.group.Unlock()
-		mu := p.lock()
-		p.sendGrant()
+		mu := c.peer.lock()
+		c.onGrant(c.peer)
 		mu.Unlock()
-	}
-}
-
-func (p *Peer) checkGrant() {
-	defer p.lock().Unlock()
-	p.node.group.Lock()
-	late := p.ask.granted && !time.Now().Before(p.ask.due)
-	p.node.group.Unlock()
-	if late {
-		p.end(failed, violation("a large message took over a minute: the peer is stopped or its network too slow"))
 	}
 }

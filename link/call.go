@@ -1,10 +1,8 @@
 package link
 
 import (
+	"cmp"
 	"context"
-	"errors"
-
-	"github.com/ucxrx/ucxrx/ucp"
 )
 
 // Call sends data as Send does, and returns the peer's Reply, which the caller
@@ -17,59 +15,34 @@ func (p *Peer) Call(ctx context.Context, tag uint32, data []byte) (reply Message
 	mu := p.lock()
 	c := p.calls.newCall()
 	err = p.send(ctx, c, tag, data)
-	for c.reply == nil && err == nil {
+	for !c.answered() && err == nil {
 		err = p.await(ctx, &c.waiter)
 	}
 	if f := c.reply; f != nil {
 		reply, err = Message{f: f, from: p, label: label{tag: tag}, place: place{gen: f.gen}}, nil
+	} else {
+		err = cmp.Or(c.err, p.afterFailure(ctx, err))
 	}
 	p.calls.finish(c)
 	mu.Unlock()
 	return reply, err
 }
 
-func (p *Peer) receiveReply(f *frame) {
+// receiveReply takes over f, which holds the reply unless it was lost for a cause.
+func (p *Peer) receiveReply(f *frame, lost error) {
 	p.in.replies++
-	if c := p.calls.find(f.value); c != nil && c.reply == nil {
+	switch c := p.calls.find(f.value); {
+	case c == nil:
+		f.recycle()
+		p.node.group.Lock()
+		p.node.stats.LateReplies++
+		p.node.group.Unlock()
+	case lost != nil:
+		f.recycle()
+		c.err = lost
+		c.waiter.WakeOne()
+	default:
 		c.reply = f
 		c.waiter.WakeOne()
-		return
 	}
-	f.recycle()
-	p.node.group.Lock()
-	p.node.stats.LateReplies++
-	p.node.group.Unlock()
-}
-
-// Reply answers a call, before or after Release, and never keeps data. A reply
-// needs no credit, since its caller is waiting to take it.
-func (m Message) Reply(ctx context.Context, data []byte) error {
-	if !m.IsCall() {
-		return errors.New("link: Reply to a message that is not a call: check IsCall, or use From().Send")
-	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	mu := m.from.lock()
-	err := m.from.reply(ctx, m.label.call, data)
-	mu.Unlock()
-	return err
-}
-
-func (p *Peer) reply(ctx context.Context, id uint32, data []byte) error {
-	if p.cause != nil || len(data) > p.maxSize {
-		return p.refusal(data)
-	}
-	p.out.replying++
-	err := p.ep.SendLocked(ctx, uint64(header{kind: kindReply, peer: p.out.number, value: id}.tag()), data)
-	p.out.replying--
-	if err == nil || errors.Is(err, ucp.ErrInFlight) {
-		p.out.replies++
-	} else if p.ended() {
-		err = p.cause
-	}
-	if p.phase == leaving {
-		p.changed.WakeAll()
-	}
-	return err
 }

@@ -7,9 +7,12 @@ type call struct {
 	id       uint32
 	enrolled bool
 	reply    *frame
+	err      error // why its reply could not be taken
 	waiter   engine.WaitList
 	next     *call // in its bucket, or among the spares
 }
+
+func (c *call) answered() bool { return c.reply != nil || c.err != nil }
 
 // callTable finds a peer's open calls by id. Ids are consecutive, so their low
 // bits are a better and cheaper hash than a map's.
@@ -63,12 +66,13 @@ func (t *callTable) grow() {
 	}
 }
 
+// find gives the call that still waits for the reply with this id, or nil.
 func (t *callTable) find(id uint32) *call {
 	if t.open == 0 {
 		return nil
 	}
 	c := *t.bucket(id)
-	for c != nil && c.id != id {
+	for c != nil && (c.id != id || c.answered()) {
 		c = c.next
 	}
 	return c
@@ -84,7 +88,7 @@ func (t *callTable) finish(c *call) {
 		*link = c.next
 		t.open--
 	}
-	c.enrolled, c.reply = false, nil
+	c.enrolled, c.reply, c.err = false, nil, nil
 	c.next, t.spare = t.spare, c
 }
 

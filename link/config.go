@@ -21,8 +21,13 @@ type Config struct {
 	MaxSize int
 	// MaxBytes bounds the messages that all peers have sent and Recv has not yet
 	// returned, wherever they are, beyond 264 KiB for each peer. Zero means 4
-	// times MaxSize; at least MaxSize.
+	// times MaxSize; at least MaxSize. Large replies that peers have not yet taken
+	// have a budget of the same size.
 	MaxBytes int
+	// StallTime is how long a peer may hold a part of either budget, or keep a
+	// Reply waiting, and move nothing while other peers wait. It is then dropped,
+	// with ucp.ErrPeerGone. Zero means 5 s.
+	StallTime time.Duration
 	// Linger is how long Close may take to deliver what was sent. Zero means 2 s.
 	Linger time.Duration
 	// Spin is how long a waiting goroutine polls before it sleeps, as in
@@ -43,6 +48,7 @@ const (
 func (c Config) withDefaults() (Config, error) {
 	c.MaxSize = cmp.Or(c.MaxSize, 64<<20)
 	c.MaxBytes = cmp.Or(c.MaxBytes, 4*c.MaxSize)
+	c.StallTime = cmp.Or(c.StallTime, 5*time.Second)
 	c.Linger = cmp.Or(c.Linger, 2*time.Second)
 	if c.Dial == nil {
 		c.Dial = new(net.Dialer).DialContext
@@ -58,6 +64,8 @@ func (c Config) withDefaults() (Config, error) {
 	case c.MaxBytes < c.MaxSize:
 		return c, fmt.Errorf("link: MaxBytes is %d, too little for one message of MaxSize %d: "+
 			"raise it, or lower MaxSize", c.MaxBytes, c.MaxSize)
+	case c.StallTime < 0:
+		return c, fmt.Errorf("link: StallTime is %v: use a positive time, or 0 for the default", c.StallTime)
 	case c.Linger < 0:
 		return c, fmt.Errorf("link: Linger is %v: use a positive time, or 0 for the default", c.Linger)
 	}

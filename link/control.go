@@ -25,7 +25,7 @@ type note struct {
 	Number  uint32      `json:"number,omitempty"` // for the other side's frames
 	Address ucp.Address `json:"address,omitempty"`
 
-	// refusal
+	// refusal; and welcome, if the server has run out of shared memory
 	Reason string `json:"reason,omitempty"`
 
 	// goodbye: what its sender has sent in all

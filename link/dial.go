@@ -21,7 +21,7 @@ const (
 
 // Dial connects to the node that serves at "host:port" or at a Unix socket's
 // path. While nothing answers there, it tries again until ctx ends. A refusal
-// ends it at once.
+// ends it at once. If shared memory fails, as when it has run out, it uses the network.
 func (n *Node) Dial(ctx context.Context, addr string) (*Peer, error) {
 	addr = strings.TrimSpace(addr)
 	network := "tcp"
@@ -30,13 +30,14 @@ func (n *Node) Dial(ctx context.Context, addr string) (*Peer, error) {
 	} else if _, _, err := net.SplitHostPort(addr); err != nil {
 		return nil, fmt.Errorf("link: dial: use host:port, or a Unix socket's path such as ./name: %w", err)
 	}
-	var last error
+	var last, noMemory error
 	for pause := firstBackOff; ; pause = min(2*pause, maxBackOff) {
 		p, err := n.newPeer()
 		if err != nil {
 			return nil, err
 		}
-		if err = p.dial(ctx, network, addr, pause/2+rand.N(pause/2)); err == nil {
+		a := attempt{network: network, addr: addr, avoidMemory: noMemory != nil, pause: pause/2 + rand.N(pause/2)}
+		if err = p.dial(ctx, &a); err == nil {
 			return p, nil
 		}
 		switch over := expired(ctx); {
@@ -46,11 +47,24 @@ func (n *Node) Dial(ctx context.Context, addr string) (*Peer, error) {
 			return nil, fmt.Errorf("link: dial %s: %w; the last answer was: %w", addr, over, last)
 		case over != nil:
 			return nil, fmt.Errorf("link: dial %s: %w", addr, errors.Join(over, err))
-		case !mayPass(err):
+		case mayPass(err):
+		case a.via == viaMemory && n.routes.hasNetwork:
+			noMemory = err
+		case noMemory != nil:
+			return nil, fmt.Errorf("link: dial %s: %w; and over shared memory: %w", addr, err, noMemory)
+		default:
 			return nil, fmt.Errorf("link: dial %s: %w", addr, err)
 		}
 		last = err
 	}
+}
+
+// attempt is one try of a Dial.
+type attempt struct {
+	network, addr string
+	avoidMemory   bool
+	pause         time.Duration // after it, if it is worth repeating
+	via           route         // as agreed with the server
 }
 
 // expired is ctx.Err, without waiting for ctx's timer: the dialer gives the
@@ -62,31 +76,34 @@ func expired(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// dial is one attempt, and the pause after it if it is worth repeating.
-func (p *Peer) dial(ctx context.Context, network, addr string, pause time.Duration) (err error) {
+func (p *Peer) dial(ctx context.Context, a *attempt) (err error) {
 	defer p.node.running.Done()
 	defer func() { p.endHandshake(err) }()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(p.life, cancel)()
-	conn, err := p.node.cfg.Dial(ctx, network, addr)
-	if err == nil {
-		err = p.handshake(ctx, conn, false)
+	if err = p.node.beginJoining(ctx); err != nil {
+		return err
 	}
+	conn, err := p.node.cfg.Dial(ctx, a.network, a.addr)
+	if err == nil {
+		err = p.handshake(ctx, conn, func(ctx context.Context, conn net.Conn) error { return p.clientSteps(ctx, conn, a) })
+	}
+	p.node.endJoining()
 	if mayPass(err) {
 		select {
-		case <-time.After(pause):
+		case <-time.After(a.pause):
 		case <-ctx.Done():
 		}
 	}
 	return err
 }
 
-// mayPass is true of what a server that is starting, or a network, may cause.
+// mayPass is true of what a server that is starting or going, or a network, may cause.
 func mayPass(err error) bool {
 	var dns *net.DNSError
 	var errno syscall.Errno
-	return errors.Is(err, io.EOF) || errors.As(err, &dns) ||
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.As(err, &dns) ||
 		errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded) ||
 		errors.As(err, new(*net.OpError)) && errors.As(err, &errno) && errno != syscall.EACCES && errno != syscall.EINVAL
 }

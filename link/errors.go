@@ -21,6 +21,7 @@ var (
 var (
 	errNodeClosed   = fmt.Errorf("link: node is closed: %w", ucp.ErrClosed)
 	errPeerClosed   = fmt.Errorf("link: connection is closed: %w", ucp.ErrClosed)
+	errZeroNode     = errors.New("link: the Node is a zero value: get one from link.New")
 	errNotConnected = errors.New("link: peer is not connected yet")
 )
 

@@ -14,6 +14,10 @@ type frame struct {
 	mem   []byte
 	next  *frame
 
+	// Set when it is posted.
+	marks    marks
+	shortage error // why it has no buffer, if one was wanted
+
 	// Set on arrival.
 	data  []byte
 	kind  kind
@@ -43,13 +47,14 @@ type frameStore struct {
 	spares  int
 }
 
-func (s *frameStore) open(w *engine.Worker, buffers *engine.Cache, collect func()) (err error) {
+func (s *frameStore) open(w *engine.Worker, buffers *engine.Cache, collect func(), fail func(error)) (err error) {
 	s.mu, s.buffers = w.Mutex(), buffers
-	s.queue, err = w.NewQueue(0, 0, true, engine.Owner{Collect: collect, Traffic: func() {}, Close: s.close})
-	if err == nil {
-		s.queue.Accept(0, page)
+	s.queue, err = w.NewQueue(0, 0, true, engine.Owner{Collect: collect, Traffic: func() {}, Loss: fail, Close: s.close})
+	if err != nil {
+		return err
 	}
-	return err
+	s.queue.Accept(0, page)
+	return s.stock()
 }
 
 func (s *frameStore) nextFilled() *frame {
@@ -64,50 +69,46 @@ func (s *frameStore) nextFilled() *frame {
 	return f
 }
 
-// makeRoom posts a frame for the message that is waiting for one, if any. One
-// over maxSize is cut short, which its status shows.
-func (s *frameStore) makeRoom(maxSize int) error {
-	size, waiting := s.queue.TakeUnfit()
-	if !waiting {
-		return nil
-	}
-	if size < page || size > maxSize {
-		size = page
-	}
-	for size == page && s.spares < leastSpares {
-		spare, err := s.newFrame(page)
+// stock makes leastSpares frames ready.
+func (s *frameStore) stock() error {
+	for s.spares < leastSpares {
+		f, err := s.newFrame()
 		if err != nil {
 			return err
 		}
-		s.queue.Push(spare.slot)
+		mem, err := s.buffers.Get(page)
+		if err != nil {
+			f.recycle()
+			return err
+		}
+		s.furnish(f, mem)
+		s.queue.Push(f.slot)
 	}
-	f, err := s.newFrame(size)
-	if err == nil {
-		s.queue.Post(f.slot)
-	}
-	return err
+	return nil
 }
 
-func (s *frameStore) newFrame(size int) (*frame, error) {
-	if s.empty == nil {
+// newFrame's result has no buffer.
+func (s *frameStore) newFrame() (*frame, error) {
+	f := s.empty
+	if f == nil {
 		slot := s.queue.NewSlot(len(s.all))
 		if slot == nil {
-			return nil, fmt.Errorf("link: receive: %w", ucx.NoMemory)
+			return nil, fmt.Errorf("link: receive: %w: check free memory and ulimit -v", ucx.NoMemory)
 		}
-		s.empty = &frame{store: s, slot: slot}
-		s.all = append(s.all, s.empty)
+		f = &frame{store: s, slot: slot}
+		s.all = append(s.all, f)
 	}
-	mem, err := s.buffers.Get(size)
-	if err != nil {
-		return nil, fmt.Errorf("link: receive: %w", err)
-	}
-	f := s.empty
-	s.empty, f.mem = f.next, mem
+	s.empty, f.mem, f.shortage = f.next, nil, nil
+	f.slot.SetMemory(nil)
+	return f, nil
+}
+
+func (s *frameStore) furnish(f *frame, mem []byte) {
+	f.mem = mem
 	f.slot.SetMemory(mem)
-	if size == page {
+	if len(mem) == page {
 		s.spares++
 	}
-	return f, nil
 }
 
 // recycle ends the frame's Messages. It works after the lane has closed, too.
@@ -119,7 +120,9 @@ func (f *frame) recycle() {
 		s.queue.Offer(f.slot)
 		return
 	}
-	s.buffers.Put(f.mem)
+	if f.mem != nil {
+		s.buffers.Put(f.mem)
+	}
 	if s.queue == nil {
 		f.slot.Destroy()
 	} else {

@@ -84,7 +84,7 @@ func (p *Peer) sayGoodbye(ctx context.Context) error {
 		defer p.noteMu.Unlock()
 		return socketError(writeNote(p.conn, n))
 	}
-	idle := func() bool { return !out.busy && out.replying == 0 }
+	idle := func() bool { return !out.busy && p.replies.open == 0 }
 
 	if err := until(idle); err != nil {
 		return err
@@ -92,7 +92,7 @@ func (p *Peer) sayGoodbye(ctx context.Context) error {
 	if len(out.pack) > 0 { // the window has room for this last one
 		p.sendPack()
 	}
-	if err := say(note{Type: noteGoodbye, Frames: out.frames, Replies: out.replies}); err != nil {
+	if err := say(note{Type: noteGoodbye, Frames: out.frames, Replies: p.replies.sent}); err != nil {
 		return err
 	}
 	if err := until(func() bool {
@@ -105,6 +105,18 @@ func (p *Peer) sayGoodbye(ctx context.Context) error {
 		return err
 	}
 	return until(func() bool { return p.parting.done })
+}
+
+// afterFailure waits for the goodbye if that is what err comes from, so that Err
+// agrees with the result.
+func (p *Peer) afterFailure(ctx context.Context, err error) error {
+	if p.phase != leaving || !errors.Is(err, p.cause) {
+		return err
+	}
+	for err = nil; err == nil; {
+		err = p.await(ctx, &p.changed)
+	}
+	return err
 }
 
 // readNotes reads the socket after the handshake, which is how a death is seen.
@@ -130,6 +142,9 @@ func (p *Peer) readNotes() {
 func socketError(err error) error {
 	if err == nil || errors.Is(err, ErrProtocol) {
 		return err
+	}
+	if errors.Is(err, ErrRefused) {
+		return fmt.Errorf("link: %w: it dropped this connection (%s)", ucp.ErrPeerGone, err.Error())
 	}
 	return fmt.Errorf("link: %w: its socket ended without a goodbye (%s)", ucp.ErrPeerGone, err.Error())
 }

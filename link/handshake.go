@@ -4,11 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
+	"os"
 	"strings"
 	"time"
 
-	"github.com/ucxrx/ucxrx/internal/engine"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
@@ -16,6 +17,8 @@ const (
 	// helloTime is for a client to say anything, and handshakeTime for all of it.
 	helloTime     = 3 * time.Second
 	handshakeTime = 15 * time.Second
+	// hearTime is for the socket to explain a failure that UCX has reported first.
+	hearTime = 100 * time.Millisecond
 )
 
 // keepAlive finds a cut cable or a crashed host in about 7 s.
@@ -31,7 +34,7 @@ func socketOf(conn net.Conn) net.Conn {
 
 // handshake runs one side's steps. If they fail, it tells the other side why
 // and closes conn.
-func (p *Peer) handshake(ctx context.Context, conn net.Conn, isServer bool) error {
+func (p *Peer) handshake(ctx context.Context, conn net.Conn, steps func(context.Context, net.Conn) error) error {
 	mu := p.lock()
 	p.phase = max(p.phase, handshaking)
 	mu.Unlock()
@@ -41,19 +44,13 @@ func (p *Peer) handshake(ctx context.Context, conn net.Conn, isServer bool) erro
 	ctx, cancel := context.WithTimeout(ctx, handshakeTime)
 	defer cancel()
 	keep := context.AfterFunc(ctx, func() { _ = socketOf(conn).Close() })
-	steps := p.clientSteps
-	if isServer {
-		steps = p.serverSteps
+	err := steps(ctx, conn)
+	// A node that is closing refuses nobody, since its clients should try again.
+	if err != nil && !errors.Is(err, ErrRefused) && p.Err() == nil {
+		refuse(conn, err)
 	}
-	err := steps(conn)
-	if err != nil && !errors.Is(err, ErrRefused) {
-		_ = writeNote(conn, note{Type: noteRefusal, Reason: err.Error()}) // a courtesy
-	}
-	if err == nil {
-		err = p.accept(conn, isServer)
-	}
-	if !keep() {
-		err = fmt.Errorf("link: handshake: %w", context.Cause(ctx))
+	if !keep() && !errors.Is(err, ctx.Err()) {
+		err = fmt.Errorf("link: handshake: %w", ctx.Err())
 	}
 	if err != nil {
 		_ = socketOf(conn).Close()
@@ -64,20 +61,18 @@ func (p *Peer) handshake(ctx context.Context, conn net.Conn, isServer bool) erro
 	return nil
 }
 
-// accept makes the peer Connected before the client hears so, and sends its first message.
-func (p *Peer) accept(conn net.Conn, isServer bool) error {
-	p.noteMu.Lock()
-	defer p.noteMu.Unlock()
-	mu := p.lock()
-	err := p.endError()
-	if err == nil {
+// refuse is a courtesy, which may find the socket broken.
+func refuse(conn net.Conn, cause error) {
+	_ = conn.SetWriteDeadline(time.Now().Add(hearTime))
+	_ = writeNote(conn, note{Type: noteRefusal, Reason: cause.Error()})
+}
+
+func (p *Peer) becomeConnected(conn net.Conn) error {
+	defer p.lock().Unlock()
+	if !p.ended() {
 		p.phase, p.conn = connected, conn
 	}
-	mu.Unlock()
-	if err != nil || !isServer {
-		return err
-	}
-	return writeNote(conn, note{Type: noteAccepted})
+	return p.endError()
 }
 
 // endHandshake fails the peer if err is not nil.
@@ -88,28 +83,62 @@ func (p *Peer) endHandshake(err error) {
 	}
 }
 
-func (p *Peer) clientSteps(conn net.Conn) error {
-	if err := writeNote(conn, p.node.greeting(noteHello)); err != nil {
+func (p *Peer) clientSteps(ctx context.Context, conn net.Conn, a *attempt) error {
+	hello := p.node.greeting(noteHello)
+	if a.avoidMemory {
+		hello.Host = ""
+	}
+	if err := writeNote(conn, hello); err != nil {
 		return err
 	}
 	welcome, err := readNote(conn, noteWelcome)
+	if err == nil {
+		err = checkGreeting(welcome)
+	}
 	if err != nil {
 		return err
 	}
+	a.via = chooseRoute(hello, welcome)
 	ready := note{Type: noteReady}
-	if err = p.join(welcome, &ready); err != nil {
+	if err = p.join(a.via, welcome, &ready); err != nil {
+		if welcome.Reason != "" {
+			err = fmt.Errorf("%w; the server has no shared memory left: %.*q", err, maxReason, welcome.Reason)
+		}
 		return err
 	}
 	if err = p.connect(welcome); err != nil {
+		return hearOut(conn, err)
+	}
+	if err = writeNote(conn, ready); err != nil {
 		return err
 	}
-	if err = writeNote(conn, ready); err == nil {
-		_, err = readNote(conn, noteAccepted)
+	if err = p.awaitWireUp(ctx); err != nil {
+		return hearOut(conn, err)
+	}
+	if _, err = readNote(conn, noteAccepted); err != nil {
+		return err
+	}
+	return p.becomeConnected(conn)
+}
+
+// hearOut follows a failure to reach the server's worker. The socket tells better
+// why, if the server has refused us or is going.
+func hearOut(conn net.Conn, own error) error {
+	_ = conn.SetReadDeadline(time.Now().Add(hearTime)) // the read finds a broken socket
+	_, err := readNote(conn, noteAccepted)
+	if err == nil {
+		_, err = readNote(conn, noteGoodbye)
+	}
+	switch {
+	case err == nil:
+		return fmt.Errorf("link: the server is closing: %w", io.EOF)
+	case errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, net.ErrClosed):
+		return own
 	}
 	return err
 }
 
-func (p *Peer) serverSteps(conn net.Conn) error {
+func (p *Peer) serverSteps(ctx context.Context, conn net.Conn) error {
 	_ = conn.SetReadDeadline(time.Now().Add(helloTime)) // the read finds a broken socket
 	hello, err := readNote(conn, noteHello)
 	if err != nil {
@@ -119,18 +148,49 @@ func (p *Peer) serverSteps(conn net.Conn) error {
 	if err = p.node.cfg.Accept(conn, hello.Name); err != nil {
 		return err
 	}
-	welcome := p.node.greeting(noteWelcome)
-	if err = p.join(hello, &welcome); err != nil {
+	if err = checkGreeting(hello); err != nil {
 		return err
 	}
-	if err = writeNote(conn, welcome); err != nil {
+	if err = p.node.beginJoining(ctx); err != nil {
+		return err
+	}
+	defer p.node.endJoining()
+	if err = p.welcome(conn, hello); err != nil {
 		return err
 	}
 	ready, err := readNote(conn, noteReady)
 	if err != nil {
 		return err
 	}
-	return p.connect(ready)
+	if err = p.connect(ready); err != nil {
+		return err
+	}
+	if err = p.awaitWireUp(ctx); err != nil {
+		return err
+	}
+	// The peer is Connected before the client hears so, and says no goodbye before it.
+	p.noteMu.Lock()
+	defer p.noteMu.Unlock()
+	if err = p.becomeConnected(conn); err != nil {
+		return err
+	}
+	return writeNote(conn, note{Type: noteAccepted})
+}
+
+// welcome offers the network if no lane over shared memory can be made.
+func (p *Peer) welcome(conn net.Conn, hello note) error {
+	welcome := p.node.greeting(noteWelcome)
+	hello.Address = nil // which tells a server's lanes from a client's
+	via := chooseRoute(hello, welcome)
+	err := p.join(via, hello, &welcome)
+	if err != nil && via == viaMemory && p.node.routes.hasNetwork {
+		welcome.Host, welcome.Reason = "", err.Error()
+		err = p.join(chooseRoute(hello, welcome), hello, &welcome)
+	}
+	if err != nil {
+		return err
+	}
+	return writeNote(conn, welcome)
 }
 
 func (n *Node) greeting(t noteType) note {
@@ -151,55 +211,5 @@ func checkGreeting(theirs note) error {
 		return fmt.Errorf("link: UCX %.20q and UCX %s may not understand each other: use one version at both ends",
 			theirs.UCX, ucp.Version())
 	}
-	return nil
-}
-
-// join gives the peer a lane, and puts what it needs to send there in answer.
-func (p *Peer) join(theirs note, answer *note) error {
-	if err := checkGreeting(theirs); err != nil {
-		return err
-	}
-	n := p.node
-	l, number, err := n.enterLane(n.routes.choose(theirs))
-	if err != nil {
-		return err
-	}
-	defer p.lock().Unlock()
-	if p.ended() {
-		n.spawn(l.leave)
-		return p.cause
-	}
-	mu := l.worker.Mutex()
-	mu.Lock()
-	defer mu.Unlock()
-	p.guard.Store(mu)
-	p.name, p.maxSize, p.lane, p.number = theirs.Name, theirs.MaxSize, l, number
-	l.peers[number] = p
-	answer.Number, answer.Address = number, l.worker.Address()
-	return nil
-}
-
-func (p *Peer) connect(theirs note) error {
-	if theirs.Number > maxPeer {
-		return violation("a peer number out of range")
-	}
-	ring, err := p.lane.context.NewBuffer(ringSize)
-	if err != nil {
-		return err
-	}
-	// The goodbye confirms delivery, so the endpoint need not linger.
-	ep, err := p.lane.worker.Connect(theirs.Address, engine.EndpointConfig{DetectFailure: true, Linger: -1, ConnectTimeout: handshakeTime})
-	if err != nil {
-		return errors.Join(err, ring.Close())
-	}
-	mu := p.lock()
-	if p.ended() {
-		mu.Unlock()
-		return errors.Join(p.Err(), ep.Close(), ring.Close())
-	}
-	defer mu.Unlock()
-	p.phase, p.cause = wired, nil
-	p.ep, p.out.number, p.out.credit = ep, theirs.Number, window
-	p.out.ring, p.out.pack = ring, ring.Bytes()[:0:packSize]
 	return nil
 }

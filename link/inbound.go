@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/ucxrx/ucxrx/internal/engine"
@@ -9,10 +10,17 @@ import (
 
 // inbound is what a peer has sent.
 type inbound struct {
-	frames  uint64            // of the ordered kinds, handled so far
-	early   map[uint32]*frame // those that overtook another, by seq
-	replies uint64
-	used    int // of the window: arrived, and not yet credited back
+	frames   uint64            // of the ordered kinds, handled so far
+	early    map[uint32]*frame // those that overtook another, by seq
+	replies  uint64
+	credits  uint64   // and grants
+	arriving []*frame // posted for its frames of more than a page
+	used     int      // of the window: arrived, and not yet credited back
+
+	// Of its latest ask.
+	askSeq           uint32
+	promised, denied bool
+	reserved         []byte // until its message is posted
 }
 
 // maxEarly is more than a full window of frames and of withdrawn asks.
@@ -20,21 +28,53 @@ const maxEarly = 4 * window / page
 
 func (in *inbound) nextSeq() uint32 { return uint32(in.frames) & seqMask }
 
+// bufferFor gives nil for a frame that is not worth one.
+func (p *Peer) bufferFor(h header, size int) (mem []byte, err error) {
+	switch {
+	case size <= page:
+		return p.node.buffers.Get(page)
+	case p.ep == nil || p.node.oversize(h, size), h.kind == kindReply && p.calls.find(h.value) == nil:
+		return nil, nil
+	case h.kind == kindReply || size <= smallMax:
+		return p.node.buffers.Get(size)
+	case size <= len(p.in.reserved):
+		mem, p.in.reserved = p.in.reserved, nil
+	}
+	return mem, nil
+}
+
+func (n *Node) oversize(h header, size int) bool {
+	if h.kind == kindPack {
+		return size > packSize
+	}
+	return size > n.cfg.MaxSize
+}
+
+var (
+	errNoGrant    = violation("a large message without a grant")
+	errEarlyReply = violation("a reply that came before its call")
+)
+
 // receive takes over a frame. An error ends the peer.
 func (p *Peer) receive(f *frame, h header, size int) (err error) {
 	status := f.slot.Status()
 	f.kind, f.value = h.kind, h.value
-	size = min(size, len(f.mem))
-	f.data = f.mem[:size:size]
+	kept := min(size, len(f.mem))
+	f.data = f.mem[:kept:kept]
 	switch {
-	case status == ucx.Truncated, size > p.node.cfg.MaxSize && h.kind != kindPack:
+	case p.node.oversize(h, size):
 		err = violation("a message over MaxSize")
+	case kept < size && h.kind == kindReply:
+		p.receiveReply(f, cmp.Or(f.shortage, errEarlyReply))
+		return nil
+	case kept < size:
+		err = cmp.Or(f.shortage, errNoGrant)
 	case status != ucx.OK:
 		err = fmt.Errorf("link: %w", engine.RecvError(status))
 	case p.ep == nil:
 		err = violation("a frame before the end of the handshake")
 	case h.kind == kindReply:
-		p.receiveReply(f)
+		p.receiveReply(f, nil)
 		return nil
 	case h.kind > kindReply:
 		err = p.receiveCredit(h)
@@ -58,7 +98,7 @@ func (p *Peer) admit(f *frame, seq uint32) error {
 	case f.kind == kindPack && f.unreleased == 0, f.kind > kindPack && size > 0:
 		return violation("a malformed frame")
 	case size > smallMax && (size > p.grantedBytes() || seq != p.in.nextSeq()):
-		return violation("a large message without a grant")
+		return errNoGrant
 	case size > smallMax || f.kind == kindUnask:
 		return nil
 	}

@@ -31,10 +31,12 @@ func (p *Peer) enqueue(f *frame) {
 	f.next = nil
 	n.group.Lock()
 	if len(f.data) > smallMax {
-		f.held = p.useGrant()
+		f.held = p.ask.take()
+		n.unreceived += f.held
 	} else {
 		f.held = cost(len(f.data))
-		n.countQueued(f.held)
+		n.windowed += f.held
+		n.notePeak()
 	}
 	if q.first == nil {
 		q.first = f
@@ -57,7 +59,9 @@ func (n *Node) Recv(ctx context.Context) (Message, error) {
 	n.group.Lock()
 	for n.ready.first == nil || n.closed {
 		err := errNodeClosed
-		if !n.closed {
+		if n.life == nil {
+			err = errZeroNode
+		} else if !n.closed {
 			err = n.group.Await(ctx)
 		}
 		if err != nil {
@@ -69,7 +73,7 @@ func (n *Node) Recv(ctx context.Context) (Message, error) {
 	if n.ready.first != nil {
 		n.group.WakeOne()
 	}
-	credit, grantDue := m.from.takeCredit(), n.canGrant()
+	credit, grantDue := m.from.takeCredit(), n.incoming.canGrant()
 	n.group.Unlock()
 	if credit > 0 {
 		mu := m.from.lock()
@@ -77,13 +81,14 @@ func (n *Node) Recv(ctx context.Context) (Message, error) {
 		mu.Unlock()
 	}
 	if grantDue {
-		n.grantAll()
+		n.grantAll(&n.incoming)
 	}
 	return m, nil
 }
 
 // take returns the first ready peer's next message, and sends that peer to the back.
 func (n *Node) take() Message {
+	n.received++
 	p := n.ready.first
 	q := &p.queue
 	f := q.first
@@ -115,10 +120,11 @@ func (p *Peer) dequeue() {
 	n, q := p.node, &p.queue
 	f := q.first
 	q.first, q.offset = f.next, 0
-	n.stats.QueuedBytes -= f.held
 	if len(f.data) > smallMax {
-		n.budget.used -= f.held
+		n.incoming.used -= f.held
+		n.unreceived -= f.held
 	} else {
+		n.windowed -= f.held
 		q.owed += f.held
 	}
 }

@@ -2,6 +2,9 @@ package link
 
 import (
 	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
 
 	"github.com/ucxrx/ucxrx/internal/engine"
 	"github.com/ucxrx/ucxrx/ucp"
@@ -10,37 +13,22 @@ import (
 // lane is a worker and its receive queue. Network peers share one. A shared-memory peer
 // has its own, because its death can wedge the worker that it writes to.
 //
-// A lane gives each peer number out once. When they run out, new peers get a new
-// lane; the old one closes with its last peer.
+// A lane gives each peer number out once, and closes with its last peer.
 type lane struct {
 	node    *Node
 	via     route
 	context *engine.Context
 	worker  *engine.Worker
+	wear    atomic.Int64
 
-	users, numbered uint32 // guarded by the routes' mutex
+	// Guarded by the mutex of the node's lanes.
+	users, numbered uint32
+	dialed          map[uint64]bool // hashes of addresses; nil if the lane serves
 
 	// Guarded by the worker's lock.
 	peers  map[uint32]*Peer
 	recent *Peer // spares most frames the map
 	frames frameStore
-}
-
-func (n *Node) enterLane(via route) (l *lane, number uint32, err error) {
-	r := &n.routes
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if l = r.shared[via]; l == nil || l.numbered == maxPeer {
-		if l, err = n.newLane(via); err != nil {
-			return nil, 0, err
-		}
-		if via != viaMemory {
-			r.shared[via] = l
-		}
-	}
-	l.users++
-	l.numbered++
-	return l, l.numbered, nil
 }
 
 func (n *Node) newLane(via route) (*lane, error) {
@@ -54,7 +42,7 @@ func (n *Node) newLane(via route) (*lane, error) {
 		return nil, err
 	}
 	l.worker.Mutex().Lock()
-	err = l.frames.open(l.worker, n.buffers, l.collect)
+	err = l.frames.open(l.worker, n.buffers, l.collect, l.fail)
 	l.worker.Mutex().Unlock()
 	if err != nil {
 		return nil, errors.Join(err, l.worker.Close())
@@ -62,23 +50,29 @@ func (n *Node) newLane(via route) (*lane, error) {
 	return l, nil
 }
 
-func (l *lane) leave() {
-	n := l.node
-	n.routes.mu.Lock()
-	l.users--
-	last := l.users == 0
-	if last && n.routes.shared[l.via] == l {
-		n.routes.shared[l.via] = nil
+// peer is nil for one that has gone.
+func (l *lane) peer(number uint32) *Peer {
+	if l.recent == nil || l.recent.number != number {
+		l.recent = l.peers[number]
 	}
-	n.routes.mu.Unlock()
-	if last {
-		_ = l.worker.Close() // it has no endpoints left
-	}
+	return l.recent
 }
 
 func (l *lane) remove(p *Peer) {
 	delete(l.peers, p.number)
 	l.recent = nil
+	for _, f := range p.in.arriving {
+		l.wear.Add(int64(len(f.mem)))
+	}
+	p.in.arriving = nil
+}
+
+// fail is for a fault that names no peer. New peers get another lane.
+func (l *lane) fail(cause error) {
+	l.wear.Add(1 << 50)
+	for _, p := range l.peers {
+		p.end(failed, cause)
+	}
 }
 
 // collect handles what has arrived, on whichever goroutine has polled. It takes
@@ -88,22 +82,46 @@ func (l *lane) collect() {
 		for f := l.frames.nextFilled(); f != nil; f = l.frames.nextFilled() {
 			l.dispatch(f)
 		}
-		if err := l.frames.makeRoom(max(l.node.cfg.MaxSize, packSize)); err != nil {
-			for _, p := range l.peers {
-				p.end(failed, err)
-			}
+		if tag, size, waiting := l.frames.queue.TakeUnfit(); waiting {
+			l.makeRoom(parseHeader(ucp.Tag(tag)), size)
 		}
 	}
+}
+
+// makeRoom posts a frame for a message that is waiting for one. If nobody wants
+// the message, or there is no memory for it, the frame has no buffer and discards it.
+func (l *lane) makeRoom(h header, size int) {
+	f, err := l.frames.newFrame()
+	if err != nil {
+		l.fail(err)
+		return
+	}
+	if size <= page {
+		_ = l.frames.stock() // for the messages behind it; its own buffer will show a shortage
+	}
+	if p := l.peer(h.peer); p != nil {
+		mem, err := p.bufferFor(h, size)
+		if err != nil {
+			f.shortage = fmt.Errorf("link: receive: %w", err)
+		}
+		l.frames.furnish(f, mem)
+		if len(mem) > page {
+			f.setMarks(size)
+			p.in.arriving = append(p.in.arriving, f)
+			p.watch()
+		}
+	}
+	l.frames.queue.Post(f.slot)
 }
 
 func (l *lane) dispatch(f *frame) {
 	tag, size := f.slot.Message()
 	h := parseHeader(ucp.Tag(tag))
-	if l.recent == nil || l.recent.number != h.peer {
-		l.recent = l.peers[h.peer]
+	p := l.peer(h.peer)
+	if len(f.mem) > page {
+		l.arrived(f, p)
 	}
-	p := l.recent
-	if p == nil { // it has gone
+	if p == nil {
 		f.recycle()
 		return
 	}
@@ -113,4 +131,13 @@ func (l *lane) dispatch(f *frame) {
 	if p.phase == leaving {
 		p.changed.WakeAll()
 	}
+}
+
+func (l *lane) arrived(f *frame, from *Peer) {
+	if from == nil {
+		l.wear.Add(-int64(len(f.mem)))
+		return
+	}
+	at := slices.Index(from.in.arriving, f)
+	from.in.arriving = slices.Delete(from.in.arriving, at, at+1)
 }

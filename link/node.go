@@ -14,6 +14,7 @@ import (
 type Node struct {
 	cfg     Config
 	routes  routes
+	lanes   lanes
 	life    context.Context // ends at Close
 	kill    context.CancelFunc
 	running sync.WaitGroup
@@ -21,14 +22,19 @@ type Node struct {
 
 	buffers *engine.Cache // of frames
 
-	// group's lock guards everything below, and each peer's queue and ask. It is
+	// group's lock guards everything below, and each peer's queue and claims. It is
 	// taken after a peer's lock, and only for a few steps.
-	group  engine.Group
-	closed bool
-	peers  map[*Peer]struct{}
-	ready  readyList
-	budget budget
-	stats  Stats
+	group   engine.Group
+	closed  bool
+	peers   map[*Peer]struct{}
+	ready   readyList
+	joining int // handshakes that have been given room
+
+	incoming, outgoing budget
+	unreceived         int // of incoming, in messages that have arrived whole
+	windowed           int // bytes of queued frames that needed no grant
+	received           uint64
+	stats              Stats
 }
 
 // Stats is a snapshot of a node.
@@ -51,11 +57,24 @@ func New(cfg Config) (*Node, error) {
 		return nil, err
 	}
 	n := &Node{cfg: cfg, peers: make(map[*Peer]struct{}), buffers: engine.NewCache(cfg.MaxBytes)}
+	n.incoming.limit, n.outgoing.limit = cfg.MaxBytes, cfg.MaxBytes
 	if err := n.routes.open(cfg.UCX); err != nil {
 		return nil, err
 	}
 	n.life, n.kill = context.WithCancel(context.Background())
 	return n, nil
+}
+
+// enter makes Close wait for the caller's running.Done. It needs the node's lock.
+func (n *Node) enter() error {
+	switch {
+	case n.life == nil:
+		return errZeroNode
+	case n.closed:
+		return errNodeClosed
+	}
+	n.running.Add(1)
+	return nil
 }
 
 // spawn's caller must be one that Close is sure to wait for.
@@ -78,18 +97,22 @@ func (n *Node) Peers() []*Peer {
 func (n *Node) Stats() Stats {
 	n.group.Lock()
 	defer n.group.Unlock()
-	return n.stats
+	s := n.stats
+	s.QueuedBytes = n.queuedBytes()
+	return s
 }
 
-func (n *Node) countQueued(bytes int) {
-	n.stats.QueuedBytes += bytes
-	n.stats.PeakQueuedBytes = max(n.stats.PeakQueuedBytes, n.stats.QueuedBytes)
-}
+func (n *Node) queuedBytes() int { return n.windowed + n.incoming.used }
+
+func (n *Node) notePeak() { n.stats.PeakQueuedBytes = max(n.stats.PeakQueuedBytes, n.queuedBytes()) }
 
 // Close closes the listeners and all peers at once, as Peer.Close does, and
 // wakes every Recv with ucp.ErrClosed. Messages that Recv has returned stay
 // valid. Later calls wait for the first and return nil.
 func (n *Node) Close() (err error) {
+	if n.life == nil {
+		return errZeroNode
+	}
 	n.once.Do(func() {
 		n.group.Lock()
 		n.closed = true

@@ -24,11 +24,8 @@ type outbound struct {
 	queue   engine.WaitList
 	packer
 
-	asking, granted bool
-	askSeq          uint32
-
-	replies  uint64
-	replying int
+	asking, answered bool
+	askSeq, denial   uint32
 }
 
 // backedUp reports that so much is unreceived that credit for it is sure to
@@ -47,6 +44,9 @@ func (p *Peer) Send(ctx context.Context, tag uint32, data []byte) error {
 	}
 	mu := p.lock()
 	err := p.send(ctx, nil, tag, data)
+	if err != nil {
+		err = p.afterFailure(ctx, err)
+	}
 	mu.Unlock()
 	return err
 }
@@ -149,12 +149,15 @@ func (p *Peer) awaitGrant(ctx context.Context, size int) error {
 	}
 	out.credit -= page
 	ask := p.nextHeader(kindAsk, uint32((size+page-1)/page))
-	out.asking, out.granted, out.askSeq = true, false, ask.seq
+	out.asking, out.answered, out.askSeq = true, false, ask.seq
 	p.signal(ask)
-	for !out.granted && err == nil {
+	for !out.answered && err == nil {
 		err = p.awaitOpen(ctx, &p.changed)
 	}
 	out.asking = false
+	if err == nil && out.denial != 0 {
+		err = p.denialError(out.denial, size)
+	}
 	if err != nil {
 		p.signal(p.nextHeader(kindUnask, 0))
 	}
@@ -163,10 +166,11 @@ func (p *Peer) awaitGrant(ctx context.Context, size int) error {
 
 func (p *Peer) receiveCredit(h header) error {
 	out := &p.out
-	if h.kind == kindGrant {
-		out.granted = out.granted || out.asking && h.value == out.askSeq
-	} else {
+	p.in.credits++
+	if h.kind == kindCredit {
 		out.credit += int(h.value)
+	} else if out.asking && h.value&(1<<denialShift-1) == out.askSeq {
+		out.answered, out.denial = true, h.value>>denialShift
 	}
 	if out.credit > window {
 		return violation("more credit than was used")

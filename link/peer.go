@@ -6,6 +6,7 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/ucxrx/ucxrx/internal/engine"
 	"github.com/ucxrx/ucxrx/internal/ucx"
@@ -71,27 +72,31 @@ type Peer struct {
 	ep      *engine.Endpoint
 	in      inbound
 	out     outbound
+	replies replies
 	calls   callTable
+	watched watch
 	changed engine.WaitList // for credit, a grant or a step of the goodbye
 	parting parting
 
 	// Guarded by the node's lock.
-	queue queue
-	ask   ask
+	queue  queue
+	ask    claim // on the incoming budget
+	answer claim // on the outgoing one
 }
 
 // newPeer's caller calls running.Done when the handshake has ended.
 func (n *Node) newPeer() (*Peer, error) {
 	n.group.Lock()
 	defer n.group.Unlock()
-	if n.closed {
-		return nil, errNodeClosed
+	if err := n.enter(); err != nil {
+		return nil, err
 	}
 	p := &Peer{node: n, cause: errNotConnected}
+	p.ask = claim{peer: p, onGrant: (*Peer).grantLate}
+	p.answer = claim{peer: p, onGrant: (*Peer).wakeReplier}
 	p.guard.Store(new(engine.Mutex))
 	p.life, p.kill = context.WithCancel(context.Background())
 	n.peers[p] = struct{}{}
-	n.running.Add(1)
 	return p, nil
 }
 
@@ -167,7 +172,9 @@ func (p *Peer) end(last phase, cause error) {
 	p.calls.wakeAll()
 	p.changed.WakeAll()
 	p.out.queue.WakeAll()
+	p.watched.stop()
 	p.withdrawAsk()
+	p.withdrawReplies()
 	p.out.closePacker()
 	for _, f := range p.in.early {
 		f.recycle()
@@ -190,6 +197,11 @@ func (p *Peer) end(last phase, cause error) {
 // disconnect runs after end, without the lock.
 func (p *Peer) disconnect() {
 	if p.conn != nil {
+		if p.phase == failed {
+			p.noteMu.Lock()
+			refuse(p.conn, p.cause)
+			p.noteMu.Unlock()
+		}
 		_ = socketOf(p.conn).Close() // TLS would wait to say goodbye again
 	}
 	if p.ep != nil {
@@ -201,6 +213,10 @@ func (p *Peer) disconnect() {
 func (p *Peer) watchEndpoint() {
 	<-p.ep.Done()
 	err := p.ep.Err()
+	select {
+	case <-p.Done():
+	case <-time.After(hearTime): // in which the socket may bring the cause
+	}
 	defer p.lock().Unlock()
 	if p.phase == connected { // during a goodbye, the socket tells a death from the end
 		p.end(failed, err)

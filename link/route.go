@@ -7,10 +7,9 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"regexp"
 	"strings"
-	"sync"
 
+	"github.com/ucxrx/ucxrx/internal/engine"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
@@ -19,20 +18,20 @@ import (
 type route int
 
 const (
-	viaMemory  route = iota
-	viaNetwork       // RDMA or TCP, as configured
-	viaFastTCP       // the same, with TCP segments that both ends must share
+	viaNetwork route = iota // RDMA or TCP, as configured
+	viaFastTCP              // the same, with TCP segments that both ends must share
+	viaMemory
 )
 
 type routes struct {
-	cfg       ucp.Config
-	host      string // empty without shared memory
-	offerFast bool
-
-	mu       sync.Mutex // taken before any other
-	contexts [viaFastTCP + 1]*ucp.Context
-	shared   [viaFastTCP + 1]*lane
+	cfg        ucp.Config
+	host       string // empty without shared memory
+	hasNetwork bool
+	offerFast  bool
+	contexts   [viaMemory + 1]*ucp.Context // guarded by the mutex of the node's lanes
 }
+
+var errNoNetwork = errors.New("link: the two nodes share no memory, and this one has no network transport: add tcp to its Transports")
 
 func (r *routes) open(cfg ucp.Config) error {
 	asGiven, err := ucp.NewContext(cfg) // the routes' own configs would hide its mistakes
@@ -40,7 +39,11 @@ func (r *routes) open(cfg ucp.Config) error {
 		return err
 	}
 	defer asGiven.Close()
-	r.cfg = cfg
+	hasMemory, hasNetwork := (*engine.Context)(asGiven).Reach()
+	if hasMemory {
+		r.host = hostID()
+	}
+	r.cfg, r.hasNetwork = cfg, hasNetwork
 	r.cfg.Settings = make(map[string]string)
 	for name, value := range cfg.Settings {
 		r.cfg.Settings[strings.TrimPrefix(strings.ToUpper(strings.TrimSpace(name)), "UCX_")] = value
@@ -52,17 +55,8 @@ func (r *routes) open(cfg ucp.Config) error {
 	for name := range fastSegments() {
 		r.offerFast = r.offerFast && r.cfg.Settings[name] == "" && os.Getenv("UCX_"+name) == ""
 	}
-	if allowsMemory.MatchString(cmp.Or(r.cfg.Settings["TLS"], os.Getenv("UCX_TLS"), "all")) {
-		if _, err := r.context(viaMemory); err == nil {
-			r.host = hostID()
-		}
-	}
 	return nil
 }
-
-// allowsMemory spares a list of transports with no shared memory a trial, whose
-// failure UCX would log as an error.
-var allowsMemory = regexp.MustCompile(`\^|\b(all|sm|shm|mm|posix|sysv|xpmem)\b`)
 
 // fastSegments leaves out what would also change RDMA.
 func fastSegments() map[string]string {
@@ -85,12 +79,12 @@ func hostID() string {
 	return fmt.Sprintf("%.16x", sha256.Sum256(id))
 }
 
-// choose gives the same answer at both ends.
-func (r *routes) choose(theirs note) route {
+// chooseRoute gives the same answer at both ends.
+func chooseRoute(hello, welcome note) route {
 	switch {
-	case r.host != "" && theirs.Host == r.host:
+	case hello.Host != "" && hello.Host == welcome.Host:
 		return viaMemory
-	case r.offerFast && theirs.FastTCP:
+	case hello.FastTCP && welcome.FastTCP:
 		return viaFastTCP
 	default:
 		return viaNetwork
@@ -104,21 +98,25 @@ func (r *routes) context(via route) (_ *ucp.Context, err error) {
 	cfg := r.cfg
 	cfg.Settings = maps.Clone(cfg.Settings)
 	cfg.Settings["SELF_DEVICES"] = ""
-	if via == viaMemory {
+	switch {
+	case via == viaMemory:
 		cfg.Devices, cfg.Settings["NET_DEVICES"] = nil, ""
 		// There is a worker for each peer, so it should be small and quiet. The socket shows deaths.
-		cfg.Settings["KEEPALIVE_INTERVAL"], cfg.Settings["MM_RX_BUFS_GROW"] = "inf", "32"
+		cfg.Settings["KEEPALIVE_INTERVAL"] = "inf"
 		cfg.Settings["MM_FIFO_SIZE"] = cmp.Or(cfg.Settings["MM_FIFO_SIZE"], os.Getenv("UCX_MM_FIFO_SIZE"), "64") // 1.22's is 256
-	} else {
+		// One segment covers the FIFO and all that a poll takes out of it, so a
+		// connection needs no more shared memory once it is made.
+		cfg.Settings["MM_RX_BUFS_GROW"] = "96"
+	case !r.hasNetwork:
+		return nil, errNoNetwork
+	default:
 		cfg.Settings["SHM_DEVICES"] = ""
 	}
 	if via == viaFastTCP {
 		maps.Copy(cfg.Settings, fastSegments())
 	}
-	if r.contexts[via], err = ucp.NewContext(cfg); err != nil {
-		return nil, fmt.Errorf("link: the two nodes share no memory, and this one has no network transport: %w", err)
-	}
-	return r.contexts[via], nil
+	r.contexts[via], err = ucp.NewContext(cfg)
+	return r.contexts[via], err
 }
 
 func (r *routes) close() (err error) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -14,7 +15,7 @@ import (
 const (
 	// maxHandshakes run at once for each listener; further clients wait in its backlog.
 	maxHandshakes = 1024
-	// acceptPause is the wait after running out of descriptors.
+	// acceptPause is the wait after running out of descriptors or memory.
 	acceptPause = 100 * time.Millisecond
 )
 
@@ -24,12 +25,11 @@ const (
 func (n *Node) Serve(l net.Listener) error {
 	defer l.Close()
 	n.group.Lock()
-	if n.closed {
-		n.group.Unlock()
-		return errNodeClosed
-	}
-	n.running.Add(1) // so that the port is free when Close returns
+	err := n.enter() // so that the port is free when Close returns
 	n.group.Unlock()
+	if err != nil {
+		return err
+	}
 	defer n.running.Done()
 	defer context.AfterFunc(n.life, func() { _ = l.Close() })()
 
@@ -37,7 +37,7 @@ func (n *Node) Serve(l net.Listener) error {
 	for {
 		slots <- struct{}{}
 		conn, err := l.Accept()
-		if errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) {
+		if isShortage(err) {
 			<-slots
 			time.Sleep(acceptPause)
 			continue
@@ -50,10 +50,15 @@ func (n *Node) Serve(l net.Listener) error {
 		}
 		go func() {
 			defer n.running.Done()
-			p.endHandshake(p.handshake(p.life, conn, true))
+			p.endHandshake(p.handshake(p.life, conn, p.serverSteps))
 			<-slots
 		}()
 	}
+}
+
+func isShortage(err error) bool {
+	var errno unix.Errno
+	return errors.As(err, &errno) && slices.Contains([]unix.Errno{unix.EMFILE, unix.ENFILE, unix.ENOBUFS, unix.ENOMEM}, errno)
 }
 
 // sameUser is the default of Config.Accept.

@@ -27,8 +27,8 @@ const (
 	kindUnask               // withdraws the ask
 
 	kindReply  // value: the call's id
-	kindCredit // value: bytes of window returned
-	kindGrant  // value: the seq of the ask
+	kindCredit // value: bytes of window returned; 0 says that a large frame is arriving
+	kindGrant  // value: the seq of the ask, and any denial
 )
 
 const (

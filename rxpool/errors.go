@@ -28,12 +28,21 @@ func (p *Pool) idleError() error {
 	switch {
 	case p.state == closed:
 		return errClosed
+	case p.lossError != nil:
+		err := p.lossError
+		p.lossError = nil
+		return err
 	case p.state == draining && p.q.Posted() == 0:
 		return io.EOF
 	case p.state == running && p.pendingError != nil:
 		return p.retry()
 	}
 	return nil
+}
+
+func (p *Pool) noteLoss(err error) {
+	p.lossError = err
+	p.alert()
 }
 
 // explain names the cause of a wait that the caller's own program made hopeless.

@@ -44,13 +44,19 @@ func (p *Pool) replenish() {
 	for p.inUse < p.depth() {
 		d, err := p.newDescriptor(p.offerSize)
 		if err != nil {
-			p.pendingError = fmt.Errorf("rxpool: no memory for %d buffers of %d bytes: "+
-				"lower Depth or MaxSize, or use mode Probe: %w", p.cfg.Depth, p.offerSize, err)
-			p.alert()
+			p.noteShortage(err)
 			return
 		}
 		p.inUse++
 		p.q.Offer(d.slot)
+	}
+}
+
+func (p *Pool) noteShortage(err error) {
+	if err != nil {
+		p.pendingError = fmt.Errorf("rxpool: no memory for %d buffers of %d bytes: "+
+			"lower Depth or MaxSize, or use mode Probe: %w", p.cfg.Depth, p.offerSize, err)
+		p.alert()
 	}
 }
 

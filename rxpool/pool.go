@@ -20,6 +20,7 @@ type Pool struct {
 	completed    fifo
 	stats        Stats
 	pendingError error // for the next receive that finds no message
+	lossError    error // the same, but never withdrawn
 
 	descriptors          []*descriptor // by id
 	freeIDs              []int
@@ -55,7 +56,7 @@ func New(w *ucp.Worker, cfg Config) (*Pool, error) {
 	p := &Pool{cfg: cfg, mu: worker.Mutex()}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	owner := engine.Owner{Collect: p.collect, Traffic: p.schedule, Close: p.closeLocked}
+	owner := engine.Owner{Collect: p.collect, Traffic: p.schedule, Loss: p.noteLoss, Close: p.closeLocked}
 	p.q, err = worker.NewQueue(uint64(cfg.Filter.Tag), uint64(cfg.Filter.Mask), cfg.Mode == Probe, owner)
 	if err != nil {
 		return nil, fmt.Errorf("rxpool: %w", err)
@@ -74,6 +75,9 @@ func New(w *ucp.Worker, cfg Config) (*Pool, error) {
 	}
 	p.setWindow(0)
 	p.replenish()
+	if p.pendingError == nil {
+		p.noteShortage(engine.MemoryIsLeft())
+	}
 	if p.pendingError != nil {
 		p.closeLocked()
 		return nil, p.pendingError
@@ -120,6 +124,7 @@ func (p *Pool) closeLocked() {
 	}
 	p.stop(closed)
 	p.timer.Stop()
+	p.stats.Overflow = p.q.Overflow()
 	p.stats.Dropped += uint64(p.q.Posted() + p.stats.Stuck + p.completed.n)
 	for p.completed.n > 0 {
 		p.recycle(p.completed.pop())

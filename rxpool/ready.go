@@ -20,7 +20,7 @@ func (p *Pool) Ready() <-chan struct{} {
 	if !p.deliverable() && p.state != closed {
 		p.q.Park()
 	}
-	if p.deliverable() || p.state == closed || p.pendingError != nil || p.state == draining && p.idleError() != nil {
+	if p.deliverable() || p.state == closed || p.pendingError != nil || p.lossError != nil || p.state == draining && p.idleError() != nil {
 		p.signal()
 	}
 	return p.ready

@@ -87,7 +87,7 @@ func (p *Pool) collect() {
 		}
 	}
 	p.stats.PeakQueued = max(p.stats.PeakQueued, p.completed.n)
-	size, unfit := p.q.TakeUnfit()
+	_, size, unfit := p.q.TakeUnfit()
 	if unfit {
 		p.unfit(size)
 	}

@@ -8,6 +8,11 @@ type Stats struct {
 	Grown    uint64 // times that Grow raised BufferSize
 	Trimmed  uint64 // times that a buffer gave pages back
 
+	// Overflow counts the messages, or parts of them, that the worker took in while
+	// the pool was full. While it rises, senders are not held back and UCX's memory
+	// grows: something else needs the worker, such as a send, Accept or a plain receive.
+	Overflow uint64
+
 	// BufferSize is the size of new buffers; for Probe, the largest so far.
 	BufferSize int
 
@@ -32,6 +37,7 @@ func (p *Pool) Stats() Stats {
 	s.Queued = p.completed.n
 	if p.state != closed {
 		s.Posted = p.inUse - s.Queued - s.Held
+		s.Overflow = p.q.Overflow()
 	}
 	return s
 }

@@ -30,15 +30,6 @@ func FastTCP() map[string]string {
 	return map[string]string{"TCP_TX_SEG_SIZE": "256k", "TCP_RX_SEG_SIZE": "256k", "RNDV_THRESH": "256k"}
 }
 
-func defaults() map[string]string {
-	settings := maps.Clone(tuning.Defaults)
-	if ucx.Loaded().Minor == 13 {
-		// It aborts when handling one socket's event closes another socket of the same poll.
-		settings["TCP_MAX_POLL"] = "1"
-	}
-	return settings
-}
-
 // resolve checks the config, and adds the defaults.
 func (cfg Config) resolve() (ucx.Settings, error) {
 	chosen := make(map[string]string)
@@ -56,7 +47,7 @@ func (cfg Config) resolve() (ucx.Settings, error) {
 	if len(cfg.Devices) > 0 {
 		chosen["NET_DEVICES"] = joinNames(cfg.Devices)
 	}
-	for name, value := range defaults() {
+	for name, value := range tuning.Defaults(ucx.Loaded().Minor) {
 		if chosen[name] == "" && os.Getenv("UCX_"+name) == "" {
 			chosen[name] = value
 		}
@@ -85,7 +76,8 @@ func joinNames(names []string) string {
 	return strings.Join(strings.Fields(strings.ReplaceAll(strings.Join(names, " "), ",", " ")), ",")
 }
 
-// namesMissing reports whether UCX went on without something that cfg names.
+// namesMissing reports whether UCX went on without something that cfg names. Only
+// its warning says which of its names and aliases it could not resolve.
 func (cfg Config) namesMissing(ucxLog string) bool {
 	for warning := range strings.SplitSeq(ucxLog, "; ") {
 		if strings.Contains(warning, " not available") &&

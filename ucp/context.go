@@ -29,11 +29,11 @@ func NewContext(cfg Config) (*Context, error) {
 		return nil, err
 	}
 	c, ucxLog, err := engine.NewContext(settings)
-	if err == nil && cfg.namesMissing(ucxLog) {
-		err = errors.Join(errors.New("a transport or device is missing"), c.Close())
-	}
 	if err != nil {
-		return nil, engine.SetupError("create context", err, ucxLog)
+		return nil, err
+	}
+	if cfg.namesMissing(ucxLog) {
+		return nil, errors.Join(engine.MissingError(ucxLog), c.Close())
 	}
 	return (*Context)(c), nil
 }

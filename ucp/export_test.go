@@ -12,7 +12,7 @@ func WithoutTakeover() { engine.Takeover = time.Hour }
 
 // WithUCXMinor is a as a peer on another version of UCX would have made it.
 func WithUCXMinor(a Address, minor uint8) Address {
-	h, native, _ := address.Open(a)
+	h, body, _ := address.Open(a)
 	h.UCX.Minor = minor
-	return address.Seal(h, native)
+	return address.Seal(h, body)
 }

@@ -45,11 +45,13 @@ func (w *Worker) Address() Address { return w.engine().Address() }
 
 // FromNative wraps the bytes of a C peer's ucp_worker_get_address. They must be
 // trusted: they cannot be checked, and UCX aborts the process on bad ones.
-func FromNative(native []byte) Address { return address.Seal(address.Header{}, native) }
+func FromNative(native []byte) Address {
+	return address.Seal(address.Header{}, address.Body{Native: native})
+}
 
 // Native is the address that a C peer passes to ucp_ep_create, or nil if a is
 // damaged.
 func (a Address) Native() []byte {
-	_, native, _ := address.Open(a)
-	return bytes.Clone(native)
+	_, body, _ := address.Open(a)
+	return bytes.Clone(body.Native)
 }

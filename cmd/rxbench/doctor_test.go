@@ -20,7 +20,7 @@ func TestDoctorReportsThisMachine(t *testing.T) {
 	p := start(t, "Doctor").exits(0)
 	for _, line := range []string{
 		`ok +UCX +` + ucp.Version(),
-		`\w+ +fixes +(signals, close-on-exec, closed-listener.*|none)`,
+		`\w+ +fixes +(signals, close-on-exec, accept, closed-listener.*|none)`,
 		`ok +shared memory +.*posix/memory.*`,
 		`ok +TCP +tcp/lo`,
 		`ok +RDMA +none`,

@@ -12,7 +12,7 @@ import (
 	"github.com/ucxrx/ucxrx/internal/ucx"
 )
 
-// Header comes first, then UCX's address and a CRC-32C of both, all little-endian.
+// Header comes first, then a Body and a CRC-32C of both, all little-endian.
 type Header struct {
 	Magic  [4]byte
 	Format uint8
@@ -32,35 +32,38 @@ var (
 )
 
 // Seal puts UCX's address in an envelope.
-func Seal(h Header, native []byte) []byte {
+func Seal(h Header, b Body) []byte {
 	h.Magic, h.Format = magic, format
 	a, _ := binary.Append(nil, binary.LittleEndian, h) // cannot fail: h has a fixed size
-	a = append(a, native...)
+	a = b.appendTo(a)
 	return binary.LittleEndian.AppendUint32(a, crc32.Checksum(a, castagnoli))
 }
 
 // Open checks an envelope and takes it apart.
-func Open(a []byte) (h Header, native []byte, err error) {
+func Open(a []byte) (h Header, b Body, err error) {
 	const resend = "pass the peer's Worker.Address whole and unchanged"
 	body := len(a) - crc32.Size
 	switch {
 	case len(a) == 0:
-		return h, nil, errors.New("ucp: address is empty: " + resend)
+		return h, b, errors.New("ucp: address is empty: " + resend)
 	case !bytes.HasPrefix(a, magic[:min(len(a), len(magic))]):
-		return h, nil, errors.New("ucp: not a ucxrx address: " + resend + ", or wrap a C peer's with FromNative")
+		return h, b, errors.New("ucp: not a ucxrx address: " + resend + ", or wrap a C peer's with FromNative")
 	case len(a) > MaxSize:
-		return h, nil, fmt.Errorf("ucp: address of %d bytes is over the limit of %d: %s", len(a), MaxSize, resend)
+		return h, b, fmt.Errorf("ucp: address of %d bytes is over the limit of %d: %s", len(a), MaxSize, resend)
 	case body < 0 || binary.LittleEndian.Uint32(a[body:]) != crc32.Checksum(a[:body], castagnoli):
-		return h, nil, errors.New("ucp: address is cut short or damaged (wrong checksum): " + resend)
+		return h, b, errors.New("ucp: address is cut short or damaged (wrong checksum): " + resend)
 	}
 	n, err := binary.Decode(a[:body], binary.LittleEndian, &h)
 	switch {
 	case err == nil && h.Format != format:
-		return h, nil, fmt.Errorf("ucp: address has format %d, and this ucxrx reads format %d: upgrade it", h.Format, format)
+		return h, b, fmt.Errorf("ucp: address has format %d, and this ucxrx reads format %d: upgrade it", h.Format, format)
 	case err != nil || n == body:
-		return h, nil, errors.New("ucp: address holds no UCX address: " + resend)
+		return h, b, errors.New("ucp: address holds no UCX address: " + resend)
 	}
-	return h, a[n:body], nil
+	if h.UCX == (ucx.Version{}) {
+		return h, Body{Native: a[n:body]}, nil
+	}
+	return h, parseBody(a[n:body]), nil
 }
 
 // CheckPeer finds the differences that UCX would answer with a hang or a crash.

@@ -25,16 +25,31 @@ var addressFormat1 = strings.Join([]string{
 func TestAddressFormat1(t *testing.T) {
 	sample, err := hex.DecodeString(addressFormat1)
 	require.NoError(t, err)
-	h, native, err := Open(sample)
+	h, b, err := Open(sample)
 	require.NoError(t, err)
-	require.Equal(t, "native", string(native))
+	require.Equal(t, Body{Native: []byte("native")}, b)
 	require.Equal(t, ucx.Version{Major: 1, Minor: 13, Patch: 1}, h.UCX)
 	require.Equal(t, Agreed{8192, 65536, 8256, 64, 128, 8256, 64, 128}, h.Agreed)
 	require.Equal(t, Origin{[16]byte{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}, 0xf00000f9, 1234, 7, 12345}, h.Origin)
-	require.Equal(t, sample, Seal(h, native))
+	require.Equal(t, sample, Seal(h, b))
 
 	sample[len(magic)] = 2
 	body := sample[:len(sample)-crc32.Size]
 	_, _, err = Open(binary.LittleEndian.AppendUint32(body, crc32.Checksum(body, castagnoli)))
 	require.ErrorContains(t, err, "format 2")
+}
+
+// To an older reader, all of the body is UCX's address.
+func TestNetworkAddressFollowsTheNativeOne(t *testing.T) {
+	h, b := Header{UCX: ucx.Version{Major: 1, Minor: 13}}, Body{[]byte("native"), []byte("net")}
+	sealed := Seal(h, b)
+	require.Equal(t, sealed, Seal(h, Body{Native: []byte("nativenet\x03\x00\x00\x00UCXRnet1")}))
+	_, got, err := Open(sealed)
+	require.NoError(t, err)
+	require.Equal(t, b, got)
+
+	overlong := Body{Native: []byte("nativenet\x09\x00\x00\x00UCXRnet1")}
+	_, got, err = Open(Seal(h, overlong))
+	require.NoError(t, err)
+	require.Equal(t, overlong, got)
 }

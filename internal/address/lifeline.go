@@ -61,6 +61,24 @@ func (o Origin) SharesNetwork() bool { return o.Network == here().Network }
 
 func (o Origin) isLocal() bool { return o.Machine != [16]byte{} && o.Machine == here().Machine }
 
+// owner has the user and group of a local worker's process, as this namespace sees them.
+func (o Origin) owner() (st unix.Stat_t, known bool) {
+	known = o.isLocal() && unix.Stat(fmt.Sprintf("/proc/%d", o.PID), &st) == nil
+	return st, known
+}
+
+func (o Origin) otherUser() bool {
+	st, known := o.owner()
+	return known && int(st.Uid) != os.Geteuid() || o.isLocal() && !o.visible()
+}
+
+// LockedOut reports that root may write to the worker's shared memory, but the
+// worker could not answer.
+func (o Origin) LockedOut() bool {
+	st, known := o.owner()
+	return known && os.Geteuid() == 0 && st.Uid != 0 && int(st.Gid) != os.Getegid()
+}
+
 // ErrGone is the error of a lifeline that has hung up.
 var ErrGone = errors.New("its worker was closed or its process ended")
 

@@ -160,7 +160,7 @@ func (ep *Endpoint) disconnect() {
 func (w *Worker) endFailedEndpoints() {
 	for ep := range w.endpoints {
 		if s := ep.c.Failure(); s != ucx.OK {
-			ep.end(broken, endpointError(s))
+			ep.end(broken, w.endpointError(s))
 		}
 	}
 }

@@ -4,25 +4,22 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/ucxrx/ucxrx/internal/address"
 	"github.com/ucxrx/ucxrx/internal/evloop"
+	"github.com/ucxrx/ucxrx/internal/room"
 	"github.com/ucxrx/ucxrx/internal/ucx"
 )
 
 // Context owns UCX's transports and the background loop of its workers.
 type Context struct {
-	c        ucx.Context
-	loop     *evloop.Loop
-	agreed   address.Agreed
-	hasShm   bool
-	hasVerbs bool
-	once     sync.Once
+	c      ucx.Context
+	loop   *evloop.Loop
+	agreed address.Agreed
+	once   sync.Once
+	devices
 
 	// In error mode NONE, UCX cannot cut a send off, so its memory stays
 	// registered with the RDMA device. Destroying the context would then abort.
@@ -33,10 +30,14 @@ type Context struct {
 	workers map[*Worker]struct{}
 }
 
-// NewContext comes after ucx.Start. It also returns UCX's warnings.
+// NewContext comes after ucx.Start. It also returns what UCX has logged.
 func NewContext(settings ucx.Settings) (_ *Context, ucxLog string, err error) {
-	if err = openLog(); err != nil {
-		return nil, "", err
+	const action = "create context"
+	if err = RoomForConnections(1); err == nil {
+		err = openLog()
+	}
+	if err != nil {
+		return nil, "", systemFailure(action, err)
 	}
 	defer func() {
 		if err != nil {
@@ -45,50 +46,33 @@ func NewContext(settings ucx.Settings) (_ *Context, ucxLog string, err error) {
 	}()
 	handle, r := ucx.NewContext(settings)
 	if r.Status != ucx.OK {
-		return nil, r.Log, r.Status
+		return nil, r.Log, failure(action, r)
 	}
 	loop, err := evloop.New()
 	if err != nil {
 		handle.Destroy()
-		return nil, r.Log, err
+		return nil, r.Log, systemFailure(action, err)
 	}
-	described := handle.Describe()
 	return &Context{
-		c: handle, loop: loop, agreed: address.ReadAgreed(settings), workers: make(map[*Worker]struct{}),
-		hasShm:   strings.Contains(described, "sysv/") || strings.Contains(described, "posix/"),
-		hasVerbs: strings.Contains(described, "_verbs/"),
+		c: handle, loop: loop, workers: make(map[*Worker]struct{}),
+		agreed: address.ReadAgreed(settings), devices: readDevices(handle.Describe(), settings),
 	}, r.Log, nil
 }
 
-// createMu keeps two new workers from counting on the same free descriptors.
+// createMu keeps two new workers from counting on the same room.
 var createMu sync.Mutex
 
 func (c *Context) createWorker() (*ucx.Worker, int, error) {
 	createMu.Lock()
 	defer createMu.Unlock()
-	if err := checkDescriptors(workerDescriptors); err != nil {
-		return nil, 0, SetupError("create worker", err, "")
+	if err := room.Check(workerNeed, spare); err != nil {
+		return nil, 0, systemFailure("create worker", err)
 	}
 	handle, fd, r := c.c.NewWorker()
 	if r.Status != ucx.OK {
-		return nil, 0, SetupError("create worker", r.Status, r.Log)
+		return nil, 0, failure("create worker", r)
 	}
 	return handle, fd, nil
-}
-
-// workerDescriptors is enough for a worker on a few devices. UCX aborts if it
-// runs out at the wrong step.
-const workerDescriptors = 24
-
-func checkDescriptors(n int) error {
-	for range n {
-		fd, err := unix.Eventfd(0, unix.EFD_CLOEXEC)
-		if err != nil {
-			return err
-		}
-		defer unix.Close(fd)
-	}
-	return nil
 }
 
 // Close closes the workers, all at once, and then the context.

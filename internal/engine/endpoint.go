@@ -20,6 +20,7 @@ type EndpointConfig struct {
 	DetectFailure  bool // error mode PEER, and else NONE
 	Linger         time.Duration
 	ConnectTimeout time.Duration // unless positive, there is none
+	OnWait         func()        // if set, runs under the lock when a Send has to wait for the peer
 }
 
 // state only moves forward. Close moves it to closing, and end does the rest.
@@ -49,6 +50,8 @@ type Endpoint struct {
 	sends, flushed    uint64 // counts of sends
 	sending, flushing int    // counts of unsettled ops
 	abandoned         int    // bytes that cancelled Sends have left with UCX
+	drained           uint64 // unsettled ops that have ended
+	wired             bool   // a flush has shown that the wire-up is over
 	senders           WaitList
 	parting           *op
 
@@ -66,12 +69,15 @@ var errWorkerGone = fmt.Errorf("ucp: %w: %w", ErrPeerGone, address.ErrGone)
 
 // Connect takes a Worker's Address, and does not wait for the peer.
 func (w *Worker) Connect(a []byte, cfg EndpointConfig) (*Endpoint, error) {
-	header, native, err := address.Open(a)
+	header, body, err := address.Open(a)
 	if err == nil {
 		err = header.CheckPeer(w.context.agreed)
 	}
 	if err != nil {
 		return nil, err
+	}
+	if err := RoomForConnections(1); err != nil {
+		return nil, systemFailure("connect", err)
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -82,7 +88,7 @@ func (w *Worker) Connect(a []byte, cfg EndpointConfig) (*Endpoint, error) {
 	if errors.Is(err, address.ErrGone) {
 		return nil, errWorkerGone
 	}
-	ep, err := w.connect(native, header, cfg)
+	ep, err := w.connect(body, header, cfg)
 	if lifeline < 0 {
 		return ep, err
 	}
@@ -98,20 +104,24 @@ func (w *Worker) Connect(a []byte, cfg EndpointConfig) (*Endpoint, error) {
 	return ep, nil
 }
 
-func (w *Worker) connect(native []byte, header address.Header, cfg EndpointConfig) (*Endpoint, error) {
-	c, r := w.c.Connect(native, cfg.DetectFailure)
+func (w *Worker) connect(body address.Body, header address.Header, cfg EndpointConfig) (*Endpoint, error) {
+	c, r := w.c.Connect(body.Choose(header.Origin), cfg.DetectFailure)
 	if r.Status != ucx.OK {
-		return nil, SetupError("connect", r.Status, r.Log)
+		return nil, connectFailure("connect", r)
 	}
 	ep := w.newEndpoint(c, cfg)
-	if cannotRegister(r.Log) {
-		ep.end(broken, SetupError("connect", ucx.NoMemory, r.Log))
-		return nil, ep.cause
-	}
 	ep.byAddress = true
 	ep.hearsBye = header.UCX != ucx.Version{} && cfg.DetectFailure
 	ep.readTransports()
-	return ep, nil
+	switch {
+	case cannotPin(r):
+		ep.end(broken, setupError("connect", ucx.NoMemory, r.Log, errLockedMemory))
+	case sharesMemory(ep.transports) && header.Origin.LockedOut():
+		ep.end(broken, setupError("connect", ucx.Unreachable, "", errOtherUser))
+	default:
+		return ep, nil
+	}
+	return nil, ep.cause
 }
 
 func (w *Worker) newEndpoint(c *ucx.Endpoint, cfg EndpointConfig) *Endpoint {
@@ -120,6 +130,7 @@ func (w *Worker) newEndpoint(c *ucx.Endpoint, cfg EndpointConfig) *Endpoint {
 	if cfg.ConnectTimeout > 0 {
 		ep.expectAnswer(cfg.ConnectTimeout)
 	}
+	w.watchSockets()
 	w.touch()
 	return ep
 }
@@ -151,18 +162,17 @@ func sharesMemory(transports []string) bool {
 func (ep *Endpoint) watchLifeline(fd int, peer address.Origin) (err error) {
 	if !peer.SharesNetwork() {
 		return fmt.Errorf("ucp: connect: %w: UCX chose shared memory, but its wake-ups cannot reach the peer's "+
-			"network namespace: share the namespace, or leave sm out of Transports", ucx.Unreachable)
+			"network namespace: share the namespace, or add tcp to Transports at both ends", ucx.Unreachable)
 	}
 	w := ep.w
-	ep.lifelineFD = fd
-	ep.lifeline, err = w.context.loop.Add(fd, evloop.OneShot, func(evloop.Events) {
-		w.mu.Lock()
-		defer w.mu.Unlock()
+	hangUp := w.forLoop(func() {
 		if ep.state != disconnected {
 			w.settle() // what the peer wrote before it went is still good
 			ep.end(broken, errWorkerGone)
 		}
 	})
+	ep.lifelineFD = fd
+	ep.lifeline, err = w.context.loop.Add(fd, evloop.OneShot, func(evloop.Events) { hangUp() })
 	return err
 }
 

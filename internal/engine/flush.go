@@ -64,8 +64,27 @@ func (ep *Endpoint) startFlush() (*op, error) {
 	return ep.begun(o, opFlush, ep.c.Flush(o.c))
 }
 
-// answered reports that a send has ended, which proves that the wire-up has.
-func (ep *Endpoint) answered() bool { return ep.sends > uint64(ep.sending) }
+// AwaitAnswer waits until the wire-up has ended.
+func (ep *Endpoint) AwaitAnswer(ctx context.Context) error {
+	ep.w.mu.Lock()
+	defer ep.w.mu.Unlock()
+	return ep.awaitAnswer(ctx)
+}
+
+func (ep *Endpoint) awaitAnswer(ctx context.Context) error {
+	if ep.state != open {
+		return ep.cause
+	}
+	o, err := ep.startFlush()
+	if o != nil {
+		err = ep.w.waitOp(ctx, o, o.gen)
+	}
+	ep.wired = err == nil
+	return err
+}
+
+// answered reports that the wire-up has ended, which the end of a send proves too.
+func (ep *Endpoint) answered() bool { return ep.wired || ep.sends > uint64(ep.sending) }
 
 // expectAnswer fails the endpoint unless the wire-up ends within limit, which a
 // finished send or flush proves. The flush is a last resort, from half time: it

@@ -84,9 +84,7 @@ func (w *Worker) turnForGroup(alone bool) {
 		return
 	}
 	w.exitGroup()
-	if !w.hasDriver() && w.unattended {
-		w.service(nil)
-	}
+	w.park()
 }
 
 // Brought wakes one waiter for what w has brought. The caller holds both locks.

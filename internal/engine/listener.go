@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -27,6 +28,11 @@ var errListenerClosed = closedError("listener")
 
 // Listen takes any free port for port 0.
 func (w *Worker) Listen(addr netip.AddrPort) (*Listener, error) {
+	action := fmt.Sprintf("listen at %v", addr)
+	addr, err := w.context.usable(addr, netip.AddrPort.Addr)
+	if err != nil {
+		return nil, systemFailure(action, err)
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.closing {
@@ -35,9 +41,9 @@ func (w *Worker) Listen(addr netip.AddrPort) (*Listener, error) {
 	socket := sockaddr(addr)
 	c, r := w.c.Listen(socket)
 	if r.Status == ucx.Busy {
-		return nil, fmt.Errorf("ucp: listen at %v: %w: choose another port", addr, unix.EADDRINUSE)
+		return nil, fmt.Errorf("ucp: %s: %w: choose another port", action, unix.EADDRINUSE)
 	} else if r.Status != ucx.OK {
-		return nil, SetupError(fmt.Sprintf("listen at %v", addr), r.Status, r.Log)
+		return nil, failure(action, r)
 	}
 	l := &Listener{w: w, c: c, addr: netip.AddrPortFrom(addr.Addr(), binary.BigEndian.Uint16(socket[2:]))}
 	w.listeners = append(w.listeners, l)
@@ -73,8 +79,8 @@ func (l *Listener) Accept(ctx context.Context, cfg EndpointConfig) (*Endpoint, e
 			return w.newEndpoint(c, cfg), nil
 		}
 		w.dropSocketEvents()
-		if r.Status == ucx.Unsupported || r.Status == ucx.Unreachable || r.Status == ucx.NoMemory {
-			return nil, SetupError("accept", r.Status, r.Log)
+		if r.Status == ucx.Unsupported || r.Status == ucx.Unreachable || r.Status == ucx.NoMemory || r.Errno == unix.EMFILE {
+			return nil, connectFailure("accept", r)
 		}
 		// The peer went while it waited.
 	}
@@ -107,6 +113,11 @@ func (w *Worker) dropSocketEvents() {
 
 // Dial connects to a UCX listener, and waits until it accepts.
 func (w *Worker) Dial(ctx context.Context, addr netip.AddrPort, cfg EndpointConfig) (*Endpoint, error) {
+	action := fmt.Sprintf("dial %v", addr)
+	addr, err := w.context.usable(addr, sourceFor)
+	if err = cmp.Or(RoomForConnections(1), err); err != nil {
+		return nil, systemFailure(action, err)
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.closing {
@@ -115,16 +126,12 @@ func (w *Worker) Dial(ctx context.Context, addr netip.AddrPort, cfg EndpointConf
 	c, r := w.c.Dial(sockaddr(addr), cfg.DetectFailure)
 	if r.Status != ucx.OK {
 		w.dropSocketEvents()
-		return nil, SetupError(fmt.Sprintf("dial %v", addr), r.Status, r.Log)
+		return nil, failure(action, r)
 	}
 	ep := w.newEndpoint(c, cfg)
-	o, err := ep.startFlush() // ends when the wire-up has
-	if o != nil {
-		err = w.waitOp(ctx, o, o.gen)
-	}
-	if err != nil {
+	if err := ep.awaitAnswer(ctx); err != nil {
 		ep.end(broken, err)
-		return nil, fmt.Errorf("ucp: dial %v: check that a UCX listener accepts there, in the same error mode: %w", addr, err)
+		return nil, fmt.Errorf("ucp: %s: check that a UCX listener accepts there, in the same error mode: %w", action, err)
 	}
 	return ep, nil
 }

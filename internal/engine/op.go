@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/ucxrx/ucxrx/internal/ucx"
 )
@@ -47,6 +48,9 @@ const (
 type opTable struct {
 	all  []*op // by the C half's id
 	free []*op
+
+	unused int         // how many of the first free ones were not used since the last trim
+	trim   *time.Timer // nil while there are few
 }
 
 // maxPending bounds a worker's sends and plain receives in flight.
@@ -74,17 +78,19 @@ func (w *Worker) nextOp() (*op, error) {
 	}
 	c := w.c.NewOp(len(w.ops.all))
 	if c == nil {
-		return nil, endpointError(ucx.NoMemory)
+		return nil, w.endpointError(ucx.NoMemory)
 	}
 	o := &op{c: c}
 	w.ops.all = append(w.ops.all, o)
 	w.ops.free = append(w.ops.free, o)
+	w.scheduleTrim()
 	return o, nil
 }
 
 // takeOp marks nextOp's result as in flight.
 func (w *Worker) takeOp(o *op, kind opKind) {
 	w.ops.free = w.ops.free[:len(w.ops.free)-1]
+	w.ops.unused = min(w.ops.unused, len(w.ops.free))
 	o.kind = kind
 	if kind != opParting {
 		w.c.AddPending(1)
@@ -163,7 +169,7 @@ func (w *Worker) finishOp(c *ucx.Op) {
 	case ep.ended():
 		w.settleOp(o, ep.cause)
 	default:
-		ep.end(broken, endpointError(s)) // settles o too
+		ep.end(broken, w.endpointError(s)) // settles o too
 	}
 	w.retireOp(o)
 }
@@ -178,6 +184,9 @@ func (w *Worker) destroyOps() {
 			w.retireOp(o)
 		}
 		o.c.Destroy()
+	}
+	if w.ops.trim != nil {
+		w.ops.trim.Stop()
 	}
 	w.ops = opTable{}
 }

@@ -23,9 +23,10 @@ type Queue struct {
 // Owner is told what happens to a queue. Its functions run under the lock, on
 // whichever goroutine progresses the worker, and must not block.
 type Owner struct {
-	Collect func() // NextDone or TakeUnfit has something
-	Traffic func() // something has arrived; at most about once a millisecond
-	Close   func() // the worker is closing, so the owner must Close the queue
+	Collect func()      // NextDone or TakeUnfit has something
+	Traffic func()      // something has arrived; at most about once a millisecond
+	Loss    func(error) // messages may have been dropped before they were matched
+	Close   func()      // the worker is closing, so the owner must Close the queue
 }
 
 // NewQueue is ucx.Worker's. The caller holds the lock.
@@ -75,11 +76,7 @@ func (q *Queue) Poll() {
 }
 
 // Park hands the worker to the loop now, unless a goroutine is driving it.
-func (q *Queue) Park() {
-	if w := q.w; !w.hasDriver() && w.unattended {
-		w.service(nil)
-	}
-}
+func (q *Queue) Park() { q.w.park() }
 
 // Stalled reports whether the worker is left alone for want of room.
 func (q *Queue) Stalled() bool { return q.w.stalled }
@@ -92,7 +89,7 @@ func (q *Queue) Close() {
 	}
 	q.Detach()
 	q.closed = true
-	q.owner = Owner{Collect: q.freeEnded, Traffic: func() {}, Close: func() {}}
+	q.owner = Owner{Collect: q.freeEnded, Traffic: func() {}, Loss: func(error) {}, Close: func() {}}
 	q.Receivers.WakeAll()
 	q.w.touch() // it may have been stalled for this queue
 	q.freeEnded()

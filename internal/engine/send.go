@@ -78,9 +78,9 @@ func (ep *Endpoint) begun(o *op, kind opKind, s ucx.Status) (*op, error) {
 		ep.list(o)
 		return o, nil
 	case ucx.NoMemory:
-		return nil, endpointError(s)
+		return nil, ep.w.endpointError(s)
 	default:
-		ep.end(broken, endpointError(s))
+		ep.end(broken, ep.w.endpointError(s))
 		return nil, ep.cause
 	}
 }
@@ -119,6 +119,7 @@ func (ep *Endpoint) unlist(o *op) {
 		ep.senders.WakeAll()
 	}
 	o.prev, o.next, o.abandoned = nil, nil, 0
+	ep.drained++
 	*ep.count(o)--
 }
 
@@ -140,6 +141,9 @@ func (ep *Endpoint) finishSmall(ctx context.Context, o *op, s ucx.Status, size i
 
 // waitSend also reports whether it leaves the send in flight.
 func (ep *Endpoint) waitSend(ctx context.Context, o *op, gen uint64, size int) (inFlight bool, err error) {
+	if ep.cfg.OnWait != nil {
+		ep.cfg.OnWait()
+	}
 	err = ep.w.waitOp(ctx, o, gen)
 	if err == nil || o.err != nil {
 		return false, err
@@ -148,6 +152,10 @@ func (ep *Endpoint) waitSend(ctx context.Context, o *op, gen uint64, size int) (
 	ep.abandoned += o.abandoned
 	return true, fmt.Errorf("ucp: send: %w; %w", err, ErrInFlight)
 }
+
+// Backlog gives the bytes that cancelled Sends have left with UCX, and a count
+// that rises when a send which had to wait ends. The caller holds the lock.
+func (ep *Endpoint) Backlog() (abandoned int, drained uint64) { return ep.abandoned, ep.drained }
 
 // canPack is false until the peer has answered: a parting endpoint cannot take the bytes back.
 func (ep *Endpoint) canPack() bool { return ep.packs && ep.answered() }

@@ -51,21 +51,41 @@ type background struct {
 
 // startService fails only before the loop can have run anything.
 func (w *Worker) startService(fd int) (err error) {
-	w.resume = func() {
-		w.mu.Lock()
-		defer w.mu.Unlock()
+	w.resume = w.forLoop(func() {
 		w.queued = false
 		w.attend()
-	}
-	w.timer, err = w.context.loop.NewTimer(w.onTimer)
+	})
+	onReady := w.forLoop(func() {
+		w.watching = false
+		w.attend()
+	})
+	w.timer, err = w.context.loop.NewTimer(w.forLoop(w.onTimer))
 	if err != nil {
 		return err
 	}
-	w.watch, err = w.context.loop.Add(fd, evloop.OneShot, w.onReady)
+	w.watch, err = w.context.loop.Add(fd, evloop.OneShot, func(evloop.Events) { onReady() })
 	if err != nil {
 		w.timer.Close()
 	}
 	return err
+}
+
+// forLoop makes a handler run under the worker's lock. The loop serves other
+// workers too, so a goroutine does any waiting for it, even past stopService.
+func (w *Worker) forLoop(handler func()) func() {
+	wait := func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		handler()
+	}
+	return func() {
+		if !w.mu.mu.TryLock() {
+			go wait()
+			return
+		}
+		defer w.mu.Unlock()
+		handler()
+	}
 }
 
 // stopService needs the lock to be free. Afterwards only callers progress.
@@ -122,8 +142,6 @@ func (w *Worker) setTimer(d time.Duration) {
 }
 
 func (w *Worker) onTimer() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
 	w.due = 0
 	switch {
 	case !w.unattended:
@@ -136,13 +154,6 @@ func (w *Worker) onTimer() {
 	}
 }
 
-func (w *Worker) onReady(evloop.Events) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.watching = false
-	w.attend()
-}
-
 // attend services the worker from the loop, unless a caller is at it.
 func (w *Worker) attend() {
 	if w.hasDriver() || w.polls != w.pollsSeen && !w.othersAsleep() {
@@ -153,12 +164,25 @@ func (w *Worker) attend() {
 }
 
 func (w *Worker) reportTraffic() {
-	if w.hadTraffic {
-		w.hadTraffic = false
-		w.wedge.movePing()
-		for _, q := range w.queues {
-			q.owner.Traffic()
+	if !w.hadTraffic || w.c == nil {
+		return
+	}
+	w.hadTraffic = false
+	w.wedge.movePing()
+	w.watchSockets()
+	starved := w.c.TakeStarved()
+	for _, q := range w.queues {
+		q.owner.Traffic()
+		if starved {
+			q.owner.Loss(errStarved)
 		}
+	}
+}
+
+// park hands the worker to the loop now, unless a goroutine is driving it.
+func (w *Worker) park() {
+	if !w.hasDriver() && w.unattended {
+		w.service(nil)
 	}
 }
 

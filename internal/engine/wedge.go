@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/ucxrx/ucxrx/internal/ucx"
@@ -28,7 +29,8 @@ var errWedged = fmt.Errorf("ucp: %w: a shared-memory sender was killed or stoppe
 // wedge is the part of a Worker that detects this.
 type wedge struct {
 	canary    *canary
-	noCanary  bool // it would not use shared memory
+	noCanary  bool // one is being made, or it would not use shared memory
+	hatching  sync.WaitGroup
 	nextCheck time.Duration
 	turns     int    // checks since nextCheck was set
 	verdicts  uint64 // so far
@@ -48,7 +50,7 @@ func (w *Worker) anchor() {
 	if !w.context.hasShm {
 		return
 	}
-	if c, r := w.c.Connect(w.native, true); r.Status == ucx.OK {
+	if c, r := w.c.Connect(w.address.Native, true); r.Status == ucx.OK {
 		w.newEndpoint(c, EndpointConfig{DetectFailure: true})
 	}
 }
@@ -104,20 +106,36 @@ func (w *Worker) reportWedge() {
 func (w *Worker) sendPing() {
 	s := &w.wedge
 	if s.canary == nil {
-		worker, _, err := w.context.createWorker()
-		if err != nil {
-			return // tried again at the next check
-		}
-		s.canary = &canary{worker: worker}
-		s.canary.ep, _ = worker.Connect(w.native, true)
-		if s.canary.ep == nil || !sharesMemory(parseTransports(s.canary.ep.Describe())) {
-			s.closeCanary()
-			s.noCanary = true
-			return
-		}
+		s.noCanary = true
+		s.hatching.Add(1)
+		go w.hatch()
+		return
 	}
 	s.canary.ep.Ping()
 	s.canary.pingOut = true
+}
+
+// hatch makes the canary and sends its first ping. That takes milliseconds, for
+// which neither the loop nor the worker may wait.
+func (w *Worker) hatch() {
+	s := &w.wedge
+	defer s.hatching.Done()
+	worker, _, err := w.context.createWorker()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	s.noCanary = false
+	if err != nil {
+		return // tried again at the next check
+	}
+	s.canary = &canary{worker: worker}
+	s.canary.ep, _ = worker.Connect(w.address.Native, true)
+	if s.canary.ep == nil || !sharesMemory(parseTransports(s.canary.ep.Describe())) {
+		s.closeCanary()
+		s.noCanary = true
+		return
+	}
+	s.nextCheck, s.turns = now()+wedgeVerdict, 0
+	w.sendPing()
 }
 
 // A canary has nothing to collect.

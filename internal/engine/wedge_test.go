@@ -25,6 +25,9 @@ func TestRareFailuresToArmAreNotAWedge(t *testing.T) {
 	start := now()
 	for moment := range time.Duration(4) {
 		w.checkWedge(start + moment*1100*time.Millisecond)
+		w.mu.Unlock()
+		w.wedge.hatching.Wait()
+		w.mu.Lock()
 		w.settle()
 	}
 	require.NotNil(t, w.wedge.canary)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ucxrx/ucxrx/internal/address"
+	"github.com/ucxrx/ucxrx/internal/silence"
 	"github.com/ucxrx/ucxrx/internal/ucx"
 )
 
@@ -29,10 +30,11 @@ type Worker struct {
 	endpoints    map[*Endpoint]struct{}
 	batch        []ucx.Batched
 	wedge        wedge
+	sockets      sockets
 	afterDestroy []func()
 
 	context *Context
-	native  []byte // UCX's address
+	address address.Body
 	origin  address.Origin
 	stages  *Cache
 	once    sync.Once
@@ -53,18 +55,19 @@ func (c *Context) NewWorker(spin time.Duration, group *Group) (*Worker, error) {
 	w.spinner, w.oneProc, w.group = newSpinner(spin), runtime.GOMAXPROCS(0) == 1, group
 	if err := w.start(fd); err != nil {
 		handle.Destroy()
-		return nil, SetupError("create worker", err, "")
+		return nil, systemFailure("create worker", err)
 	}
 	c.workers[w] = struct{}{}
 	return w, nil
 }
 
 func (w *Worker) start(fd int) (err error) {
-	native, s := w.c.Address(address.MaxSize)
-	if s != ucx.OK {
-		return s
+	if err := w.readAddress(); err != nil {
+		return err
 	}
-	w.native = native
+	if len(w.context.tcp) > 0 {
+		w.sockets.watch = silence.New(fd)
+	}
 	w.origin, err = address.NewLifeline()
 	if err != nil {
 		return err
@@ -80,12 +83,25 @@ func (w *Worker) start(fd int) (err error) {
 	return nil
 }
 
+func (w *Worker) readAddress() error {
+	var s ucx.Status
+	a := &w.address
+	a.Native, s = w.c.Address(false, address.MaxSize)
+	if s == ucx.OK && w.context.hasShm && w.context.hasNetwork {
+		a.Network, s = w.c.Address(true, address.MaxSize)
+	}
+	if s != ucx.OK {
+		return s
+	}
+	return nil
+}
+
 // Mutex is the worker's lock.
 func (w *Worker) Mutex() *Mutex { return &w.mu }
 
 // Address is what a peer passes to Connect.
 func (w *Worker) Address() []byte {
-	return address.Seal(address.Header{UCX: ucx.Loaded(), Agreed: w.context.agreed, Origin: w.origin}, w.native)
+	return address.Seal(address.Header{UCX: ucx.Loaded(), Agreed: w.context.agreed, Origin: w.origin}, w.address)
 }
 
 // Close closes the worker's queues, listeners and endpoints, and then the worker.
@@ -105,6 +121,7 @@ func (w *Worker) Close() (err error) {
 
 		err = closeAll(endpoints)
 		w.stopService()
+		w.wedge.hatching.Wait()
 		w.destroy()
 
 		w.context.mu.Lock()
@@ -121,6 +138,7 @@ func (w *Worker) destroy() {
 	for ep := range w.endpoints {
 		ep.disconnect() // those still parting; nothing progresses from here on
 	}
+	w.sockets.stop()
 	w.wedge.closeCanary()
 	w.c.Destroy()
 	w.c, w.unattended = nil, false

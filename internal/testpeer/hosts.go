@@ -69,7 +69,5 @@ func (h Host) PullCable(t testing.TB) { h.run(t, "ip link set eth0 down") }
 
 func (h Host) run(t testing.TB, script string) {
 	t.Helper()
-	line := append(h.Wrapper(), "sh", "-c", script)
-	out, err := exec.CommandContext(Context(t), line[0], line[1:]...).CombinedOutput()
-	require.NoError(t, err, "%s: %s", script, out)
+	Shell(t, script, h.Wrapper()...)
 }

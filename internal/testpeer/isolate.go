@@ -3,7 +3,9 @@ package testpeer
 import (
 	"flag"
 	"os"
+	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,8 +17,8 @@ const isolatedVar = "UCXRX_TEST_ISOLATED"
 // OwnNetwork runs the command that follows it with a loopback interface of its own.
 var OwnNetwork = []string{"unshare", "-Urn", "sh", "-c", `ip link set lo up && exec "$@"`, "sh"}
 
-// RanApart runs the calling test again in a new process, with a network of its
-// own, and reports true. In that process it reports false, and the test goes on.
+// RanApart runs the calling test again in a new process, with a network, mounts
+// and System V memory of its own, and reports true. In that process it reports false, and the test goes on.
 // It is for a test that measures or changes its whole process, or that needs a
 // closed port to stay closed, while other tests run.
 func RanApart(t *testing.T) bool {
@@ -24,7 +26,7 @@ func RanApart(t *testing.T) bool {
 	if os.Getenv(isolatedVar) != "" {
 		return false
 	}
-	wrapper := OwnNetwork
+	wrapper := slices.Concat(OwnNetwork, []string{"unshare", "--mount", "--ipc"})
 	if os.Getenv(rdmaVar) != "" {
 		wrapper = nil // the device would stay behind
 	}
@@ -42,4 +44,12 @@ func RanApart(t *testing.T) bool {
 	require.NoError(t, err)
 	require.Contains(t, string(out), "--- PASS: "+t.Name()+" ")
 	return true
+}
+
+// Shell runs a script that must succeed, such as one that changes what RanApart has set apart.
+func Shell(t testing.TB, script string, wrapper ...string) {
+	t.Helper()
+	line := slices.Concat(wrapper, []string{"sh", "-ec", script})
+	out, err := exec.CommandContext(Context(t), line[0], line[1:]...).CombinedOutput()
+	require.NoError(t, err, "%s: %s", script, out)
 }

@@ -2,8 +2,27 @@
 // rxbench's C loop runs on the same ones.
 package tuning
 
-// Defaults are what ucp changes in UCX. None needs the peer to agree.
-var Defaults = map[string]string{
+import "maps"
+
+// Defaults are what ucp changes in UCX 1.minor. None needs the peer to agree.
+func Defaults(minor uint8) map[string]string {
+	settings := maps.Clone(everyVersion)
+	if minor == 13 {
+		// It aborts when handling one socket's event closes another socket of the same poll.
+		settings["TCP_MAX_POLL"] = "1"
+	}
+	if minor >= 16 && minor < 22 {
+		// They would send a message of any size without waiting for its receive.
+		settings["RNDV_THRESH"] = "256k"
+	}
+	if minor >= 17 {
+		// Out of shared memory, they would take private memory instead, and crash.
+		settings["SYSV_ALLOC"], settings["POSIX_ALLOC"] = "md", "md"
+	}
+	return settings
+}
+
+var everyVersion = map[string]string{
 	// Otherwise failure detection drops shared memory for TCP, in silence.
 	"MM_ERROR_HANDLING": "y",
 	// UCX's 20 s hides a dead peer too long; 100 ms costs 1% of a core.
@@ -12,6 +31,8 @@ var Defaults = map[string]string{
 	"RESOLVE_REMOTE_EP_ID": "auto",
 	// A blocking connect would hold the worker's lock for minutes.
 	"TCP_CONN_NB": "y",
+	// The kernel probes an idle connection soon enough for package silence.
+	"TCP_KEEPIDLE": "4s",
 	// A listener's port is free at once, as with package net.
 	"CM_REUSEADDR": "y",
 }

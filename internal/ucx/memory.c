@@ -2,6 +2,7 @@
  * call, its RDMA registration cache would go on using the old pages. */
 #include "ucx.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
 
 #define HUGE_PAGE ((size_t)2 << 20)
@@ -30,4 +31,11 @@ void rx_trim(char *data, size_t size)
 void rx_unmap(char *data, size_t size)
 {
     munmap(data, size);
+}
+
+void rx_trim_heap(void)
+{
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
 }

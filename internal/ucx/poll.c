@@ -126,6 +126,7 @@ static inline void claim(rx_queue *q, bool patient)
             if (q->sized && q->unfit == RX_UNFIT_NO) {
                 q->unfit        = RX_UNFIT_NEW;
                 q->unfit_size   = info.length;
+                q->unfit_tag    = info.sender_tag;
                 q->worker->news = true;
             }
             return;
@@ -186,9 +187,18 @@ static bool stalled(const rx_worker *w)
 /* The only call of UCX's progress. */
 inline unsigned rx_progress(rx_worker *w, bool patient)
 {
-    unsigned events = ucp_worker_progress(w->ucp);
+    unsigned events;
 
-    for (rx_queue *q = w->queues; events != 0 && q != NULL; q = q->next) {
+    rx_log_starved = false;
+    events         = ucp_worker_progress(w->ucp);
+    if (events == 0) {
+        return 0;
+    }
+    w->starved |= rx_log_starved;
+    for (rx_queue *q = w->queues; q != NULL; q = q->next) {
+        if (q->blocked && q->posted == 0) {
+            q->overflow += events;
+        }
         claim(q, patient);
     }
     return events;

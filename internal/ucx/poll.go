@@ -58,6 +58,9 @@ func (o *Op) handle() C.uintptr_t { return C.uintptr_t(uintptr(unsafe.Pointer(o)
 // ID is the number that the op was made with.
 func (o *Op) ID() int { return int(o.id) }
 
+// SetID renumbers an op.
+func (o *Op) SetID(id int) { o.id = C.int32_t(id) }
+
 // Status is the result of an ended op.
 func (o *Op) Status() Status { return Status(o.status) }
 
@@ -118,6 +121,9 @@ func (q *Queue) HasNews() bool { return q.done.head != nil || q.unfit == C.RX_UN
 // Blocked reports whether a message waits for a slot.
 func (q *Queue) Blocked() bool { return bool(q.blocked) }
 
+// Overflow counts the events that the worker has taken in while the queue was full.
+func (q *Queue) Overflow() uint64 { return uint64(q.overflow) }
+
 // AddWaiters counts the goroutines for which messages under way must move on.
 func (q *Queue) AddWaiters(n int) { q.wanted += C.int32_t(n) }
 
@@ -130,14 +136,14 @@ func (q *Queue) Accept(least, most int) {
 	q.least, q.most, q.unfit = C.size_t(least), C.size_t(most), C.RX_UNFIT_NO
 }
 
-// TakeUnfit gives the size of a waiting message that fits no spare slot. It does
+// TakeUnfit gives the tag and size of a waiting message that fits no spare slot. It does
 // so once, until Accept or Post.
-func (q *Queue) TakeUnfit() (size int, ok bool) {
+func (q *Queue) TakeUnfit() (tag uint64, size int, ok bool) {
 	if q.unfit != C.RX_UNFIT_NEW {
-		return 0, false
+		return 0, 0, false
 	}
 	q.unfit = C.RX_UNFIT_TOLD
-	return int(q.unfit_size), true
+	return uint64(q.unfit_tag), int(q.unfit_size), true
 }
 
 // Post gives a slot to the message that TakeUnfit has just reported.

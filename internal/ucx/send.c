@@ -84,6 +84,17 @@ static inline int send_inline(rx_endpoint *ep, uint64_t tag, const char *data, s
     return outcome(ucp_tag_send_nbx(ep->ucp, data, length, tag, &param));
 }
 
+/* While a message waits for Go to find it a slot, more would pile up behind it. */
+static bool needs_slots(const rx_worker *w)
+{
+    const rx_queue *q = w->queues;
+
+    while (q != NULL && q->unfit != RX_UNFIT_NEW) {
+        q = q->next;
+    }
+    return q != NULL;
+}
+
 /* For a size that has gone inline before, a refusal means that the transport is
  * busy. That mostly passes sooner than a queued send would end. */
 static int retry_inline(rx_endpoint *ep, uint64_t tag, const char *data, size_t length)
@@ -92,7 +103,7 @@ static int retry_inline(rx_endpoint *ep, uint64_t tag, const char *data, size_t 
     int status = UCS_ERR_NO_RESOURCE;
 
     ep->worker->news = true; /* Go must learn that there was progress */
-    for (int i = 0; i < RETRIES && status == UCS_ERR_NO_RESOURCE; i++) {
+    for (int i = 0; i < RETRIES && status == UCS_ERR_NO_RESOURCE && !needs_slots(ep->worker); i++) {
         rx_progress(ep->worker, false);
         status = send_inline(ep, tag, data, length);
     }

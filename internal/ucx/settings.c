@@ -84,6 +84,14 @@ ucs_status_t rx_setting_check(const char *name, const char *value, char *spelled
     return UCS_ERR_NO_ELEM;
 }
 
+static ucs_status_t read_setting(void *config, const char *settings, const char *name, char *value, size_t size)
+{
+    for (const char *s = settings; *s != '\0'; s = after(after(s))) {
+        uct_config_modify(config, s, after(s)); /* most are for other transports */
+    }
+    return uct_config_get(config, name, value, size);
+}
+
 static ucs_status_t domain_setting(uct_component_h component, const char *transport,
                                    const char *settings, const char *name, char *value, size_t size)
 {
@@ -95,16 +103,17 @@ static ucs_status_t domain_setting(uct_component_h component, const char *transp
     if ((status = uct_md_config_read(component, NULL, NULL, &md_config)) != UCS_OK) {
         return status;
     }
+    if (read_setting(md_config, settings, name, value, size) == UCS_OK) {
+        uct_config_release(md_config);
+        return UCS_OK;
+    }
     status = uct_md_open(component, transport, md_config, &md);
     uct_config_release(md_config);
     if (status != UCS_OK) {
         return status;
     }
     if ((status = uct_md_iface_config_read(md, transport, NULL, NULL, &config)) == UCS_OK) {
-        for (const char *s = settings; *s != '\0'; s = after(after(s))) {
-            uct_config_modify(config, s, after(s)); /* most are for other transports */
-        }
-        status = uct_config_get(config, name, value, size);
+        status = read_setting(config, settings, name, value, size);
         uct_config_release(config);
     }
     uct_md_close(md);

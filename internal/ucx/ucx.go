@@ -19,6 +19,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"syscall"
 	"unsafe"
 
 	"github.com/ucxrx/ucxrx/internal/ucxfix"
@@ -32,6 +33,7 @@ const (
 	OK          Status = C.UCS_OK
 	InProgress  Status = C.UCS_INPROGRESS
 	Busy        Status = C.UCS_ERR_BUSY
+	NoDevice    Status = C.UCS_ERR_NO_DEVICE
 	NoElem      Status = C.UCS_ERR_NO_ELEM
 	NoMemory    Status = C.UCS_ERR_NO_MEMORY
 	Truncated   Status = C.UCS_ERR_MESSAGE_TRUNCATED
@@ -48,12 +50,14 @@ func (s Status) Error() string {
 type Result struct {
 	Status Status
 	Log    string
+	File   string        // of UCX's source, that logged the first error
+	Errno  syscall.Errno // at that moment, which may be left from an earlier call
 }
 
 func capture(call func(*C.rx_log) C.ucs_status_t) Result {
 	var log C.rx_log
 	status := Status(call(&log))
-	return Result{status, C.GoString(&log.text[0])}
+	return Result{status, C.GoString(&log.text[0]), C.GoString(&log.file[0]), syscall.Errno(log.error)}
 }
 
 // The levels of UCX's log.
@@ -165,6 +169,9 @@ func Map(size int) ([]byte, error) {
 
 // Trim gives p's pages back to the system.
 func Trim(p []byte) { C.rx_trim(cData(p), C.size_t(len(p))) }
+
+// TrimHeap gives the free pages of C's heap back.
+func TrimHeap() { C.rx_trim_heap() }
 
 // Unmap undoes Map.
 func Unmap(p []byte) { C.rx_unmap(cData(p), C.size_t(cap(p))) }

@@ -56,6 +56,8 @@ struct rx_queue {
     uint64_t next_seq;
     size_t least, most; /* sizes that the spare slots accept */
     size_t unfit_size;
+    uint64_t unfit_tag;
+    uint64_t overflow;     /* events that were taken in while it was full */
     int64_t crowded_since; /* when a large message began to wait for its turn, or 0 */
     int32_t posted, window;
     int32_t wanted; /* goroutines waiting on it */
@@ -86,6 +88,7 @@ struct rx_worker {
     int32_t polled;  /* rx_poll's result */
     bool news;       /* Go has something to collect */
     bool failures;   /* among the endpoints */
+    bool starved;    /* UCX lacked a buffer, and may have dropped what arrived */
     bool pinged;     /* a canary's message has arrived */
     rx_endpoint *endpoints;
     size_t request_size;
@@ -114,13 +117,16 @@ static inline int64_t rx_now_ns(void)
 
 /* log.c; thread-safe. Every call from Go into UCX begins with one of the two
  * macros, which tell its records from those of UCX's other users. CAPTURE_LOG
- * also keeps its warnings and errors. */
+ * also keeps its warnings and errors, whatever UCX_LOG_LEVEL says. */
 typedef struct {
     char text[1024];
+    char file[32]; /* UCX's source file that logged the first error */
+    int error;     /* errno at that moment */
 } rx_log;
 extern __thread rx_log *rx_log_current;
 extern rx_log rx_log_plain, rx_log_expected; /* these two keep nothing */
 extern bool rx_log_takes_all;
+extern __thread bool rx_log_starved; /* UCX could not grow a pool of its buffers */
 static inline void rx_log_leave(rx_log **unused)
 {
     rx_log_current = NULL;
@@ -142,13 +148,14 @@ void rx_context_destroy(ucp_context_h context);
 char *rx_map(size_t size);
 void rx_trim(char *data, size_t size);
 void rx_unmap(char *data, size_t size);
+void rx_trim_heap(void);
 
 /* copy.c */
 void rx_copy(rx_copier *copier, char *to, const char *from, size_t n);
 
 /* worker.c */
 ucs_status_t rx_worker_create(ucp_context_h context, rx_worker **worker, int *fd, rx_log *log);
-ucs_status_t rx_worker_address(rx_worker *worker, char *address, size_t *size);
+ucs_status_t rx_worker_address(rx_worker *worker, bool network_only, char *address, size_t *size);
 ucs_status_t rx_worker_arm(rx_worker *worker);
 void rx_worker_destroy(rx_worker *worker);
 rx_op *rx_op_create(rx_worker *worker, int32_t id);

@@ -58,18 +58,22 @@ ucs_status_t rx_worker_create(ucp_context_h context, rx_worker **worker, int *fd
     return rx_notice_listen(w);
 }
 
-ucs_status_t rx_worker_address(rx_worker *w, char *address, size_t *size)
+ucs_status_t rx_worker_address(rx_worker *w, bool network_only, char *address, size_t *size)
 {
     OWN_LOG;
-    size_t room = *size;
-    ucp_address_t *own;
-    ucs_status_t status = ucp_worker_get_address(w->ucp, &own, size);
+    size_t room            = *size;
+    ucp_worker_attr_t attr = {
+        .field_mask    = UCP_WORKER_ATTR_FIELD_ADDRESS | UCP_WORKER_ATTR_FIELD_ADDRESS_FLAGS,
+        .address_flags = network_only ? UCP_WORKER_ADDRESS_FLAG_NET_ONLY : 0,
+    };
+    ucs_status_t status = ucp_worker_query(w->ucp, &attr);
 
     if (status != UCS_OK) {
         return status;
     }
-    memcpy(address, own, *size < room ? *size : room);
-    ucp_worker_release_address(w->ucp, own);
+    *size = attr.address_length;
+    memcpy(address, attr.address, *size < room ? *size : room);
+    ucp_worker_release_address(w->ucp, attr.address);
     return *size <= room ? UCS_OK : UCS_ERR_EXCEEDS_LIMIT;
 }
 

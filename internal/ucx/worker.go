@@ -33,9 +33,9 @@ func (c Context) NewWorker() (*Worker, int, Result) {
 func (w *Worker) Destroy() { ucxfix.DestroyWorker(func() { C.rx_worker_destroy(w.c()) }) }
 
 // Address is UCX's own, of at most limit bytes.
-func (w *Worker) Address(limit int) ([]byte, Status) {
+func (w *Worker) Address(networkOnly bool, limit int) ([]byte, Status) {
 	address, size := make([]byte, limit), C.size_t(limit)
-	s := Status(C.rx_worker_address(w.c(), cData(address), &size))
+	s := Status(C.rx_worker_address(w.c(), C.bool(networkOnly), cData(address), &size))
 	return bytes.Clone(address[:min(int(size), limit)]), s
 }
 
@@ -50,6 +50,9 @@ func (w *Worker) AddPending(n int) { w.pending += C.int32_t(n) }
 
 // TakeFailures reports whether an endpoint has failed since the last call.
 func (w *Worker) TakeFailures() bool { return take(&w.failures) }
+
+// TakeStarved reports whether UCX has lacked a buffer of its own since the last call.
+func (w *Worker) TakeStarved() bool { return take(&w.starved) }
 
 // TakePing reports whether a Ping has arrived since the last call.
 func (w *Worker) TakePing() bool { return take(&w.pinged) }

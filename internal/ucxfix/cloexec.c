@@ -2,7 +2,7 @@
  * from os/exec would keep its sockets open: peers would miss this process's
  * death, and its ports would stay bound. Marking them afterwards races with the
  * fork, so UCX's imports of those calls are bound to wrappers that add the
- * flag. No other library is touched. */
+ * flag; accept.c has the last of them. No other library is touched. */
 #define _GNU_SOURCE
 #include "fix.h"
 
@@ -16,11 +16,6 @@
 static int wrap_socket(int domain, int type, int protocol)
 {
     return socket(domain, type | SOCK_CLOEXEC, protocol);
-}
-
-static int wrap_accept(int fd, struct sockaddr *address, socklen_t *length)
-{
-    return accept4(fd, address, length, SOCK_CLOEXEC);
 }
 
 static int wrap_epoll_create(int size)
@@ -54,8 +49,8 @@ static int wrap_open(const char *path, int flags, ...)
 bool fix_cloexec(void)
 {
     static const fix_import imports[] = {
-        {"socket", wrap_socket}, {"accept", wrap_accept}, {"epoll_create", wrap_epoll_create},
-        {"pipe", wrap_pipe},     {"open", wrap_open},     {"timerfd_create", wrap_timerfd_create},
+        {"socket", wrap_socket}, {"epoll_create", wrap_epoll_create},     {"pipe", wrap_pipe},
+        {"open", wrap_open},     {"timerfd_create", wrap_timerfd_create},
         {NULL, NULL},
     };
 

@@ -22,9 +22,11 @@ int fix_switch(void);
 /* Each reports whether its fix is in force. */
 bool fix_signals(void);
 bool fix_cloexec(void);
+bool fix_accept(void);
 bool fix_listener(void);
 bool fix_keepalive(void);
-bool fix_ucx113(void);
+bool fix_transfers(void);
+bool fix_wireup(void);
 
 /* These tell a fix what the calling thread is doing. */
 typedef struct {

@@ -32,8 +32,10 @@ type Fix string
 const (
 	Signals        Fix = "signals"
 	CloseOnExec    Fix = "close-on-exec"
+	Accept         Fix = "accept"
 	ClosedListener Fix = "closed-listener"
 	Keepalive      Fix = "keepalive"
+	Transfers      Fix = "transfers"
 	Assertions     Fix = "assertions"
 )
 
@@ -47,9 +49,11 @@ var fixes = []struct {
 	install   func() C.bool
 }{
 	{CloseOnExec, everyVersion, func() C.bool { return C.fix_cloexec() }},
+	{Accept, everyVersion, func() C.bool { return C.fix_accept() }},
 	{ClosedListener, everyVersion, func() C.bool { return C.fix_listener() }},
 	{Keepalive, 22, func() C.bool { return C.fix_keepalive() }},
-	{Assertions, 13, func() C.bool { return C.fix_ucx113() }},
+	{Transfers, 22, func() C.bool { return C.fix_transfers() }},
+	{Assertions, 13, func() C.bool { return C.fix_wireup() }},
 }
 
 var (

@@ -20,6 +20,7 @@ import (
 
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 	"github.com/ucxrx/ucxrx/internal/tuning"
+	"github.com/ucxrx/ucxrx/internal/ucx"
 )
 
 // cLoop is plain C on ucp's settings. A whole pass runs in one call, which no
@@ -36,7 +37,7 @@ func newCLoop(s harness.Setup) (*cLoop, error) {
 	// stays there changes nothing for ucp, which has the same defaults and names
 	// its own transports.
 	err := errors.Join(os.Setenv("UCX_TLS", ucxTransports[s.Transport][0]), os.Setenv("UCX_NET_DEVICES", "lo"))
-	for name, value := range tuning.Defaults {
+	for name, value := range tuning.Defaults(ucx.Loaded().Minor) {
 		if os.Getenv("UCX_"+name) == "" {
 			err = errors.Join(err, os.Setenv("UCX_"+name, value))
 		}

@@ -1,6 +1,6 @@
-/* Debian builds UCX 1.13 with assertions, and some of them abort the process
- * over a peer that goes at the wrong moment. No setting or order of calls
- * avoids them, so on this version alone some of UCX's own calls are wrapped. */
+/* Debian builds UCX with assertions, and some of them abort the process over a
+ * peer that goes at the wrong moment. No setting or order of calls avoids them,
+ * so some of UCX's own calls are wrapped. Those about wire-up are 1.13's alone. */
 #define _GNU_SOURCE
 #include "fix.h"
 
@@ -77,20 +77,30 @@ static ucs_status_t wrap_set_failed(ucp_ep_h ep, uint8_t lane, ucs_status_t stat
 
 #define FIND(variable, name) ((variable = dlsym(RTLD_DEFAULT, name)) != NULL)
 
-bool fix_ucx113(void)
+bool fix_transfers(void)
+{
+    static const fix_import imports[] = {{"ucp_ep_disconnected", wrap_disconnected}, {NULL, NULL}};
+
+    if (!FIND(disconnected, imports[0].name) || !FIND(purge_transfers, "ucp_ep_reqs_purge")) {
+        return false;
+    }
+    fix_rebind(imports);
+    return true;
+}
+
+/* It needs fix_transfers, whose wrapper sends what is unsent. */
+bool fix_wireup(void)
 {
     static const fix_import imports[] = {
-        {"ucp_ep_disconnected", wrap_disconnected},
         {"ucp_ep_err_pending_purge", wrap_purge_pending},
         {"ucp_wireup_ep_progress_pending", wrap_send_queued_wireup},
         {"ucp_ep_set_failed", wrap_set_failed},
         {NULL, NULL},
     };
 
-    if (!FIND(disconnected, imports[0].name) || !FIND(purge_pending, imports[1].name) ||
-        !FIND(send_queued_wireup, imports[2].name) || !FIND(set_failed, imports[3].name) ||
-        !FIND(purge_transfers, "ucp_ep_reqs_purge") || !FIND(send_wireup, "ucp_wireup_msg_progress") ||
-        !FIND(close_lanes, "ucp_ep_cleanup_lanes")) {
+    if (purge_transfers == NULL || !FIND(purge_pending, imports[0].name) ||
+        !FIND(send_queued_wireup, imports[1].name) || !FIND(set_failed, imports[2].name) ||
+        !FIND(send_wireup, "ucp_wireup_msg_progress") || !FIND(close_lanes, "ucp_ep_cleanup_lanes")) {
         return false;
     }
     fix_rebind(imports);

@@ -1,0 +1,113 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ucxrx/ucxrx/internal/room"
+	"github.com/ucxrx/ucxrx/internal/ucx"
+)
+
+// Advice comes from a measurement, from the errno of the system call that failed
+// inside UCX, or from UCX's status. The words of its log are only passed on.
+
+var (
+	errOtherErrorMode = errors.New("the peer uses the other error mode: give both ends the same EndpointConfig.NoFailureDetection")
+	errNoWay          = errors.New("enable a transport that both ends have, on devices that reach each other")
+	errOtherUser      = errors.New("the peer's shared memory belongs to another user: run both as one, or add tcp to Transports at both ends")
+	errLockedMemory   = errors.New("raise the locked-memory limit (ulimit -l)")
+	errSystemFiles    = errors.New("the system is out of descriptors: raise fs.file-max")
+	errSegments       = errors.New("System V shared memory is used up: raise kernel.shmmni or kernel.shmall, or set Transports to tcp")
+	errMemory         = errors.New("check free memory, ulimit -v, ulimit -d and vm.overcommit_memory")
+	errDevShm         = errors.New("give /dev/shm more room (--shm-size in a container), or set Transports to tcp")
+	errAskForLess     = errors.New("name only what this machine has (Config.Transports and Devices, or UCX_TLS and UCX_NET_DEVICES)")
+)
+
+// advise gives the way out of a failure, or nil.
+func advise(r ucx.Result) error {
+	shared := strings.HasPrefix(r.File, "mm_")
+	switch {
+	case r.Errno == unix.EMFILE:
+		return room.ErrDescriptors
+	case r.Errno == unix.ENFILE:
+		return errSystemFiles
+	case r.Errno == unix.ENOSPC && r.File == "mm_posix.c":
+		return errDevShm
+	case r.Errno == unix.ENOSPC && r.File == "sys.c":
+		return errSegments
+	case r.Errno == unix.EACCES && shared:
+		return errOtherUser
+	case cannotPin(r):
+		return errLockedMemory
+	}
+	if err := room.Measure(workerNeed); err != nil {
+		return err
+	}
+	switch r.Status {
+	case ucx.NoMemory:
+		return errMemory
+	case ucx.Unreachable:
+		return errNoWay
+	case ucx.NoDevice:
+		return adviseMissing(r.Log)
+	}
+	return nil
+}
+
+// adviseMissing follows UCX's warning about names that it has no transport or device for.
+func adviseMissing(ucxLog string) error {
+	const leastDevShm = 16 << 20 // below which newer releases leave posix out
+	var fs unix.Statfs_t
+	small := unix.Statfs("/dev/shm", &fs) != nil || fs.Blocks > 0 && fs.Blocks*uint64(fs.Bsize) < leastDevShm
+	if small && strings.Contains(ucxLog, "'posix'") {
+		return errDevShm
+	}
+	return errAskForLess
+}
+
+// MissingError refuses a context that lacks something that its user has named.
+func MissingError(ucxLog string) error {
+	return setupError("create context", errors.New("a transport or device is missing"), ucxLog, adviseMissing(ucxLog))
+}
+
+// cannotPin reports whether an RDMA device refused UCX's own buffers. UCX only
+// logs this, and then tries again for ever.
+func cannotPin(r ucx.Result) bool {
+	return r.File == "ib_md.c" && strings.Contains(r.Log, "ibv_reg_mr")
+}
+
+// setupError joins the cause, what UCX logged about it and the way out, if any.
+func setupError(action string, cause error, ucxLog string, advice error) error {
+	err := fmt.Errorf("ucp: %s: %w", action, cause)
+	if ucxLog != "" {
+		err = fmt.Errorf("%w (UCX: %s)", err, ucxLog)
+	}
+	if advice != nil {
+		err = fmt.Errorf("%w: %w", err, advice)
+	}
+	return err
+}
+
+// failure is the error of a call into UCX that sets something up.
+func failure(action string, r ucx.Result) error {
+	return setupError(action, r.Status, r.Log, advise(r))
+}
+
+// connectFailure is failure for an endpoint, where UCX has one thing that it does not support.
+func connectFailure(action string, r ucx.Result) error {
+	if r.Status == ucx.Unsupported {
+		return setupError(action, r.Status, r.Log, errOtherErrorMode)
+	}
+	return failure(action, r)
+}
+
+// systemFailure is the error of a system call of ours.
+func systemFailure(action string, err error) error {
+	if errors.Is(err, unix.EMFILE) {
+		err = room.ErrDescriptors
+	}
+	return setupError(action, err, "", nil)
+}

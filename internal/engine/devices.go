@@ -1,0 +1,115 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/ucxrx/ucxrx/internal/ucx"
+)
+
+// devices is what a context's transports can reach.
+type devices struct {
+	hasShm, hasVerbs, hasNetwork bool
+
+	tcp         []string // network interfaces
+	prefersIPv6 bool     // on an interface that has both kinds of address
+}
+
+var resourceLine = regexp.MustCompile(`(?m)^#\s+resource \d+.* (\w+)/(\S+)$`)
+
+func readDevices(description string, settings ucx.Settings) (d devices) {
+	for _, resource := range resourceLine.FindAllStringSubmatch(description, -1) {
+		transport, device := resource[1], resource[2]
+		d.hasShm = d.hasShm || transport == "sysv" || transport == "posix"
+		d.hasVerbs = d.hasVerbs || strings.HasSuffix(transport, "_verbs")
+		d.hasNetwork = d.hasNetwork || transport == "tcp" || strings.Contains(device, ":") // as in mlx5_0:1
+		if transport == "tcp" {
+			d.tcp = append(d.tcp, device)
+		}
+	}
+	d.prefersIPv6 = strings.HasPrefix(settings.SeenBy("tcp", "AF_PRIO"), "inet6")
+	return d
+}
+
+// Reach reports whether the context has shared memory, and whether a network.
+func (c *Context) Reach() (memory, network bool) { return c.hasShm, c.hasNetwork }
+
+// interfaces lists the addresses of each network interface.
+type interfaces map[string][]netip.Addr
+
+func readInterfaces() (interfaces, error) {
+	list, err := net.Interfaces()
+	all := make(interfaces)
+	for _, device := range list {
+		addrs, addrsErr := device.Addrs()
+		err = errors.Join(err, addrsErr)
+		for _, a := range addrs {
+			if prefix, err := netip.ParsePrefix(a.String()); err == nil && !prefix.Addr().IsLinkLocalUnicast() {
+				all[device.Name] = append(all[device.Name], prefix.Addr())
+			}
+		}
+	}
+	return all, err
+}
+
+func (all interfaces) has(ip netip.Addr) bool {
+	for _, addrs := range all {
+		if slices.Contains(addrs, ip) {
+			return true
+		}
+	}
+	return false
+}
+
+// usable gives the address that a listener or a dial can use for addr. UCX
+// itself would hang, or corrupt the heap. Source gives this host's end.
+func (d devices) usable(addr netip.AddrPort, source func(netip.AddrPort) netip.Addr) (netip.AddrPort, error) {
+	ip := addr.Addr().WithZone("")
+	if ip.Is6() && ip.IsLinkLocalUnicast() {
+		return addr, fmt.Errorf("%w: UCX has no transport for link-local IPv6 addresses: use a global or unique local one", ucx.Unreachable)
+	}
+	all, err := readInterfaces()
+	if err != nil {
+		return addr, err
+	}
+	// UCX finds a connection's device by its address, and none has 127.0.1.1.
+	if ip.IsLoopback() && ip.Is4() && !all.has(ip) {
+		ip = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	}
+	addr = netip.AddrPortFrom(ip, addr.Port())
+	return addr, d.checkFamily(all, source(addr))
+}
+
+// checkFamily refuses a connection of one family on a device where UCX's TCP
+// transport has the other.
+func (d devices) checkFamily(all interfaces, own netip.Addr) error {
+	for _, device := range d.tcp {
+		addrs := all[device]
+		both := slices.ContainsFunc(addrs, netip.Addr.Is4) && slices.ContainsFunc(addrs, netip.Addr.Is6)
+		if !both || own.Is6() == d.prefersIPv6 || !own.IsUnspecified() && !slices.Contains(addrs, own) {
+			continue
+		}
+		has, wanted, setting := "IPv4", "IPv6", "inet6,inet"
+		if d.prefersIPv6 {
+			has, wanted, setting = wanted, has, "inet,inet6"
+		}
+		return fmt.Errorf("%w: UCX uses one kind of address on each device, and that is %s on %s: for %s, "+
+			"set TCP_AF_PRIO to %s in Config.Settings at both ends", ucx.Unreachable, has, device, wanted, setting)
+	}
+	return nil
+}
+
+// sourceFor asks the routing table, and sends nothing. Without a route it is zero.
+func sourceFor(to netip.AddrPort) netip.Addr {
+	conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(to))
+	if err != nil {
+		return netip.Addr{}
+	}
+	defer conn.Close()
+	return conn.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap()
+}

@@ -1,0 +1,62 @@
+package engine
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/ucxrx/ucxrx/internal/silence"
+)
+
+var errSilent = fmt.Errorf("ucp: %w: its host has not answered over TCP for %v: check the cable, the route and any firewall",
+	ErrPeerGone, silence.Limit)
+
+// sockets is the part of a Worker that finds cut cables. Its timer runs from the
+// first endpoint or traffic for as long as the worker has TCP sockets.
+type sockets struct {
+	watch     *silence.Watch // nil without TCP
+	timer     *time.Timer
+	scheduled bool
+	again     bool // there was news during the last scan
+	cutting   bool // endpoints that fail now do so for silence
+}
+
+func (w *Worker) watchSockets() {
+	s := &w.sockets
+	s.again = true
+	if s.watch == nil || s.scheduled || w.closing {
+		return
+	}
+	s.scheduled = true
+	if s.timer == nil {
+		s.timer = time.AfterFunc(silence.Every, w.scanSockets)
+	} else {
+		s.timer.Reset(silence.Every)
+	}
+}
+
+func (w *Worker) scanSockets() {
+	s := &w.sockets
+	found := s.watch.Scan()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.closing {
+		return
+	}
+	if s.watch.Cut() {
+		s.cutting = true
+		w.settle() // even if the pools are full
+		s.cutting = false
+		w.touch()
+	}
+	s.scheduled = false
+	if found || s.again {
+		w.watchSockets()
+	}
+	s.again = false
+}
+
+func (s *sockets) stop() {
+	if s.timer != nil {
+		s.timer.Stop()
+	}
+}

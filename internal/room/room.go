@@ -1,0 +1,143 @@
+// Package room measures what is left of the limits of this process, and names the
+// one that is in the way. At a limit UCX may abort, and Go's runtime does, so
+// callers ask first and leave something to spare. Asking takes nothing.
+package room
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Need is an amount of each resource.
+type Need struct {
+	Descriptors int
+	Mappings    int
+	Bytes       int // of address space
+}
+
+// These wrap the errno that the limit gives, and say how to raise it.
+var (
+	ErrDescriptors  = fmt.Errorf("%w: raise the descriptor limit (ulimit -n)", unix.EMFILE)
+	ErrMappings     = fmt.Errorf("%w: the process has too many memory mappings: raise vm.max_map_count", unix.ENOMEM)
+	ErrAddressSpace = fmt.Errorf("%w: raise the address-space limit (ulimit -v)", unix.ENOMEM)
+)
+
+// Check fails unless the process can take need, and then still has spare.
+func Check(need, spare Need) error {
+	switch {
+	case !hasDescriptors(need.Descriptors + spare.Descriptors):
+		return ErrDescriptors
+	case !hasAddressSpace(need.Bytes + spare.Bytes):
+		return ErrAddressSpace
+	case !mappings.take(need.Mappings, spare.Mappings):
+		return ErrMappings
+	}
+	return nil
+}
+
+// Measure is Check after a failure, when an estimate will not do.
+func Measure(need Need) error {
+	mappings.forget()
+	return Check(Need{}, need)
+}
+
+func limit(resource int) uint64 {
+	l := unix.Rlimit{Cur: unix.RLIM_INFINITY}
+	_ = unix.Getrlimit(resource, &l) // fails only for an unknown resource
+	return l.Cur
+}
+
+// hasDescriptors looks for n free numbers from the limit down, where they mostly are.
+func hasDescriptors(n int) bool {
+	if n == 0 {
+		return true
+	}
+	var batch [256]unix.PollFd
+	for next := int32(min(limit(unix.RLIMIT_NOFILE), 1<<30)); next > 0 && n > 0; {
+		fds := batch[:min(len(batch), int(next))]
+		for i := range fds {
+			next--
+			fds[i] = unix.PollFd{Fd: next}
+		}
+		_, _ = unix.Poll(fds, 0) // one that finds a free number is never interrupted
+		for _, fd := range fds {
+			if fd.Revents&unix.POLLNVAL != 0 {
+				n--
+			}
+		}
+	}
+	return n <= 0
+}
+
+func hasAddressSpace(n int) bool {
+	most := limit(unix.RLIMIT_AS)
+	return most == unix.RLIM_INFINITY || uint64(firstNumber("/proc/self/statm")*os.Getpagesize()+n) <= most
+}
+
+// firstNumber is 0 if the file cannot be read.
+func firstNumber(path string) int {
+	text, _ := os.ReadFile(path)
+	first, _, _ := strings.Cut(strings.TrimSpace(string(text)), " ")
+	n, _ := strconv.Atoi(first)
+	return n
+}
+
+// mappingCount is an estimate, since counting takes up to 30 ms. It falls with
+// each take, and is made afresh when it is too low or a second old.
+type mappingCount struct {
+	sync.Mutex
+	free    int
+	counted time.Time
+}
+
+var mappings mappingCount
+
+func (m *mappingCount) forget() {
+	m.Lock()
+	defer m.Unlock()
+	m.counted = time.Time{}
+}
+
+func (m *mappingCount) take(n, spare int) bool {
+	if n+spare == 0 {
+		return true
+	}
+	m.Lock()
+	defer m.Unlock()
+	if m.free < n+spare || time.Since(m.counted) > time.Second {
+		most, used := firstNumber("/proc/sys/vm/max_map_count"), countLines("/proc/self/maps")
+		if most == 0 || used == 0 {
+			return true // out of descriptors, which is no reason to refuse memory
+		}
+		m.free, m.counted = most-used, time.Now()
+	}
+	if m.free < n+spare {
+		return false
+	}
+	m.free -= n
+	return true
+}
+
+// countLines takes no memory for the text, which may be megabytes when none is left.
+func countLines(path string) (lines int) {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return 0
+	}
+	defer unix.Close(fd)
+	var text [4096]byte
+	for {
+		n, _ := unix.Read(fd, text[:])
+		if n <= 0 {
+			return lines
+		}
+		lines += bytes.Count(text[:n], []byte{'\n'})
+	}
+}
