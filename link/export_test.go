@@ -1,6 +1,9 @@
 package link
 
-import "context"
+import (
+	"context"
+	"errors"
+)
 
 // RawFrame is a frame that bypasses the sender's rules.
 type RawFrame struct {
@@ -38,4 +41,42 @@ func SendRaw(ctx context.Context, p *Peer, frames []RawFrame) {
 			return
 		}
 	}
+}
+
+// Asks is how many peers wait for a grant.
+func Asks(n *Node) int {
+	n.group.Lock()
+	defer n.group.Unlock()
+	return len(n.incoming.line)
+}
+
+// Outgoing is how much of the budget for replies is in use.
+func Outgoing(n *Node) int {
+	n.group.Lock()
+	defer n.group.Unlock()
+	return n.outgoing.used
+}
+
+// SameLane reports whether two peers share a worker.
+func SameLane(a, b *Peer) bool { return a.lane == b.lane }
+
+// LaneUsers counts the peers that the shared lanes have.
+func LaneUsers(n *Node) (users uint32) {
+	n.lanes.mu.Lock()
+	defer n.lanes.mu.Unlock()
+	for _, l := range n.lanes.shared {
+		users += l.users
+	}
+	return users
+}
+
+// WearOut leaves p's lane good for this many more peers.
+func WearOut(p *Peer, peers int64) { p.lane.wear.Store(mostWear - peers*peerWear) }
+
+// FailLane fails p's lane as a lack of memory does, and keeps it open until release.
+func FailLane(p *Peer) (release func()) {
+	l, _, _ := p.node.enterLane(p.lane.via, nil)
+	defer p.lock().Unlock()
+	l.fail(errors.New("out of memory"))
+	return l.leave
 }

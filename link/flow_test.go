@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"runtime/debug"
 	"testing"
 	"time"
 
@@ -65,8 +64,7 @@ func TestKillingOneClientDisturbsNoOther(t *testing.T) {
 }
 
 func footprint(t testing.TB) (memory, descriptors int) {
-	debug.FreeOSMemory()
-	return tp.Resident(t, os.Getpid()), len(tp.Descriptors(t, os.Getpid()))
+	return tp.Settled(t), len(tp.Descriptors(t, os.Getpid()))
 }
 
 func TestFloodOfAStalledServerStaysWithinBudget(t *testing.T) {

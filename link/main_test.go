@@ -36,6 +36,7 @@ type Setup struct {
 	UCX               ucp.Config
 	MaxSize, MaxBytes int
 	Spin              time.Duration
+	SlowDial          bool
 }
 
 // Job is a stream of messages or calls. The content of the i-th is tp.Fill's for i.
@@ -76,10 +77,16 @@ type remote struct {
 	node   atomic.Pointer[link.Node]
 	peer   atomic.Pointer[link.Peer]
 	halted atomic.Bool
+	tp.Squeezer
 }
 
 func (r *remote) Open(s Setup, _ *bool) error {
-	n, err := link.New(link.Config{Name: s.Name, UCX: s.UCX, MaxSize: s.MaxSize, MaxBytes: s.MaxBytes, Spin: s.Spin, Linger: tp.Patience})
+	cfg := link.Config{Name: s.Name, UCX: s.UCX, MaxSize: s.MaxSize, MaxBytes: s.MaxBytes, Spin: s.Spin}
+	cfg.Linger, cfg.StallTime = tp.Patience, tp.Patience
+	if s.SlowDial {
+		cfg.Dial = dialSlowly
+	}
+	n, err := link.New(cfg)
 	r.node.Store(n)
 	return err
 }
@@ -152,7 +159,7 @@ type rig struct {
 }
 
 func newNode(t testing.TB, cfg link.Config) *link.Node {
-	cfg.Linger = cmp.Or(cfg.Linger, tp.Patience)
+	cfg.Linger, cfg.StallTime = cmp.Or(cfg.Linger, tp.Patience), cmp.Or(cfg.StallTime, tp.Patience)
 	n, err := link.New(cfg)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = n.Close() }) // children may have been killed

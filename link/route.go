@@ -98,12 +98,15 @@ func (r *routes) context(via route) (_ *ucp.Context, err error) {
 	cfg := r.cfg
 	cfg.Settings = maps.Clone(cfg.Settings)
 	cfg.Settings["SELF_DEVICES"] = ""
+	setDefault := func(name, value string) {
+		cfg.Settings[name] = cmp.Or(cfg.Settings[name], os.Getenv("UCX_"+name), value)
+	}
 	switch {
 	case via == viaMemory:
 		cfg.Devices, cfg.Settings["NET_DEVICES"] = nil, ""
 		// There is a worker for each peer, so it should be small and quiet. The socket shows deaths.
 		cfg.Settings["KEEPALIVE_INTERVAL"] = "inf"
-		cfg.Settings["MM_FIFO_SIZE"] = cmp.Or(cfg.Settings["MM_FIFO_SIZE"], os.Getenv("UCX_MM_FIFO_SIZE"), "64") // 1.22's is 256
+		setDefault("MM_FIFO_SIZE", "64") // 1.22's is 256
 		// One segment covers the FIFO and all that a poll takes out of it, so a
 		// connection needs no more shared memory once it is made.
 		cfg.Settings["MM_RX_BUFS_GROW"] = "96"
@@ -114,6 +117,8 @@ func (r *routes) context(via route) (_ *ucp.Context, err error) {
 	}
 	if via == viaFastTCP {
 		maps.Copy(cfg.Settings, fastSegments())
+		// UCX keeps what is waiting in chunks of 128 buffers, which for whole segments is 32 MiB.
+		setDefault("RX_MPOOL_SIZES", "64,1kb,16kb")
 	}
 	r.contexts[via], err = ucp.NewContext(cfg)
 	return r.contexts[via], err

@@ -3,7 +3,6 @@ package rxpool_test
 import (
 	"context"
 	"os"
-	"runtime/debug"
 	"testing"
 	"time"
 
@@ -13,11 +12,6 @@ import (
 	"github.com/ucxrx/ucxrx/rxpool"
 	"github.com/ucxrx/ucxrx/ucp"
 )
-
-func resident(t testing.TB) int {
-	debug.FreeOSMemory()
-	return tp.Resident(t, os.Getpid())
-}
 
 func TestMemoryGoesBackAfterABurst(t *testing.T) {
 	t.Parallel()
@@ -32,7 +26,7 @@ func TestMemoryGoesBackAfterABurst(t *testing.T) {
 			r.succeeds(sent)
 		}
 		exchange(tp.Series(0, 100, 8, 8*kib))
-		start := resident(r)
+		start := tp.Settled(r)
 		for _, smallOnesFollow := range []bool{true, false} {
 			exchange(tp.Series(0, 8, 16*mib))
 			require.GreaterOrEqual(r, p.Stats().ResidentBytes, 16*mib)
@@ -41,7 +35,7 @@ func TestMemoryGoesBackAfterABurst(t *testing.T) {
 				if time.Sleep(50 * time.Millisecond); smallOnesFollow {
 					exchange(tp.Series(0, 40, 8))
 				}
-				return resident(r) < start+8*mib && p.Stats().ResidentBytes < 2*mib
+				return tp.Settled(r) < start+8*mib && p.Stats().ResidentBytes < 2*mib
 			})
 		}
 		require.NotZero(r, p.Stats().Trimmed)
@@ -72,7 +66,7 @@ func TestStalledConsumerHoldsTheSenderBack(t *testing.T) {
 		msgs := tp.Series(0, total, kib)
 		peer.Send(tp.Msg{})
 		r.whole(p, 1) // UCX makes its own buffers, 46 MiB on RDMA, for the first message
-		before := resident(r)
+		before := tp.Settled(r)
 		sent := peer.Send(msgs...)
 		last := 0
 		tp.Eventually(r, tp.Patience, "the sender waits", func() bool {
@@ -85,7 +79,7 @@ func TestStalledConsumerHoldsTheSenderBack(t *testing.T) {
 			require.Less(r, tp.CPUShare(r, peer.Pid(), time.Second), 0.10)
 		}
 		require.Less(r, peer.Sent(), total/2)
-		require.Less(r, resident(r)-before, 32*mib)
+		require.Less(r, tp.Settled(r)-before, 32*mib)
 		require.Equal(r, msgs, r.whole(p, total))
 		r.succeeds(sent)
 	})
@@ -172,5 +166,27 @@ func TestSteadyCycleAllocatesNothing(t *testing.T) {
 			}
 			require.Zero(r, tp.AllocsPerRun(200, cycle), "%d bytes", size)
 		}
+	})
+}
+
+func TestStatsShowThatSendersAreNotHeldBack(t *testing.T) {
+	t.Parallel()
+	everywhere(t, func(r *rig) {
+		p, peer := r.pool(rxpool.Config{Depth: 4, Filter: ucp.Filter{Mask: 1 << 40}}), r.sender()
+		sent := peer.Send(tp.Series(0, 2000, 8)...)
+		tp.Eventually(r, tp.Patience, "the pool is full", func() bool { return p.Stats().Queued == 4 })
+		require.Zero(r, p.Stats().Overflow)
+
+		b, err := r.context.NewBuffer(1)
+		require.NoError(r, err)
+		defer b.Close()
+		receive, err := r.worker.StartRecv(ucp.Exact(1<<40), b, 0, 1)
+		require.NoError(r, err)
+		r.succeeds(sent)
+		r.succeeds(peer.Send(tp.Msg{Tag: 1 << 40}))
+		_, err = receive.Wait(tp.Context(r))
+		require.NoError(r, err)
+		require.NotZero(r, p.Stats().Overflow)
+		r.whole(p, 2000)
 	})
 }

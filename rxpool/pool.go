@@ -112,6 +112,9 @@ func (p *Pool) stop(next state) {
 // messages stay valid until their Release. Messages that were matched and not
 // yet received are dropped, and counted in Stats; Drain first to get them.
 func (p *Pool) Close() error {
+	if p.mu == nil {
+		return errors.New("rxpool: the Pool is a zero value: get one from rxpool.New")
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.closeLocked()

@@ -2,7 +2,6 @@ package rxpool_test
 
 import (
 	"errors"
-	"flag"
 	"math/rand/v2"
 	"os"
 	"sync"
@@ -15,11 +14,6 @@ import (
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
 	"github.com/ucxrx/ucxrx/rxpool"
 	"github.com/ucxrx/ucxrx/ucp"
-)
-
-var (
-	soakTime = flag.Duration("soak.time", 2*time.Second, "length of the soak test, shared by the transports")
-	soakSeed = flag.Uint64("soak.seed", 1, "seed of the soak test")
 )
 
 // ledger records what one worker has received. A tag is a sender's number and,
@@ -182,7 +176,7 @@ func (s *soaker) rest() (memory, descriptors int) {
 		return stats.ResidentBytes <= mib+stats.Stuck*4*mib
 	})
 	time.Sleep(time.Second) // UCX's keepalive finds the last dead peers
-	return resident(s), len(tp.Descriptors(s, os.Getpid()))
+	return tp.Settled(s), len(tp.Descriptors(s, os.Getpid()))
 }
 
 func TestSoak(t *testing.T) {
@@ -191,20 +185,20 @@ func TestSoak(t *testing.T) {
 		if tp.RanApart(r.T) {
 			return
 		}
-		s := &soaker{rig: r, random: rand.New(rand.NewPCG(*soakSeed, 0)), counts: map[string]int{}}
+		s := &soaker{rig: r, random: rand.New(rand.NewPCG(*tp.SoakSeed, 0)), counts: map[string]int{}}
 		s.ledger.next, s.ledger.early, s.ledger.lost = map[ucp.Tag]uint32{}, map[ucp.Tag]bool{}, map[ucp.Tag]int{}
 		s.open()
 		var memory, descriptors []int
-		for _, fifths := range []time.Duration{1, 4} {
+		for _, length := range tp.SoakParts() {
 			s.startAll()
-			for end := time.Now().Add(*soakTime * fifths / 5 / time.Duration(len(tp.Transports()))); time.Now().Before(end); {
+			for end := time.Now().Add(length); time.Now().Before(end); {
 				s.disturb()
 			}
 			m, d := s.rest()
 			memory, descriptors = append(memory, m>>20), append(descriptors, d)
 		}
 		r.Logf("seed %d: %d messages, %v, %d stuck; after a fifth and at the end: %v MiB, %v descriptors",
-			*soakSeed, s.read(func(l *ledger) int { return l.messages }), s.counts, s.pool.Stats().Stuck, memory, descriptors)
+			*tp.SoakSeed, s.read(func(l *ledger) int { return l.messages }), s.counts, s.pool.Stats().Stuck, memory, descriptors)
 		// The canary that confirms a wedge is a worker too.
 		require.LessOrEqual(r, descriptors[1], descriptors[0]+20)
 		require.LessOrEqual(r, memory[1], memory[0]+48)

@@ -3,10 +3,12 @@ package ucp_test
 import (
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"os"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -166,3 +168,32 @@ func TestEverythingRefusesAfterClose(t *testing.T) {
 }
 
 func second[T any](_ T, err error) error { return err }
+
+// Ending an endpoint that has a flush pending makes progress, which may complete a message.
+func TestMessageThatCompletesInACloseIsDelivered(t *testing.T) {
+	t.Parallel()
+	tp.NeedsFix(t, ucxfix.Assertions)
+	everywhere(t, func(r *rig) {
+		silent, sender := tp.Start(r, tp.Setup{UCX: tp.Config(r.transport)}), tp.Sender(r, r.transport, r.worker)
+		silent.Signal(syscall.SIGSTOP)
+		sender.Go(tp.Job{Msgs: tp.Series(0, 1, 8), Forever: true})
+		next := ucp.Tag(0)
+		for range tp.Rounds(200) {
+			pool, err := rxpool.New(r.worker, rxpool.Config{Ordered: true, Depth: 256, MaxSize: kib})
+			require.NoError(r, err)
+			ep, err := r.worker.Connect(silent.Address, ucp.EndpointConfig{Linger: -1, ConnectTimeout: 100 * time.Microsecond})
+			require.NoError(r, err)
+			tp.Await(r, ep.Done())
+			pool.Drain()
+			m, err := pool.Recv(tp.Context(r))
+			for ; err == nil; m, err = pool.Recv(tp.Context(r)) {
+				require.Equal(r, next, m.Tag())
+				next++
+				m.Release()
+			}
+			require.ErrorIs(r, err, io.EOF)
+			require.NoError(r, pool.Close())
+			require.Zero(r, pool.Stats().Dropped)
+		}
+	})
+}

@@ -16,3 +16,9 @@ func WithUCXMinor(a Address, minor uint8) Address {
 	h.UCX.Minor = minor
 	return address.Seal(h, body)
 }
+
+// Occupy holds a worker's lock, as a long operation does.
+func Occupy(w *Worker) (release func()) {
+	w.engine().Mutex().Lock()
+	return w.engine().Mutex().Unlock
+}

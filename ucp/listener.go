@@ -21,7 +21,9 @@ type Listener engine.Listener
 func (l *Listener) engine() *engine.Listener { return (*engine.Listener)(l) }
 
 // Listen listens at "host:port". An empty host means every IPv4 interface, and
-// port 0 any free port.
+// port 0 any free port. For Listen and Dial, all of 127.0.0.0/8 means 127.0.0.1.
+//
+// On a device that has IPv4 too, IPv6 needs the setting TCP_AF_PRIO=inet6,inet at both ends.
 func (w *Worker) Listen(address string) (*Listener, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), defaultConnectTimeout)
 	defer cancel()
@@ -45,10 +47,7 @@ func (l *Listener) Accept(ctx context.Context, cfg EndpointConfig) (*Endpoint, e
 
 // Close rejects the connections that are waiting, and frees the port at once.
 // Accepted endpoints go on.
-func (l *Listener) Close() error {
-	l.engine().Close()
-	return nil
-}
+func (l *Listener) Close() error { return l.engine().Close() }
 
 // Dial connects to a UCX listener at "host:port", and waits until it accepts.
 func (w *Worker) Dial(ctx context.Context, address string, cfg EndpointConfig) (*Endpoint, error) {

@@ -14,6 +14,9 @@ import (
 
 // Close waits up to Linger for what was sent to leave, and ends the endpoint.
 func (ep *Endpoint) Close() (err error) {
+	if ep.w == nil {
+		return zeroError("Endpoint", "Worker.Connect")
+	}
 	ep.once.Do(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), ep.cfg.Linger)
 		defer cancel()
@@ -89,7 +92,7 @@ func (ep *Endpoint) end(why reason, cause error) {
 		ep.state = parting
 		return
 	}
-	if why == givenUp && ep.lifeline != nil && ep.packs && ep.oldest == nil {
+	if why == givenUp && ep.lifeline != nil && ep.cfg.DetectFailure && ep.oldest == nil {
 		ep.c.Bye() // to a ucxrx worker, over shared memory, in mode PEER
 	}
 	ep.parkFlushes()

@@ -77,6 +77,9 @@ func (c *Context) createWorker() (*ucx.Worker, int, error) {
 
 // Close closes the workers, all at once, and then the context.
 func (c *Context) Close() (err error) {
+	if c.loop == nil {
+		return errZeroContext
+	}
 	c.once.Do(func() {
 		c.mu.Lock()
 		c.closed = true

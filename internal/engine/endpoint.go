@@ -56,7 +56,7 @@ type Endpoint struct {
 	parting           *op
 
 	transports []string
-	packs      bool // large slices are packed into UCX's segments, not staged
+	overMemory bool
 	onlyCopies bool // no lane could move a Buffer without a copy
 	byAddress  bool // else UCX chooses the transports only during wire-up
 	hearsBye   bool // the peer is a ucxrx worker, and the error mode is PEER
@@ -92,7 +92,7 @@ func (w *Worker) Connect(a []byte, cfg EndpointConfig) (*Endpoint, error) {
 	if lifeline < 0 {
 		return ep, err
 	}
-	if err != nil || !sharesMemory(ep.transports) {
+	if err != nil || !ep.overMemory {
 		_ = unix.Close(lifeline) // other transports see the peer go by themselves
 		return ep, err
 	}
@@ -116,7 +116,7 @@ func (w *Worker) connect(body address.Body, header address.Header, cfg EndpointC
 	switch {
 	case cannotPin(r):
 		ep.end(broken, setupError("connect", ucx.NoMemory, r.Log, errLockedMemory))
-	case sharesMemory(ep.transports) && header.Origin.LockedOut():
+	case ep.overMemory && header.Origin.LockedOut():
 		ep.end(broken, setupError("connect", ucx.Unreachable, "", errOtherUser))
 	default:
 		return ep, nil
@@ -137,9 +137,7 @@ func (w *Worker) newEndpoint(c *ucx.Endpoint, cfg EndpointConfig) *Endpoint {
 
 func (ep *Endpoint) readTransports() {
 	ep.transports = parseTransports(ep.c.Describe())
-	// Packing needs a forced close to take the slice back from UCX, and only
-	// pays where UCX would copy anyway.
-	ep.packs = ep.byAddress && sharesMemory(ep.transports) && ep.cfg.DetectFailure
+	ep.overMemory = sharesMemory(ep.transports)
 	ep.onlyCopies = !slices.ContainsFunc(ep.transports, func(t string) bool { return t != "posix" && t != "sysv" })
 }
 

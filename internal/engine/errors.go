@@ -45,9 +45,15 @@ func (w *Worker) endpointError(s ucx.Status) error {
 var errStarved = errors.New("ucp: messages may have been dropped: UCX could not get memory for those that no receive had taken: " +
 	"check kernel.shmmni, /dev/shm and ulimit -v, and receive sooner")
 
+func zeroError(what, maker string) error {
+	return fmt.Errorf("ucp: the %s is a zero value: get one from %s", what, maker)
+}
+
 func closedError(what string) error { return fmt.Errorf("ucp: %s is closed: %w", what, net.ErrClosed) }
 
 var (
+	errZeroContext    = zeroError("Context", "NewContext")
+	errZeroWorker     = zeroError("Worker", "Context.NewWorker")
 	errContextClosed  = closedError("context")
 	errWorkerClosed   = closedError("worker")
 	errEndpointClosed = closedError("endpoint")

@@ -42,7 +42,7 @@ func (ep *Endpoint) flush(ctx context.Context) error {
 	if ep.ended() || ep.flushed == sends {
 		return ep.endError()
 	}
-	if err := ctx.Err(); err != nil && !sharesMemory(ep.transports) {
+	if err := ctx.Err(); err != nil && !ep.overMemory {
 		return err // it could not end in time, and see startParting
 	}
 	o, err := ep.startFlush()

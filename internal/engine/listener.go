@@ -87,10 +87,14 @@ func (l *Listener) Accept(ctx context.Context, cfg EndpointConfig) (*Endpoint, e
 }
 
 // Close rejects the connections that are waiting.
-func (l *Listener) Close() {
+func (l *Listener) Close() error {
+	if l.w == nil {
+		return zeroError("Listener", "Worker.Listen")
+	}
 	l.w.mu.Lock()
 	defer l.w.mu.Unlock()
 	l.closeLocked()
+	return nil
 }
 
 func (l *Listener) closeLocked() {

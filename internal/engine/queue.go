@@ -34,6 +34,9 @@ func (w *Worker) NewQueue(tag, mask uint64, sized bool, owner Owner) (*Queue, er
 	if err := checkFilter(tag, mask); err != nil {
 		return nil, err
 	}
+	if w.context == nil {
+		return nil, errZeroWorker
+	}
 	if w.closing {
 		return nil, errWorkerClosed
 	}

@@ -157,8 +157,12 @@ func (ep *Endpoint) waitSend(ctx context.Context, o *op, gen uint64, size int) (
 // that rises when a send which had to wait ends. The caller holds the lock.
 func (ep *Endpoint) Backlog() (abandoned int, drained uint64) { return ep.abandoned, ep.drained }
 
-// canPack is false until the peer has answered: a parting endpoint cannot take the bytes back.
-func (ep *Endpoint) canPack() bool { return ep.packs && ep.answered() }
+// canPack is true only where UCX would copy anyway.
+func (ep *Endpoint) canPack() bool { return ep.overMemory && ep.canTakeBack() }
+
+// canTakeBack reports whether a forced close would take a slice back from UCX. A
+// parting endpoint, which has had no answer, cannot.
+func (ep *Endpoint) canTakeBack() bool { return ep.byAddress && ep.cfg.DetectFailure && ep.answered() }
 
 // sendPacked lets UCX copy from p as it goes, and copies p only if cancelled.
 func (ep *Endpoint) sendPacked(ctx context.Context, o *op, tag uint64, p []byte) error {
@@ -192,7 +196,7 @@ func (ep *Endpoint) sendPacked(ctx context.Context, o *op, tag uint64, p []byte)
 func (ep *Endpoint) sendStaged(ctx context.Context, tag uint64, p []byte) error {
 	stage, err := ep.w.stage(p)
 	if err != nil {
-		return err
+		return ep.sendWithoutStage(ctx, tag, p, err)
 	}
 	o, err := ep.admit()
 	if err == nil {
@@ -205,6 +209,18 @@ func (ep *Endpoint) sendStaged(ctx context.Context, tag uint64, p []byte) error 
 	o.stage = stage
 	_, err = ep.waitSend(ctx, o, o.gen, len(p))
 	return err
+}
+
+// sendWithoutStage packs, which is slower off shared memory but needs no buffer.
+func (ep *Endpoint) sendWithoutStage(ctx context.Context, tag uint64, p []byte, shortage error) error {
+	if !ep.canTakeBack() {
+		return shortage
+	}
+	o, err := ep.admit()
+	if err != nil {
+		return err
+	}
+	return ep.sendPacked(ctx, o, tag, p)
 }
 
 // stage returns a buffer that starts with a copy of p. It drops the lock.

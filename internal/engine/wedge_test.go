@@ -9,17 +9,21 @@ import (
 	"github.com/ucxrx/ucxrx/internal/ucx"
 )
 
-// Any sender that is preempted inside a write keeps the worker from being armed for a moment.
-func TestRareFailuresToArmAreNotAWedge(t *testing.T) {
+func newSharedMemoryWorker(t *testing.T) *Worker {
 	_, err := ucx.Start()
 	require.NoError(t, err)
 	t.Setenv("UCX_MM_ERROR_HANDLING", "y")
 	c, _, err := NewContext("TLS\x00sm\x00")
 	require.NoError(t, err)
-	defer c.Close()
+	t.Cleanup(func() { require.NoError(t, c.Close()) })
 	w, err := c.NewWorker(0, nil)
 	require.NoError(t, err)
+	return w
+}
 
+// Any sender that is preempted inside a write keeps the worker from being armed for a moment.
+func TestRareFailuresToArmAreNotAWedge(t *testing.T) {
+	w := newSharedMemoryWorker(t)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	start := now()
@@ -32,4 +36,23 @@ func TestRareFailuresToArmAreNotAWedge(t *testing.T) {
 	}
 	require.NotNil(t, w.wedge.canary)
 	require.Zero(t, w.wedge.verdicts)
+}
+
+func TestWedgeCheckDoesNotWaitForItsCanary(t *testing.T) {
+	w := newSharedMemoryWorker(t)
+	createMu.Lock() // as while another worker is being made
+	defer createMu.Unlock()
+	checked := make(chan struct{})
+	go func() {
+		defer close(checked)
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.checkWedge(now())
+		w.checkWedge(now() + 2*wedgeSuspicion)
+	}()
+	select {
+	case <-checked:
+	case <-time.After(time.Minute):
+		t.Fatal("the check waits")
+	}
 }

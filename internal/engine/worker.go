@@ -44,6 +44,9 @@ type Worker struct {
 func (c *Context) NewWorker(spin time.Duration, group *Group) (*Worker, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.loop == nil {
+		return nil, errZeroContext
+	}
 	if c.closed {
 		return nil, errContextClosed
 	}
@@ -106,6 +109,9 @@ func (w *Worker) Address() []byte {
 
 // Close closes the worker's queues, listeners and endpoints, and then the worker.
 func (w *Worker) Close() (err error) {
+	if w.context == nil {
+		return errZeroWorker
+	}
 	w.once.Do(func() {
 		w.mu.Lock()
 		w.closing = true

@@ -20,6 +20,7 @@ type child struct {
 	pool     atomic.Pointer[rxpool.Pool]
 	sent     atomic.Int64
 	halted   atomic.Bool
+	Squeezer
 }
 
 func servePeer() error { return Serve(new(child)) }

@@ -23,8 +23,8 @@ import (
 
 const (
 	roleVar = "UCXRX_TEST_ROLE"
-	// lifetime bounds a child whose parent has hung.
-	lifetime = 10 * time.Minute
+	// lifetime bounds a child whose parent has hung. A soak's bystanders live longest.
+	lifetime = 2 * time.Hour
 )
 
 // Roles are programs that a test can run in a child, by name.

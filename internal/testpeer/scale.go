@@ -1,6 +1,7 @@
 package testpeer
 
 import (
+	"flag"
 	"os"
 	"time"
 )
@@ -37,4 +38,16 @@ func Slowed(d time.Duration) time.Duration {
 		return 10 * d
 	}
 	return d
+}
+
+var (
+	soakTime = flag.Duration("soak.time", 2*time.Second, "length of a soak test, shared by the transports")
+	// SoakSeed is that of the soak tests' choices.
+	SoakSeed = flag.Uint64("soak.seed", 1, "seed of the soak tests")
+)
+
+// SoakParts are a fifth of one transport's soak, after which it has settled, and the rest.
+func SoakParts() []time.Duration {
+	fifth := *soakTime / 5 / time.Duration(len(Transports()))
+	return []time.Duration{fifth, 4 * fifth}
 }

@@ -25,6 +25,12 @@ func Resident(t testing.TB, pid int) int {
 	return kib << 10
 }
 
+// Settled is this process's resident memory, once Go has given back what it can.
+func Settled(t testing.TB) int {
+	debug.FreeOSMemory()
+	return Resident(t, os.Getpid())
+}
+
 // CPUShare is the part of a core that a process uses over the next d.
 func CPUShare(t testing.TB, pid int, d time.Duration) float64 {
 	used := func() (total time.Duration) {

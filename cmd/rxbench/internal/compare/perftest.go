@@ -20,18 +20,18 @@ import (
 
 // The server of ucx_perftest listens on every interface, so this only ever runs
 // in a network namespace of its own. It takes the program, the two CPUs, a limit
-// in seconds and the client's flags. The limit holds even if rxbench is killed.
+// in seconds, flags for both ends and the client's flags. The limit holds even if rxbench is killed.
 // 0A is TCP's LISTEN.
 const perftestScript = `set -e
-program=$1 server=$2 client=$3 limit="timeout --foreground -s KILL $4"
-shift 4
+program=$1 server=$2 client=$3 limit="timeout --foreground -s KILL $4" both=$5
+shift 5
 ip link set lo up
-$limit "$program" -c "$server" >/dev/null 2>&1 &
+$limit "$program" $both -c "$server" >/dev/null 2>&1 &
 for try in $(seq 1000); do
 	grep -qs ' 0A ' /proc/net/tcp /proc/net/tcp6 && break
 	sleep 0.005
 done
-$limit "$program" 127.0.0.1 -c "$client" "$@" || { kill $!; exit 1; }
+$limit "$program" 127.0.0.1 $both -c "$client" "$@" || { kill $!; exit 1; }
 wait`
 
 var (
@@ -40,32 +40,35 @@ var (
 	finalRow = regexp.MustCompile(`(?m)^ *\d+,.*, *(\d+)$`)
 )
 
-// Perftest is the path of a stock ucx_perftest.
-type Perftest string
+// Perftest is a stock ucx_perftest. The zero value is none.
+type Perftest struct{ path, flags string }
 
 // FindPerftest returns the ucx_perftest on PATH, or why it cannot be compared with the
 // given version of UCX.
 func FindPerftest(ctx context.Context, version string) (Perftest, error) {
 	path, err := exec.LookPath("ucx_perftest")
 	if err != nil {
-		return "", errors.New("it is not on PATH")
+		return Perftest{}, errors.New("it is not on PATH")
 	}
 	if path, err = filepath.EvalSymlinks(path); err != nil {
-		return "", err
+		return Perftest{}, err
 	}
 	// ucx_perftest cannot print its version, but the ucx_info beside it can.
 	out, err := output(ctx, filepath.Join(filepath.Dir(path), "ucx_info"), "-v")
 	if err != nil {
-		return "", fmt.Errorf("its version is unknown: %w", err)
+		return Perftest{}, fmt.Errorf("its version is unknown: %w", err)
 	}
 	if m := versionLine.FindSubmatch(out); m == nil || string(m[1]) != version {
 		first, _, _ := bytes.Cut(out, []byte("\n"))
-		return "", fmt.Errorf("%s has %q; put the one of UCX %s first on PATH", path, bytes.Trim(first, "# "), version)
+		return Perftest{}, fmt.Errorf("%s has %q; put the one of UCX %s first on PATH", path, bytes.Trim(first, "# "), version)
 	}
 	if _, err := output(ctx, "unshare", "-Urn", "ip", "link", "set", "lo", "up"); err != nil {
-		return "", fmt.Errorf("it needs a network namespace: %w", err)
+		return Perftest{}, fmt.Errorf("it needs a network namespace: %w", err)
 	}
-	return Perftest(path), nil
+	if bytes.Contains(out, []byte("--with-mpi")) { // as Debian 13's is, which would expect a launcher
+		return Perftest{path, "-P 0"}, nil
+	}
+	return Perftest{path: path}, nil
 }
 
 // sample runs w over shared memory for about d, with the server on cpus[0].
@@ -76,8 +79,8 @@ func (p Perftest) sample(ctx context.Context, w harness.Work, d time.Duration, c
 		test, nanos = harness.TagLat, 2*(300+w.Size/8)
 	}
 	n := max(int(d)/nanos, 8)
-	out, err := output(ctx, "unshare", "-Urn", "sh", "-c", perftestScript, "sh", string(p),
-		strconv.Itoa(cpus[0]), strconv.Itoa(cpus[1]), fmt.Sprint(harness.Timeout.Seconds()),
+	out, err := output(ctx, "unshare", "-Urn", "sh", "-c", perftestScript, "sh", p.path,
+		strconv.Itoa(cpus[0]), strconv.Itoa(cpus[1]), fmt.Sprint(harness.Timeout.Seconds()), p.flags,
 		"-t", string(test), "-s", strconv.Itoa(w.Size), "-n", strconv.Itoa(n), "-w", strconv.Itoa(n/2), "-f", "-v")
 	if err != nil {
 		return harness.Sample{}, err

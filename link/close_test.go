@@ -1,0 +1,128 @@
+package link_test
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"net"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	tp "github.com/ucxrx/ucxrx/internal/testpeer"
+	"github.com/ucxrx/ucxrx/internal/ucxfix"
+	"github.com/ucxrx/ucxrx/link"
+	"github.com/ucxrx/ucxrx/ucp"
+)
+
+// HangUp closes all the node's peers.
+func (r *remote) HangUp(bool, *bool) error {
+	for _, p := range r.node.Load().Peers() {
+		if err := p.Close(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func TestErrAgreesWithAFailedCall(t *testing.T) {
+	t.Parallel()
+	tp.EachTransport(t, func(t *testing.T, transport string) {
+		server, addr := echoServer(t, Setup{UCX: tp.Config(transport)})
+		node := newNode(t, link.Config{UCX: tp.Config(transport)})
+		for round := range tp.Rounds(600) {
+			p := dial(t, node, addr)
+			closed := server.start("HangUp")
+			_, err := Job{N: -1, Sizes: []int{8}, Calls: round%2 == 0}.run(tp.Context(t), p, nil)
+			require.Equal(t, []error{io.EOF, io.EOF}, []error{err, p.Err()})
+			require.NoError(t, tp.Await(t, closed))
+		}
+	})
+}
+
+// Flicker closes the node and opens another on its port, until Halt.
+func (r *remote) Flicker(s Setup, _ *bool) error {
+	for turn := time.Duration(0); !r.halted.Load(); turn++ {
+		if err := r.Open(s, nil); err != nil {
+			return err
+		}
+		if err := r.Listen(s.Name, new(string)); err != nil {
+			return err
+		}
+		time.Sleep(tp.Slowed(turn % 40 * time.Millisecond))
+		_ = r.node.Load().Close() // its clients may be closing too
+	}
+	return nil
+}
+
+func TestDialOutlastsAServerThatIsGoing(t *testing.T) {
+	t.Parallel()
+	tp.NeedsFix(t, ucxfix.Assertions)
+	tp.EachTransport(t, func(t *testing.T, transport string) {
+		if tp.RanApart(t) {
+			return
+		}
+		l, err := net.Listen("tcp", "127.0.0.1:0")
+		require.NoError(t, err)
+		require.NoError(t, l.Close())
+		server := child{tp.Spawn(t, "node")}
+		flickers := tp.Go(server.Process, "Flicker", Setup{Name: l.Addr().String(), UCX: tp.Config(transport)}, new(bool))
+		node := newNode(t, link.Config{UCX: tp.Config(transport)})
+		for range tp.Rounds(1000) {
+			_ = dial(t, node, l.Addr().String()).Close()
+		}
+		require.Empty(t, flickers)
+	})
+}
+
+func TestCloseWithHundredsOfPeersIsQuick(t *testing.T) {
+	t.Parallel()
+	const linger = 2 * time.Second
+	r := newRig(t, "sm", link.Config{Linger: tp.Promised(linger)})
+	c := startChild(t, Setup{UCX: tp.Config("sm")})
+	for range tp.Rounds(500) {
+		r.succeeds(c.dial(r.addr))
+	}
+	start := time.Now()
+	require.NoError(t, r.node.Close())
+	t.Logf("%d peers in %v", tp.Rounds(500), time.Since(start))
+	require.Less(t, time.Since(start), linger+tp.Promised(tp.Slack))
+}
+
+func TestCleanCloseLogsNothing(t *testing.T) {
+	t.Parallel()
+	tp.EachTransport(t, func(t *testing.T, transport string) {
+		if tp.RanApart(t) {
+			return
+		}
+		var log strings.Builder
+		ucp.SetLogger(slog.New(slog.NewTextHandler(&log, nil)))
+		r := newRig(t, transport, link.Config{})
+		c := startChild(t, Setup{Name: "client", UCX: tp.Config(transport)})
+		for round := range tp.Rounds(400) {
+			r.succeeds(c.dial(r.addr))
+			if p := r.peer("client"); round%2 == 0 {
+				require.NoError(t, p.Close())
+			} else {
+				r.succeeds(c.start("HangUp"))
+				tp.Await(t, p.Done())
+			}
+		}
+		require.NoError(t, r.node.Close()) // which waits for the logger
+		require.Empty(t, log.String())
+	})
+}
+
+func TestZeroNodeSaysSo(t *testing.T) {
+	t.Parallel()
+	var n link.Node
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	for _, err := range []error{n.Close(), n.Serve(l), second(n.Dial(context.Background(), "127.0.0.1:1")), second(n.Recv(tp.Context(t)))} {
+		require.ErrorContains(t, err, "link.New")
+	}
+	require.Empty(t, n.Peers())
+	require.Zero(t, n.Stats())
+}

@@ -1,0 +1,191 @@
+package link_test
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	tp "github.com/ucxrx/ucxrx/internal/testpeer"
+	"github.com/ucxrx/ucxrx/internal/ucxfix"
+	"github.com/ucxrx/ucxrx/link"
+)
+
+// Footprint gives back what Go can, before a measurement.
+func (r *remote) Footprint(bool, *bool) error { debug.FreeOSMemory(); return nil }
+
+func (c child) footprint(t testing.TB) int {
+	tp.Call[bool](c.Process, "Footprint", true)
+	return tp.Resident(t, c.Pid())
+}
+
+// peakWhile is the most resident memory that is seen until all results have come.
+func peakWhile(t testing.TB, pid int, results ...<-chan error) (peak int, errs []error) {
+	for _, result := range results {
+		tp.Eventually(t, tp.Patience, "it has ended", func() bool {
+			peak = max(peak, tp.Resident(t, pid))
+			return len(result) > 0
+		})
+		errs = append(errs, <-result)
+	}
+	return peak, errs
+}
+
+func TestRepliesToStoppedCallersStayWithinBudget(t *testing.T) {
+	t.Parallel()
+	const maxBytes = 64 * mib
+	everywhere(t, link.Config{MaxSize: 16 * mib, MaxBytes: maxBytes, StallTime: time.Hour, Linger: time.Millisecond}, func(r *rig) {
+		if tp.RanApart(r.T) {
+			return
+		}
+		var calls []link.Message
+		for i, n := range []int{32, 1, 1, 1, 1, 1, 1, 1, 1, 1} {
+			_, opened := r.stoppedCaller(fmt.Sprint(i), n)
+			calls = append(calls, opened...)
+		}
+		data := tp.Fill(1, make([]byte, 16*mib))
+		before, _ := footprint(r)
+		var replies []<-chan error
+		for _, m := range calls {
+			replies = append(replies, later(func() error { return m.Reply(tp.Within(r, tp.Slowed(500*time.Millisecond)), data) }))
+		}
+		peak, errs := peakWhile(r, os.Getpid(), replies...)
+		for _, err := range errs {
+			require.ErrorIs(r, err, context.DeadlineExceeded)
+		}
+		r.Logf("grew by %d MiB", (peak-before)/mib)
+		require.Less(r, peak-before, 2*maxBytes)
+	})
+}
+
+func TestLateRepliesTakeNoMemory(t *testing.T) {
+	t.Parallel()
+	const calls, maxBytes = 64, 64 * mib
+	everywhere(t, link.Config{}, func(r *rig) {
+		c := startChild(r, Setup{Name: "caller", UCX: tp.Config(r.transport), MaxSize: 16 * mib, MaxBytes: maxBytes})
+		r.succeeds(c.dial(r.addr))
+		p, data, before := r.peer("caller"), make([]byte, 16*mib), c.footprint(r)
+		tp.Call[int](c.Process, "Ask", Ask{Calls: calls, Patience: 2 * time.Millisecond})
+		r.succeeds(c.run(Job{N: 1, Sizes: []int{8}})) // after those calls that began in time
+		var replies []<-chan error
+		for {
+			m, err := r.node.Recv(tp.Context(r))
+			require.NoError(r, err)
+			if m.Release(); !m.IsCall() {
+				break
+			}
+			replies = append(replies, later(func() error { return m.Reply(tp.Context(r), data) }))
+		}
+		peak, errs := peakWhile(r, c.Pid(), replies...)
+		require.Equal(r, make([]error, len(errs)), errs)
+		require.Less(r, peak-before, maxBytes/2)
+		require.NoError(r, p.Close())
+		require.EqualValues(r, len(replies), tp.Call[link.Stats](c.Process, "Stats", true).LateReplies)
+	})
+}
+
+func TestMemoryComesBackAfterBursts(t *testing.T) {
+	t.Parallel()
+	everywhere(t, link.Config{}, func(r *rig) {
+		if tp.Sanitized() {
+			r.Skip("sanitizers keep memory for every goroutine and allocation; the plain run covers this")
+		}
+		if tp.RanApart(r.T) {
+			return
+		}
+		var clients []child
+		var before []int
+		for i := range tp.Scaled(2, 8) {
+			c, p := r.client(fmt.Sprint(i))
+			c.start("Echo")
+			echoes(r, p, 8)
+			clients, before = append(clients, c), append(before, c.footprint(r))
+		}
+		own, _ := footprint(r)
+		var bursts []<-chan error
+		for _, p := range r.node.Peers() {
+			bursts = append(bursts, later(func() error {
+				return second(Job{N: tp.Rounds(500_000), Sizes: []int{8, 8, 900, 8, 8, 2000}}.run(tp.Context(r), p, nil))
+			}))
+			for i := range 2000 {
+				job := Job{N: tp.Rounds(20), Sizes: []int{8, i, 3 * i, 8}, Calls: true}
+				bursts = append(bursts, later(func() error { return second(job.run(tp.Context(r), p, nil)) }))
+			}
+		}
+		for _, burst := range bursts {
+			r.succeeds(burst)
+		}
+		tp.Eventually(r, tp.Promised(10*time.Second), "memory is back", func() bool {
+			time.Sleep(100 * time.Millisecond)
+			now, _ := footprint(r)
+			most := now - own
+			for i, c := range clients {
+				most = max(most, c.footprint(r)-before[i])
+			}
+			return most < 32*mib
+		})
+	})
+}
+
+func TestWornLaneGetsNoNewPeers(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "tcp", link.Config{})
+	_, first := r.client("first")
+	link.WearOut(first, 2)
+	for _, same := range []bool{true, true, false} {
+		_, p := r.client("next")
+		require.Equal(t, same, link.SameLane(first, p))
+		require.NoError(t, p.Close())
+		tp.Eventually(t, tp.Patience, "it has left", func() bool { return link.LaneUsers(r.node) == 1 })
+	}
+}
+
+var churnPeers = flag.Int("churn.peers", tp.Scaled(80, 4000), "how many peers connect and close in turn")
+
+// Churn connects and closes n times.
+type Churn struct {
+	Addr string
+	N    int
+}
+
+func (r *remote) Churn(c Churn, _ *bool) error {
+	for range c.N {
+		p, err := r.node.Load().Dial(context.Background(), c.Addr)
+		if err == nil {
+			err = p.Close()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func TestPeersThatComeAndGoLeaveNothing(t *testing.T) {
+	t.Parallel()
+	tp.NeedsFix(t, ucxfix.Assertions)
+	everywhere(t, link.Config{}, func(r *rig) {
+		if tp.RanApart(r.T) {
+			return
+		}
+		r.client("stays")
+		c := startChild(r, Setup{UCX: tp.Config(r.transport)})
+		var server, client []int
+		for range 4 {
+			for left := *churnPeers / 4; left > 0; left -= 500 {
+				tp.Call[bool](c.Process, "Churn", Churn{r.addr, min(left, 500)})
+			}
+			own, _ := footprint(r)
+			server, client = append(server, own/kib), append(client, c.footprint(r)/kib)
+		}
+		r.Logf("after each quarter of %d peers: server %v KiB, client %v KiB", *churnPeers, server, client)
+		noise := map[bool]int{false: 4 << 10, true: 64 << 10}[tp.Sanitized()]
+		require.Less(r, server[3]-server[1], noise)
+		require.Less(r, client[3]-client[1], noise)
+	})
+}
