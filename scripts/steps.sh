@@ -6,7 +6,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/env.sh"
 
 step() { echo "== $* (at ${SECONDS}s)"; "$@"; }
 
-scripts/setup ucx-utils iproute2 mpich
+scripts/setup ucx-utils iproute2 nftables mpich
 newer_ucx=${XDG_CACHE_HOME:-$HOME/.cache}/ucxrx/ucx-1.22.0
 [ -f "$newer_ucx/lib/pkgconfig/ucx.pc" ] || step micromamba create -y -q -p "$newer_ucx" -c conda-forge ucx=1.22.0
 

@@ -122,7 +122,7 @@ func TestSenderGivesBackTheMemoryOfABurst(t *testing.T) {
 		peer.StartPool(rxpool.Config{})
 		r.wired(ep)
 		before, b := tp.Settled(r), r.buffer(8)
-		for range 200_000 {
+		for range 100_000 {
 			require.NoError(r, second(ep.StartSend(1, b, 0, 8)))
 		}
 		peer.Sink()

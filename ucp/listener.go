@@ -20,18 +20,18 @@ type Listener engine.Listener
 
 func (l *Listener) engine() *engine.Listener { return (*engine.Listener)(l) }
 
-// Listen listens at "host:port". An empty host means every IPv4 interface, and
+// Listen listens at "host:port". An empty host means every interface, and
 // port 0 any free port. For Listen and Dial, all of 127.0.0.0/8 means 127.0.0.1.
 //
 // On a device that has IPv4 too, IPv6 needs the setting TCP_AF_PRIO=inet6,inet at both ends.
 func (w *Worker) Listen(address string) (*Listener, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), defaultConnectTimeout)
 	defer cancel()
-	addr, err := resolve(ctx, address)
+	addrs, err := resolve(ctx, address)
 	if err != nil {
 		return nil, err
 	}
-	l, err := w.engine().Listen(addr)
+	l, err := w.engine().Listen(addrs)
 	return (*Listener)(l), err
 }
 
@@ -51,28 +51,32 @@ func (l *Listener) Close() error { return l.engine().Close() }
 
 // Dial connects to a UCX listener at "host:port", and waits until it accepts.
 func (w *Worker) Dial(ctx context.Context, address string, cfg EndpointConfig) (*Endpoint, error) {
-	addr, err := resolve(ctx, address)
+	addrs, err := resolve(ctx, address)
 	if err != nil {
 		return nil, err
 	}
-	ep, err := w.engine().Dial(ctx, addr, cfg.withDefaults())
+	ep, err := w.engine().Dial(ctx, addrs, cfg.withDefaults())
 	return (*Endpoint)(ep), err
 }
 
-// resolve prefers IPv4, as UCX's TCP transport does.
-func resolve(ctx context.Context, address string) (netip.AddrPort, error) {
+// resolve puts IPv4 first, as UCX's TCP transport does.
+func resolve(ctx context.Context, address string) ([]netip.AddrPort, error) {
 	host, service, err := net.SplitHostPort(strings.TrimSpace(address))
 	var port int
 	if err == nil {
 		port, err = net.DefaultResolver.LookupPort(ctx, "tcp", service)
 	}
-	ips := []netip.Addr{netip.IPv4Unspecified()}
+	ips := []netip.Addr{netip.IPv4Unspecified(), netip.IPv6Unspecified()}
 	if err == nil && host != "" {
 		ips, err = net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 	}
 	if err != nil {
-		return netip.AddrPort{}, fmt.Errorf("ucp: %q is no usable host:port: %w", address, err)
+		return nil, fmt.Errorf("ucp: %q is no usable host:port: %w", address, err)
 	}
-	first := max(slices.IndexFunc(ips, func(ip netip.Addr) bool { return ip.Unmap().Is4() }), 0)
-	return netip.AddrPortFrom(ips[first].Unmap(), uint16(port)), nil
+	var addrs []netip.AddrPort
+	for _, ip := range ips {
+		addrs = append(addrs, netip.AddrPortFrom(ip.Unmap(), uint16(port)))
+	}
+	slices.SortStableFunc(addrs, func(a, b netip.AddrPort) int { return a.Addr().BitLen() - b.Addr().BitLen() })
+	return addrs, nil
 }

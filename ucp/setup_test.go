@@ -45,8 +45,9 @@ func TestIPv6WorksOrSaysHow(t *testing.T) {
 	}
 	four := newRig(t, "tcp").worker
 	refused(four, "[::1]:7", "for IPv6, set TCP_AF_PRIO to inet6,inet")
-	refused(four, "[::]:7", "for IPv6, set TCP_AF_PRIO to inet6,inet")
 	refused(four, "[fe80::1%lo]:7", "link-local IPv6")
+
+	meet(t, tp.Config("tcp"), "::", "localhost")
 
 	cfg := tp.Config("tcp")
 	cfg.Settings = map[string]string{"TCP_AF_PRIO": "inet6,inet"}
@@ -57,6 +58,7 @@ func TestIPv6WorksOrSaysHow(t *testing.T) {
 
 	tp.Shell(t, "ip address del 127.0.0.1/8 dev lo") // with one kind of address, no setting is needed
 	meet(t, tp.Config("tcp"), "::1%lo", "::1")
+	meet(t, tp.Config("tcp"), "", "::1")
 }
 
 func TestEveryLoopbackAddressWorks(t *testing.T) {

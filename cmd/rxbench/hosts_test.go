@@ -39,6 +39,15 @@ func TestTwoHosts(t *testing.T) {
 	check(p.behind(slices.Concat(hosts[0].Wrapper(), tp.Hydra, []string{"-n", "1"}, p.cmd.Args, []string{":", "-n", "1"}, second)...).start())
 }
 
+// UCX alone would choose shared memory, whose wake-ups do not cross.
+func TestDefaultsWorkBetweenNetworkNamespaces(t *testing.T) {
+	t.Parallel()
+	hosts := tp.Networks(t)
+	server, client := across(t, hosts, "--sizes 8,1M -w 2 -n 10 --json")
+	assert.Equal(t, []string{"tcp"}, client.exits(0).document().Run.Transports)
+	server.exits(0)
+}
+
 func TestAPulledCableEndsBothHosts(t *testing.T) {
 	t.Parallel()
 	hosts := tp.Hosts(t)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -66,42 +67,61 @@ func (all interfaces) has(ip netip.Addr) bool {
 	return false
 }
 
-// usable gives the address that a listener or a dial can use for addr. UCX
-// itself would hang, or corrupt the heap. Source gives this host's end.
-func (d devices) usable(addr netip.AddrPort, source func(netip.AddrPort) netip.Addr) (netip.AddrPort, error) {
-	ip := addr.Addr().WithZone("")
-	if ip.Is6() && ip.IsLinkLocalUnicast() {
-		return addr, fmt.Errorf("%w: UCX has no transport for link-local IPv6 addresses: use a global or unique local one", ucx.Unreachable)
-	}
+// usable gives the first of addrs that a listener or a dial can use, as it must be
+// given to UCX, which would hang or corrupt the heap. Source gives this host's end.
+func (d devices) usable(addrs []netip.AddrPort, source func(netip.AddrPort) netip.Addr) (netip.AddrPort, error) {
 	all, err := readInterfaces()
 	if err != nil {
-		return addr, err
+		return netip.AddrPort{}, err
 	}
-	// UCX finds a connection's device by its address, and none has 127.0.1.1.
-	if ip.IsLoopback() && ip.Is4() && !all.has(ip) {
-		ip = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	for _, addr := range addrs {
+		ip := addr.Addr().WithZone("")
+		// UCX finds a connection's device by its address, and none has 127.0.1.1.
+		if ip.IsLoopback() && ip.Is4() && !all.has(ip) {
+			ip = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+		}
+		addr = netip.AddrPortFrom(ip, addr.Port())
+		refusal := errLinkLocal
+		if ip.Is4() || !ip.IsLinkLocalUnicast() {
+			refusal = d.checkFamily(all, source(addr))
+		}
+		if refusal == nil {
+			return addr, nil
+		}
+		err = cmp.Or(err, refusal)
 	}
-	addr = netip.AddrPortFrom(ip, addr.Port())
-	return addr, d.checkFamily(all, source(addr))
+	return netip.AddrPort{}, err
 }
 
-// checkFamily refuses a connection of one family on a device where UCX's TCP
-// transport has the other.
-func (d devices) checkFamily(all interfaces, own netip.Addr) error {
+var errLinkLocal = fmt.Errorf("%w: UCX has no transport for link-local IPv6 addresses: use a global or unique local one", ucx.Unreachable)
+
+// checkFamily refuses an address whose devices all have UCX's TCP transport in the
+// other family. The IPv6 wildcard may reach none such.
+func (d devices) checkFamily(all interfaces, own netip.Addr) (refusal error) {
+	fits := false
 	for _, device := range d.tcp {
 		addrs := all[device]
-		both := slices.ContainsFunc(addrs, netip.Addr.Is4) && slices.ContainsFunc(addrs, netip.Addr.Is6)
-		if !both || own.Is6() == d.prefersIPv6 || !own.IsUnspecified() && !slices.Contains(addrs, own) {
-			continue
+		has4, has6 := slices.ContainsFunc(addrs, netip.Addr.Is4), slices.ContainsFunc(addrs, netip.Addr.Is6)
+		uses6 := has6 && (d.prefersIPv6 || !has4)
+		switch {
+		case !own.IsUnspecified() && !slices.Contains(addrs, own):
+		case own.Is6() == uses6:
+			fits = true
+		case own.Is6() && has6:
+			return familyError(device, "IPv6", "inet6,inet")
+		case own.Is4():
+			refusal = familyError(device, "IPv4", "inet,inet6")
 		}
-		has, wanted, setting := "IPv4", "IPv6", "inet6,inet"
-		if d.prefersIPv6 {
-			has, wanted, setting = wanted, has, "inet,inet6"
-		}
-		return fmt.Errorf("%w: UCX uses one kind of address on each device, and that is %s on %s: for %s, "+
-			"set TCP_AF_PRIO to %s in Config.Settings at both ends", ucx.Unreachable, has, device, wanted, setting)
 	}
-	return nil
+	if fits {
+		return nil
+	}
+	return refusal
+}
+
+func familyError(device, wanted, setting string) error {
+	return fmt.Errorf("%w: UCX uses one kind of address on each device, and the other on %s: for %s, "+
+		"set TCP_AF_PRIO to %s in Config.Settings at both ends", ucx.Unreachable, device, wanted, setting)
 }
 
 // sourceFor asks the routing table, and sends nothing. Without a route it is zero.

@@ -26,10 +26,10 @@ type Listener struct {
 
 var errListenerClosed = closedError("listener")
 
-// Listen takes any free port for port 0.
-func (w *Worker) Listen(addr netip.AddrPort) (*Listener, error) {
-	action := fmt.Sprintf("listen at %v", addr)
-	addr, err := w.context.usable(addr, netip.AddrPort.Addr)
+// Listen uses the first of addrs that it can, and any free port for port 0.
+func (w *Worker) Listen(addrs []netip.AddrPort) (*Listener, error) {
+	action := fmt.Sprintf("listen at %v", addrs[0])
+	addr, err := w.context.usable(addrs, netip.AddrPort.Addr)
 	if err != nil {
 		return nil, systemFailure(action, err)
 	}
@@ -115,10 +115,10 @@ func (w *Worker) dropSocketEvents() {
 	w.touch()
 }
 
-// Dial connects to a UCX listener, and waits until it accepts.
-func (w *Worker) Dial(ctx context.Context, addr netip.AddrPort, cfg EndpointConfig) (*Endpoint, error) {
-	action := fmt.Sprintf("dial %v", addr)
-	addr, err := w.context.usable(addr, sourceFor)
+// Dial connects to a UCX listener at the first of addrs that it can use, and waits until it accepts.
+func (w *Worker) Dial(ctx context.Context, addrs []netip.AddrPort, cfg EndpointConfig) (*Endpoint, error) {
+	action := fmt.Sprintf("dial %v", addrs[0])
+	addr, err := w.context.usable(addrs, sourceFor)
 	if err = cmp.Or(RoomForConnections(1), err); err != nil {
 		return nil, systemFailure(action, err)
 	}

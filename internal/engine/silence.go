@@ -10,6 +10,9 @@ import (
 var errSilent = fmt.Errorf("ucp: %w: its host has not answered over TCP for %v: check the cable, the route and any firewall",
 	ErrPeerGone, silence.Limit)
 
+// noticeRounds covers the steps in which UCX fails an endpoint, none of which it counts as an event.
+const noticeRounds = 8
+
 // sockets is the part of a Worker that finds cut cables. Its timer runs from the
 // first endpoint or traffic for as long as the worker has TCP sockets.
 type sockets struct {
@@ -44,7 +47,9 @@ func (w *Worker) scanSockets() {
 	}
 	if s.watch.Cut() {
 		s.cutting = true
-		w.settle() // even if the pools are full
+		for range noticeRounds {
+			w.settle() // even if the pools are full
+		}
 		s.cutting = false
 		w.touch()
 	}

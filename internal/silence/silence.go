@@ -73,17 +73,19 @@ func (s *socket) note(info unix.TCPInfo) {
 	} else {
 		s.quiet += Every
 	}
-	s.dead = s.quiet >= Limit && tries-s.tries >= leastTries
+	s.dead = s.dead || s.quiet >= Limit && tries-s.tries >= leastTries
 }
 
-// Cut follows Scan, under the worker's lock, and reports whether it has cut any.
+// Cut follows Scan, under the worker's lock, and reports whether UCX has yet to
+// notice a cut.
 func (w *Watch) Cut() (cut bool) {
 	for f, s := range w.sockets {
 		if s.known && !s.dead || !f.isOpen() {
 			continue
 		}
 		if s.dead {
-			cut = unix.Shutdown(f.fd, unix.SHUT_RDWR) == nil || cut
+			_ = unix.Shutdown(f.fd, unix.SHUT_RDWR) // fails once the kernel has given up too
+			cut = true
 		} else {
 			_ = unix.SetsockoptInt(f.fd, unix.IPPROTO_TCP, optionLongestPause, longestPauseMS)
 		}

@@ -24,12 +24,16 @@ type Host struct {
 
 // Hosts makes two hosts, with a veth pair between their devices eth0. They
 // share a new user namespace, and go when the test ends.
-func Hosts(t testing.TB) [2]Host {
+func Hosts(t testing.TB) [2]Host { return twoHosts(t, "--ipc") }
+
+// Networks is Hosts with one IPC namespace, within which UCX would share memory.
+func Networks(t testing.TB) [2]Host { return twoHosts(t) }
+
+func twoHosts(t testing.TB, apart ...string) [2]Host {
 	t.Helper()
-	// UCX shares memory within an IPC namespace, and finds devices in /sys.
-	unshare := []string{"unshare", "--net", "--ipc", "--mount"}
-	a := Host{"192.0.2.1", hold(t, slices.Concat(unshare, []string{"--user", "--map-root-user"}))}
-	b := Host{"192.0.2.2", hold(t, slices.Concat(a.Wrapper(), unshare))}
+	unshare := []string{"unshare", "--net", "--mount"} // UCX finds devices in /sys
+	a := Host{"192.0.2.1", hold(t, slices.Concat(unshare, []string{"--ipc", "--user", "--map-root-user"}))}
+	b := Host{"192.0.2.2", hold(t, slices.Concat(a.Wrapper(), unshare, apart))}
 	a.run(t, "ip link add eth0 type veth peer name eth0 netns "+b.holder)
 	hosts := [2]Host{a, b}
 	for _, h := range hosts { // a container's /sys is read-only, and a new one may not be less so
