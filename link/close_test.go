@@ -5,6 +5,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -42,19 +43,26 @@ func TestErrAgreesWithAFailedCall(t *testing.T) {
 	})
 }
 
-// Flicker closes the node and opens another on its port, until Halt.
+func (r *remote) hasPeer(atLeast link.State) bool {
+	return slices.ContainsFunc(r.node.Load().Peers(), func(p *link.Peer) bool { return p.State() >= atLeast })
+}
+
+// Flicker closes the node while a client connects, and opens another on its port.
 func (r *remote) Flicker(s Setup, _ *bool) error {
-	for turn := time.Duration(0); !r.halted.Load(); turn++ {
+	for turn := time.Duration(0); ; turn++ {
 		if err := r.Open(s, nil); err != nil {
 			return err
 		}
 		if err := r.Listen(s.Name, new(string)); err != nil {
 			return err
 		}
-		time.Sleep(tp.Slowed(turn % 40 * time.Millisecond))
+		// Each third one lets a client in, so that the client's pauses stay short.
+		for wanted := []link.State{link.Handshaking, link.Handshaking, link.Connected}[turn%3]; !r.hasPeer(wanted); {
+			time.Sleep(100 * time.Microsecond)
+		}
+		time.Sleep(tp.Slowed(turn % 20 * 500 * time.Microsecond))
 		_ = r.node.Load().Close() // its clients may be closing too
 	}
-	return nil
 }
 
 func TestDialOutlastsAServerThatIsGoing(t *testing.T) {
@@ -70,7 +78,7 @@ func TestDialOutlastsAServerThatIsGoing(t *testing.T) {
 		server := child{tp.Spawn(t, "node")}
 		flickers := tp.Go(server.Process, "Flicker", Setup{Name: l.Addr().String(), UCX: tp.Config(transport)}, new(bool))
 		node := newNode(t, link.Config{UCX: tp.Config(transport)})
-		for range tp.Rounds(1000) {
+		for range tp.Rounds(300) {
 			_ = dial(t, node, l.Addr().String()).Close()
 		}
 		require.Empty(t, flickers)

@@ -242,7 +242,7 @@ func TestFailedLaneGetsNoNewPeers(t *testing.T) {
 
 func TestTransportListsAreUCXsToRead(t *testing.T) {
 	t.Parallel()
-	for list, want := range map[string]string{"^mm": "tcp", "^sysv,posix": "tcp", "^tcp,sysv": "posix"} {
+	for list, want := range map[string]string{"^mm": "tcp", "^sysv,posix": "tcp", "^tcp,posix": "sysv"} {
 		_, addr := echoServer(t, Setup{UCX: ucp.Config{Settings: map[string]string{"TLS": list}}})
 		var transport string
 		client := startChild(t, Setup{}, "env", "UCX_TLS="+list)

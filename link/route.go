@@ -105,7 +105,8 @@ func (r *routes) context(via route) (_ *ucp.Context, err error) {
 	case via == viaMemory:
 		cfg.Devices, cfg.Settings["NET_DEVICES"] = nil, ""
 		// There is a worker for each peer, so it should be small and quiet. The socket shows deaths.
-		cfg.Settings["KEEPALIVE_INTERVAL"] = "inf"
+		// Without keepalives, UCX would put its wire-up off until the first large message or the close.
+		cfg.Settings["KEEPALIVE_INTERVAL"], cfg.Settings["RESOLVE_REMOTE_EP_ID"] = "inf", "on"
 		setDefault("MM_FIFO_SIZE", "64") // 1.22's is 256
 		// One segment covers the FIFO and all that a poll takes out of it, so a
 		// connection needs no more shared memory once it is made.

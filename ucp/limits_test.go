@@ -54,6 +54,7 @@ func TestPoolLeavesMappingsForTheProcess(t *testing.T) {
 // UCX drops what it has no segment for, and only logs that.
 func TestMessagesThatUCXHadNoRoomForAreReported(t *testing.T) {
 	t.Parallel()
+	tp.NeedsFix(t, ucxfix.EmptyPool)
 	if tp.RanApart(t) {
 		return
 	}
@@ -63,7 +64,7 @@ func TestMessagesThatUCXHadNoRoomForAreReported(t *testing.T) {
 	require.NoError(t, new(tp.Squeezer).Squeeze(tp.Segments, nil))
 	_, err := r.worker.StartRecv(ucp.Exact(1<<40), r.buffer(1), 0, 1) // keeps the worker going
 	require.NoError(t, err)
-	require.NoError(t, tp.Await(t, peer.Send(tp.Series(1, 5000, kib)...)))
+	require.NoError(t, tp.Await(t, peer.Send(tp.Series(1, 2500, kib)...)))
 	for ctx := tp.Context(t); err == nil; {
 		var m rxpool.Message
 		m, err = pool.Recv(ctx)

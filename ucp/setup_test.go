@@ -43,22 +43,29 @@ func TestIPv6WorksOrSaysHow(t *testing.T) {
 		require.ErrorContains(t, second(w.Listen(address)), advice)
 		require.ErrorContains(t, second(w.Dial(tp.Context(t), address, ucp.EndpointConfig{})), advice)
 	}
+	tp.Shell(t, "ip address add fd00::1/128 dev lo nodad")
 	four := newRig(t, "tcp").worker
-	refused(four, "[::1]:7", "for IPv6, set TCP_AF_PRIO to inet6,inet")
+	refused(four, "[fd00::1]:7", "for IPv6, set TCP_AF_PRIO to inet6,inet")
+	refused(four, "[::1]:7", "IPv6")
 	refused(four, "[fe80::1%lo]:7", "link-local IPv6")
-
 	meet(t, tp.Config("tcp"), "::", "localhost")
 
 	cfg := tp.Config("tcp")
 	cfg.Settings = map[string]string{"TCP_AF_PRIO": "inet6,inet"}
 	_, six := tp.Open(t, cfg, ucp.WorkerConfig{})
 	refused(six, "127.0.0.1:7", "for IPv4, set TCP_AF_PRIO to inet,inet6")
-	meet(t, cfg, "::1", "::1")
-	meet(t, cfg, "::", "::1%lo")
+	meet(t, cfg, "fd00::1", "fd00::1")
+	meet(t, cfg, "::", "fd00::1%lo")
 
-	tp.Shell(t, "ip address del 127.0.0.1/8 dev lo") // with one kind of address, no setting is needed
+	// With one kind of address, no setting is needed.
+	tp.Shell(t, "ip address del 127.0.0.1/8 dev lo")
+	meet(t, tp.Config("tcp"), "", "fd00::1")
+	if strings.HasPrefix(ucp.Version(), "1.13.") {
+		refused(six, "[::1]:7", "UCX 1.13 cannot use the IPv6 loopback")
+		return
+	}
+	tp.Shell(t, "ip address del fd00::1/128 dev lo")
 	meet(t, tp.Config("tcp"), "::1%lo", "::1")
-	meet(t, tp.Config("tcp"), "", "::1")
 }
 
 func TestEveryLoopbackAddressWorks(t *testing.T) {

@@ -42,6 +42,8 @@ func advise(r ucx.Result) error {
 		return errOtherUser
 	case cannotPin(r):
 		return errLockedMemory
+	case r.Status == ucx.NoMemory && shared && devShmIsLow():
+		return errDevShm
 	}
 	if err := room.Measure(workerNeed); err != nil {
 		return err
@@ -59,13 +61,17 @@ func advise(r ucx.Result) error {
 
 // adviseMissing follows UCX's warning about names that it has no transport or device for.
 func adviseMissing(ucxLog string) error {
-	const leastDevShm = 16 << 20 // below which newer releases leave posix out
-	var fs unix.Statfs_t
-	small := unix.Statfs("/dev/shm", &fs) != nil || fs.Blocks > 0 && fs.Blocks*uint64(fs.Bsize) < leastDevShm
-	if small && strings.Contains(ucxLog, "'posix'") {
+	if strings.Contains(ucxLog, "'posix'") && devShmIsLow() {
 		return errDevShm
 	}
 	return errAskForLess
+}
+
+// devShmIsLow reports that newer releases of UCX would not even try to use it.
+func devShmIsLow() bool {
+	const least = 16 << 20
+	var fs unix.Statfs_t
+	return unix.Statfs("/dev/shm", &fs) != nil || fs.Blocks > 0 && fs.Bavail*uint64(fs.Bsize) < least
 }
 
 // MissingError refuses a context that lacks something that its user has named.

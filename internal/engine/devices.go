@@ -50,7 +50,7 @@ func readInterfaces() (interfaces, error) {
 		addrs, addrsErr := device.Addrs()
 		err = errors.Join(err, addrsErr)
 		for _, a := range addrs {
-			if prefix, err := netip.ParsePrefix(a.String()); err == nil && !prefix.Addr().IsLinkLocalUnicast() {
+			if prefix, err := netip.ParsePrefix(a.String()); err == nil && checkIPv6(prefix.Addr()) == nil {
 				all[device.Name] = append(all[device.Name], prefix.Addr())
 			}
 		}
@@ -81,8 +81,8 @@ func (d devices) usable(addrs []netip.AddrPort, source func(netip.AddrPort) neti
 			ip = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 		}
 		addr = netip.AddrPortFrom(ip, addr.Port())
-		refusal := errLinkLocal
-		if ip.Is4() || !ip.IsLinkLocalUnicast() {
+		refusal := checkIPv6(ip)
+		if refusal == nil {
 			refusal = d.checkFamily(all, source(addr))
 		}
 		if refusal == nil {
@@ -93,7 +93,16 @@ func (d devices) usable(addrs []netip.AddrPort, source func(netip.AddrPort) neti
 	return netip.AddrPort{}, err
 }
 
-var errLinkLocal = fmt.Errorf("%w: UCX has no transport for link-local IPv6 addresses: use a global or unique local one", ucx.Unreachable)
+// checkIPv6 refuses the addresses that UCX's TCP transport passes over.
+func checkIPv6(ip netip.Addr) error {
+	switch {
+	case ip.Is6() && ip.IsLinkLocalUnicast():
+		return fmt.Errorf("%w: UCX cannot use link-local IPv6 addresses: use a global or unique local one", ucx.Unreachable)
+	case ip == netip.IPv6Loopback() && ucx.Loaded().Minor == 13:
+		return fmt.Errorf("%w: UCX 1.13 cannot use the IPv6 loopback address: use 127.0.0.1, or a newer UCX", ucx.Unreachable)
+	}
+	return nil
+}
 
 // checkFamily refuses an address whose devices all have UCX's TCP transport in the
 // other family. The IPv6 wildcard may reach none such.
@@ -107,7 +116,7 @@ func (d devices) checkFamily(all interfaces, own netip.Addr) (refusal error) {
 		case !own.IsUnspecified() && !slices.Contains(addrs, own):
 		case own.Is6() == uses6:
 			fits = true
-		case own.Is6() && has6:
+		case own.Is6(): // even a client on an address that UCX passes over would reach it
 			return familyError(device, "IPv6", "inet6,inet")
 		case own.Is4():
 			refusal = familyError(device, "IPv4", "inet,inet6")

@@ -20,11 +20,6 @@ const (
 	// Limit is how long a connection may leave at least leastTries unanswered.
 	Limit      = 9 * time.Second
 	leastTries = 2
-
-	// From Linux 6.15 on, this option keeps the probes of a closed window from
-	// slowing down to one in two minutes.
-	optionLongestPause = 44 // TCP_RTO_MAX_MS
-	longestPauseMS     = 3000
 )
 
 // Watch belongs to one worker. It allocates only for a new socket.
@@ -87,11 +82,22 @@ func (w *Watch) Cut() (cut bool) {
 			_ = unix.Shutdown(f.fd, unix.SHUT_RDWR) // fails once the kernel has given up too
 			cut = true
 		} else {
-			_ = unix.SetsockoptInt(f.fd, unix.IPPROTO_TCP, optionLongestPause, longestPauseMS)
+			keepProbing(f.fd)
 		}
 		s.known = true
 	}
 	return cut
+}
+
+// keepProbing has the kernel ask for an answer every few seconds, even if UCX sends
+// nothing. What is no TCP socket refuses, and so does the last option before Linux
+// 6.15, where the probes of a closed window slow down to one in two minutes.
+func keepProbing(fd int) {
+	const tcpRTOMaxMS = 44
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, 3)
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, 2)
+	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1)
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, tcpRTOMaxMS, 3000)
 }
 
 // tcpInfo is zero for what is no TCP socket. Unlike x/sys's, it does not allocate.

@@ -31,8 +31,6 @@ var everyVersion = map[string]string{
 	"RESOLVE_REMOTE_EP_ID": "auto",
 	// A blocking connect would hold the worker's lock for minutes.
 	"TCP_CONN_NB": "y",
-	// The kernel probes an idle connection soon enough for package silence.
-	"TCP_KEEPIDLE": "4s",
 	// A listener's port is free at once, as with package net.
 	"CM_REUSEADDR": "y",
 }

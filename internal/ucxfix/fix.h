@@ -24,6 +24,7 @@ bool fix_signals(void);
 bool fix_cloexec(void);
 bool fix_accept(void);
 bool fix_listener(void);
+bool fix_empty_pool(void);
 bool fix_keepalive(void);
 bool fix_transfers(void);
 bool fix_wireup(void);

@@ -34,6 +34,7 @@ const (
 	CloseOnExec    Fix = "close-on-exec"
 	Accept         Fix = "accept"
 	ClosedListener Fix = "closed-listener"
+	EmptyPool      Fix = "empty-pool"
 	Keepalive      Fix = "keepalive"
 	Transfers      Fix = "transfers"
 	Assertions     Fix = "assertions"
@@ -51,6 +52,7 @@ var fixes = []struct {
 	{CloseOnExec, everyVersion, func() C.bool { return C.fix_cloexec() }},
 	{Accept, everyVersion, func() C.bool { return C.fix_accept() }},
 	{ClosedListener, everyVersion, func() C.bool { return C.fix_listener() }},
+	{EmptyPool, everyVersion, func() C.bool { return C.fix_empty_pool() }},
 	{Keepalive, 22, func() C.bool { return C.fix_keepalive() }},
 	{Transfers, 22, func() C.bool { return C.fix_transfers() }},
 	{Assertions, 13, func() C.bool { return C.fix_wireup() }},
