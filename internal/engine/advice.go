@@ -42,14 +42,15 @@ func advise(r ucx.Result) error {
 		return errOtherUser
 	case cannotPin(r):
 		return errLockedMemory
-	case r.Status == ucx.NoMemory && shared && devShmIsLow():
-		return errDevShm
 	}
 	if err := room.Measure(workerNeed); err != nil {
 		return err
 	}
 	switch r.Status {
-	case ucx.NoMemory:
+	case ucx.NoMemory, ucx.NoResource:
+		if (shared || r.File == "mpool.c") && devShmIsLow() {
+			return errDevShm
+		}
 		return errMemory
 	case ucx.Unreachable:
 		return errNoWay
@@ -69,7 +70,7 @@ func adviseMissing(ucxLog string) error {
 
 // devShmIsLow reports that newer releases of UCX would not even try to use it.
 func devShmIsLow() bool {
-	const least = 16 << 20
+	const least = 24 << 20 // their 16 MiB, and a worker
 	var fs unix.Statfs_t
 	return unix.Statfs("/dev/shm", &fs) != nil || fs.Blocks > 0 && fs.Bavail*uint64(fs.Bsize) < least
 }

@@ -36,6 +36,7 @@ const (
 	NoDevice    Status = C.UCS_ERR_NO_DEVICE
 	NoElem      Status = C.UCS_ERR_NO_ELEM
 	NoMemory    Status = C.UCS_ERR_NO_MEMORY
+	NoResource  Status = C.UCS_ERR_NO_RESOURCE
 	Truncated   Status = C.UCS_ERR_MESSAGE_TRUNCATED
 	Unreachable Status = C.UCS_ERR_UNREACHABLE
 	Unsupported Status = C.UCS_ERR_UNSUPPORTED
