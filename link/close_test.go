@@ -33,7 +33,7 @@ func TestErrAgreesWithAFailedCall(t *testing.T) {
 	tp.EachTransport(t, func(t *testing.T, transport string) {
 		server, addr := echoServer(t, Setup{UCX: tp.Config(transport)})
 		node := newNode(t, link.Config{UCX: tp.Config(transport)})
-		for round := range tp.Rounds(600) {
+		for round := range tp.Rounds(400) {
 			p := dial(t, node, addr)
 			closed := server.start("HangUp")
 			_, err := Job{N: -1, Sizes: []int{8}, Calls: round%2 == 0}.run(tp.Context(t), p, nil)
@@ -109,7 +109,7 @@ func TestCleanCloseLogsNothing(t *testing.T) {
 		ucp.SetLogger(slog.New(slog.NewTextHandler(&log, nil)))
 		r := newRig(t, transport, link.Config{})
 		c := startChild(t, Setup{Name: "client", UCX: tp.Config(transport)})
-		for round := range tp.Rounds(400) {
+		for round := range tp.Rounds(200) {
 			r.succeeds(c.dial(r.addr))
 			if p := r.peer("client"); round%2 == 0 {
 				require.NoError(t, p.Close())

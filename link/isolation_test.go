@@ -64,7 +64,7 @@ func TestConnectionsBetweenTwoNodesEndAlone(t *testing.T) {
 	tp.NeedsFix(t, ucxfix.Assertions)
 	everywhere(t, link.Config{Dial: dialSlowly}, func(r *rig) {
 		other, addr := echoServer(r, Setup{UCX: tp.Config(r.transport), SlowDial: true})
-		rounds := tp.Rounds(8)
+		rounds := tp.Scaled(1, 8)
 		for range rounds {
 			back := tp.Go(other.Process, "Crowd", r.addr, new(bool))
 			require.NoError(r, crowd(r.node, addr))

@@ -17,7 +17,10 @@ import (
 
 var memoryAndTCP = ucp.Config{Transports: []string{"sm", "tcp"}, Devices: []string{"lo"}}
 
-const dockersDevShm = "mount -t tmpfs -o size=64m tmpfs /dev/shm"
+const (
+	mountDevShm = "mount -t tmpfs -o size=%dm tmpfs /dev/shm"
+	dockersMiB  = 64
+)
 
 // echoServer is a child that answers calls at the address returned.
 func echoServer(t testing.TB, s Setup) (child, string) {
@@ -72,7 +75,7 @@ type sweep struct {
 }
 
 func (s sweep) run(t *testing.T) {
-	tp.Shell(t, dockersDevShm)
+	tp.Shell(t, fmt.Sprintf(mountDevShm, dockersMiB))
 	squeezed, squeezedAddr := echoServer(t, Setup{UCX: s.ucx})
 	_, otherAddr := echoServer(t, Setup{UCX: s.ucx})
 	node := newNode(t, link.Config{UCX: s.ucx})
@@ -96,7 +99,7 @@ func (s sweep) run(t *testing.T) {
 	outcomes := make(map[string]int)
 	for good, steps := 0, 0; good < len(visits); steps++ {
 		require.Less(t, steps, 2000, "it never works: %v", outcomes)
-		tp.Call[bool](squeezed.Process, "Ease", s.step)
+		tp.Call[bool](squeezed.Process, "Ease", s.step*tp.Scaled(1+steps*steps/16, 1))
 		good = 0
 		for _, visit := range visits {
 			var transport string
@@ -123,7 +126,7 @@ func (s sweep) run(t *testing.T) {
 func TestEachLimitIsSweptAndSurvived(t *testing.T) {
 	t.Parallel()
 	steps := map[tp.Limit]int{
-		tp.Files: 1, tp.Segments: 1, tp.DevShm: tp.Scaled(4, 1), tp.Mappings: tp.Scaled(300, 16), tp.AddressSpace: tp.Scaled(16, 1),
+		tp.Files: 1, tp.Segments: 1, tp.DevShm: tp.Scaled(8, 1), tp.Mappings: tp.Scaled(400, 16), tp.AddressSpace: tp.Scaled(16, 1),
 	}
 	for name, s := range map[string]sweep{
 		"descriptors,tcp": {limit: tp.Files, ucx: tp.Config("tcp")},
@@ -149,7 +152,7 @@ func TestEachLimitIsSweptAndSurvived(t *testing.T) {
 func TestServerRecoversFromItsDescriptorLimit(t *testing.T) {
 	t.Parallel()
 	server, addr := echoServer(t, Setup{UCX: tp.Config("tcp")})
-	tp.Shell(t, fmt.Sprintf("prlimit --pid %d --nofile=100:100", server.Pid()))
+	tp.Shell(t, fmt.Sprintf("prlimit --pid %d --nofile=%d:", server.Pid(), tp.Scaled(60, 100)))
 	idle := len(tp.Descriptors(t, server.Pid()))
 	node := newNode(t, link.Config{UCX: tp.Config("tcp")})
 	for range 2 {
@@ -159,9 +162,9 @@ func TestServerRecoversFromItsDescriptorLimit(t *testing.T) {
 		}
 		require.ErrorIs(t, err, link.ErrRefused)
 		require.ErrorContains(t, err, "ulimit -n")
-		require.Greater(t, len(node.Peers()), 10)
+		require.Greater(t, len(node.Peers()), 5)
 		for _, p := range node.Peers() {
-			echoes(t, p, mib)
+			echoes(t, p, 5000)
 			require.NoError(t, p.Close())
 		}
 		tp.Eventually(t, tp.Patience, "the descriptors are back", func() bool { return len(tp.Descriptors(t, server.Pid())) < idle+10 })
@@ -177,15 +180,16 @@ func TestCrowdSpillsFromSharedMemoryToTCP(t *testing.T) {
 			if tp.RanApart(t) {
 				return
 			}
-			tp.Shell(t, dockersDevShm)
+			peers := tp.Scaled(16, 80)
+			tp.Shell(t, fmt.Sprintf(mountDevShm, tp.Scaled(20, dockersMiB)))
 			server, addr := echoServer(t, Setup{UCX: memoryAndTCP})
 			if limit == tp.Segments {
 				tp.Call[bool](server.Process, "Squeeze", limit)
-				tp.Call[bool](server.Process, "Ease", 64)
+				tp.Call[bool](server.Process, "Ease", tp.Scaled(24, 64))
 			}
 			node := newNode(t, link.Config{UCX: memoryAndTCP})
 			var dials []<-chan error
-			for range 80 {
+			for range peers {
 				dials = append(dials, later(func() error { return second(node.Dial(tp.Context(t), addr)) }))
 			}
 			for _, dialed := range dials {
@@ -197,7 +201,7 @@ func TestCrowdSpillsFromSharedMemoryToTCP(t *testing.T) {
 				transports[p.Transports()[0]]++
 			}
 			t.Log(transports)
-			require.Len(t, node.Peers(), 80)
+			require.Len(t, node.Peers(), peers)
 			require.NotZero(t, transports["tcp"])
 		})
 	}

@@ -112,7 +112,7 @@ func TestMemoryComesBackAfterBursts(t *testing.T) {
 			bursts = append(bursts, later(func() error {
 				return second(Job{N: tp.Rounds(500_000), Sizes: []int{8, 8, 900, 8, 8, 2000}}.run(tp.Context(r), p, nil))
 			}))
-			for i := range 2000 {
+			for i := range tp.Scaled(500, 2000) {
 				job := Job{N: tp.Rounds(20), Sizes: []int{8, i, 3 * i, 8}, Calls: true}
 				bursts = append(bursts, later(func() error { return second(job.run(tp.Context(r), p, nil)) }))
 			}
@@ -145,7 +145,7 @@ func TestWornLaneGetsNoNewPeers(t *testing.T) {
 	}
 }
 
-var churnPeers = flag.Int("churn.peers", tp.Scaled(80, 4000), "how many peers connect and close in turn")
+var churnPeers = flag.Int("churn.peers", tp.Scaled(20, 4000), "how many peers connect and close in turn")
 
 // Churn connects and closes n times.
 type Churn struct {

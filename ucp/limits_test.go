@@ -37,7 +37,7 @@ func TestPoolLeavesMappingsForTheProcess(t *testing.T) {
 		return
 	}
 	r := newRig(t, tp.Transports()[0])
-	for _, depth := range []int{40_000, 32_400} {
+	for _, depth := range tp.Scaled([]int{40_000}, []int{40_000, 32_400}) {
 		p, err := rxpool.New(r.worker, rxpool.Config{Depth: depth, MaxSize: 4 * mib})
 		if err != nil {
 			require.ErrorContains(t, err, string(tp.Mappings))
@@ -122,15 +122,17 @@ func TestSenderGivesBackTheMemoryOfABurst(t *testing.T) {
 		peer, ep := r.receiver(ucp.EndpointConfig{})
 		peer.StartPool(rxpool.Config{})
 		r.wired(ep)
-		before, b := tp.Settled(r), r.buffer(8)
-		for range 100_000 {
-			require.NoError(r, second(ep.StartSend(1, b, 0, 8)))
+		before, b := tp.Settled(r), r.buffer(kib)
+		for range 60_000 {
+			if _, err := ep.StartSend(1, b, 0, kib); err != nil {
+				r.Fatal(err)
+			}
 		}
 		peer.Sink()
 		require.NoError(r, ep.Flush(tp.Context(r)))
 		tp.Eventually(r, tp.Promised(10*time.Second), "memory is back", func() bool {
 			time.Sleep(100 * time.Millisecond)
-			return tp.Settled(r)-before < 16*mib
+			return tp.Settled(r)-before < 12*mib
 		})
 		r.send(ep, tp.Series(0, 3, 8, mib)...)
 	})

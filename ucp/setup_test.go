@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"os"
 	"regexp"
@@ -114,7 +113,7 @@ func init() {
 		}
 		return nil
 	}
-	roles["talk"] = talkBetweenMarks
+	roles["talk"] = talk
 }
 
 func TestErrorsDoNotDependOnTheLogLevel(t *testing.T) {
@@ -132,13 +131,7 @@ func TestErrorsDoNotDependOnTheLogLevel(t *testing.T) {
 	}
 }
 
-const mark = "<our use of UCX>"
-
-// talkBetweenMarks marks the time from which UCX's log is ours. UCX's own output is unbuffered at this level.
-func talkBetweenMarks() error {
-	ucp.SetLogger(slog.New(slog.DiscardHandler))
-	fmt.Print(mark)
-	defer fmt.Print(mark)
+func talk() error {
 	c, err := ucp.NewContext(ucp.Config{})
 	if err != nil {
 		return err
@@ -158,10 +151,14 @@ func talkBetweenMarks() error {
 
 func TestDebugLogStaysOffStdout(t *testing.T) {
 	t.Parallel()
-	for _, transport := range []string{"sm", "tcp"} {
-		out, err := tp.Command(t, "talk", "env", "UCX_LOG_LEVEL=debug", "UCX_TLS="+transport).Output()
+	lines := func(role, transport string) int {
+		out, err := tp.Command(t, role, "env", "UCX_LOG_LEVEL=debug", "UCX_TLS="+transport).Output()
 		require.NoError(t, err)
-		require.Contains(t, string(out), mark+mark)
+		return strings.Count(string(out), "\n")
+	}
+	atLoad := lines("peer", "all") // which UCX prints before any of our code runs
+	for _, transport := range []string{"sm", "tcp"} {
+		require.Equal(t, atLoad, lines("talk", transport))
 	}
 }
 

@@ -32,8 +32,10 @@ func (w *Worker) trimOps() {
 	}
 }
 
-// drop destroys the first n free ops, and renumbers the others.
+// drop destroys the newest n free ops, since a heap shrinks best from its end, and
+// renumbers the others.
 func (t *opTable) drop(n int) {
+	slices.SortFunc(t.free, func(a, b *op) int { return b.c.ID() - a.c.ID() })
 	for _, o := range t.free[:n] {
 		t.all[o.c.ID()] = nil
 		o.c.Destroy()

@@ -19,6 +19,10 @@ func Defaults(minor uint8) map[string]string {
 		// Out of shared memory, they would take private memory instead, and crash.
 		settings["SYSV_ALLOC"], settings["POSIX_ALLOC"] = "md", "md"
 	}
+	if minor >= 22 {
+		// At level debug they would print these tables to stdout, past the log's handlers.
+		settings["PROTO_INFO"], settings["PRINT_TRANSPORT_TABLES"] = "n", "n"
+	}
 	return settings
 }
 
