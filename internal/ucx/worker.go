@@ -6,6 +6,7 @@ import "C"
 
 import (
 	"bytes"
+	"sync"
 	"unsafe"
 
 	"github.com/ucxrx/ucxrx/internal/ucxfix"
@@ -30,7 +31,15 @@ func (c Context) NewWorker() (*Worker, int, Result) {
 }
 
 // Destroy frees neither ops nor queues.
-func (w *Worker) Destroy() { ucxfix.DestroyWorker(func() { C.rx_worker_destroy(w.c()) }) }
+func (w *Worker) Destroy() {
+	destroyMu.Lock()
+	defer destroyMu.Unlock()
+	ucxfix.DestroyWorker(func() { C.rx_worker_destroy(w.c()) })
+}
+
+// destroyMu spares UCX's global spin locks, on which hundreds of threads would
+// spend seconds while the one that holds them waits for a core.
+var destroyMu sync.Mutex
 
 // Address is UCX's own, of at most limit bytes.
 func (w *Worker) Address(networkOnly bool, limit int) ([]byte, Status) {
