@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"sync"
 	"testing"
 	"time"
 
@@ -89,6 +90,19 @@ func TestLateRepliesTakeNoMemory(t *testing.T) {
 	})
 }
 
+// warmGoroutines has Go make its records of n goroutines, which it keeps for good.
+func warmGoroutines(n int) {
+	var all sync.WaitGroup
+	all.Add(n)
+	for range n {
+		go func() {
+			all.Done()
+			all.Wait()
+		}()
+	}
+	all.Wait()
+}
+
 func TestMemoryComesBackAfterBursts(t *testing.T) {
 	t.Parallel()
 	everywhere(t, link.Config{}, func(r *rig) {
@@ -106,24 +120,29 @@ func TestMemoryComesBackAfterBursts(t *testing.T) {
 			echoes(r, p, 8)
 			clients, before = append(clients, c), append(before, c.footprint(r))
 		}
+		callers := tp.Scaled(500, 2000)
+		warmGoroutines(callers * len(clients))
 		own, _ := footprint(r)
+		ctx := tp.Context(r)
 		var bursts []<-chan error
 		for _, p := range r.node.Peers() {
 			bursts = append(bursts, later(func() error {
-				return second(Job{N: tp.Rounds(500_000), Sizes: []int{8, 8, 900, 8, 8, 2000}}.run(tp.Context(r), p, nil))
+				return second(Job{N: tp.Rounds(500_000), Sizes: []int{8, 8, 900, 8, 8, 2000}}.run(ctx, p, nil))
 			}))
-			for i := range tp.Scaled(500, 2000) {
+			for i := range callers {
 				job := Job{N: tp.Rounds(20), Sizes: []int{8, i, 3 * i, 8}, Calls: true}
-				bursts = append(bursts, later(func() error { return second(job.run(tp.Context(r), p, nil)) }))
+				bursts = append(bursts, later(func() error { return second(job.run(ctx, p, nil)) }))
 			}
 		}
 		for _, burst := range bursts {
 			r.succeeds(burst)
 		}
+		var most int
+		defer func() { r.Logf("%d MiB stay", most/mib) }()
 		tp.Eventually(r, tp.Promised(10*time.Second), "memory is back", func() bool {
 			time.Sleep(100 * time.Millisecond)
 			now, _ := footprint(r)
-			most := now - own
+			most = now - own
 			for i, c := range clients {
 				most = max(most, c.footprint(r)-before[i])
 			}
