@@ -12,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/ucxrx/ucxrx/ucp"
 )
 
 const (
@@ -103,7 +105,8 @@ func (p *Peer) dial(ctx context.Context, a *attempt) (err error) {
 func mayPass(err error) bool {
 	var dns *net.DNSError
 	var errno syscall.Errno
-	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.As(err, &dns) ||
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, ucp.ErrPeerGone) ||
+		errors.As(err, &dns) ||
 		errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded) ||
 		errors.As(err, new(*net.OpError)) && errors.As(err, &errno) && errno != syscall.EACCES && errno != syscall.EINVAL
 }

@@ -36,7 +36,9 @@ func socketOf(conn net.Conn) net.Conn {
 // and closes conn.
 func (p *Peer) handshake(ctx context.Context, conn net.Conn, steps func(context.Context, net.Conn) error) error {
 	mu := p.lock()
-	p.phase = max(p.phase, handshaking)
+	if !p.ended() {
+		p.phase, p.conn = handshaking, conn // so that the socket closes before the lane does
+	}
 	mu.Unlock()
 	if tcp, ok := socketOf(conn).(*net.TCPConn); ok {
 		_ = tcp.SetKeepAliveConfig(keepAlive) // the handshake finds a broken socket
@@ -67,10 +69,10 @@ func refuse(conn net.Conn, cause error) {
 	_ = writeNote(conn, note{Type: noteRefusal, Reason: cause.Error()})
 }
 
-func (p *Peer) becomeConnected(conn net.Conn) error {
+func (p *Peer) becomeConnected() error {
 	defer p.lock().Unlock()
 	if !p.ended() {
-		p.phase, p.conn = connected, conn
+		p.phase = connected
 	}
 	return p.endError()
 }
@@ -118,7 +120,7 @@ func (p *Peer) clientSteps(ctx context.Context, conn net.Conn, a *attempt) error
 	if _, err = readNote(conn, noteAccepted); err != nil {
 		return err
 	}
-	return p.becomeConnected(conn)
+	return p.becomeConnected()
 }
 
 // hearOut follows a failure to reach the server's worker. The socket tells better
@@ -171,7 +173,7 @@ func (p *Peer) serverSteps(ctx context.Context, conn net.Conn) error {
 	// The peer is Connected before the client hears so, and says no goodbye before it.
 	p.noteMu.Lock()
 	defer p.noteMu.Unlock()
-	if err = p.becomeConnected(conn); err != nil {
+	if err = p.becomeConnected(); err != nil {
 		return err
 	}
 	return writeNote(conn, note{Type: noteAccepted})

@@ -127,7 +127,7 @@ func TestStuckMessageIsDeliveredLate(t *testing.T) {
 
 func TestWorkerClosesUnderAHalfArrivedMessage(t *testing.T) {
 	t.Parallel()
-	tp.NeedsFix(t, ucxfix.Assertions)
+	tp.NeedsFix(t, ucxfix.Transfers)
 	inMode(t, rxpool.Reserve, func(r *rig) {
 		r.needsTwoSidedTransfers()
 		p := r.pool(rxpool.Config{StallTime: stall})

@@ -1,14 +1,16 @@
 # shellcheck shell=bash
-# Sourced by .ci/run and scripts/check-all: installs both versions of UCX that
-# they test on. The newer comes from conda-forge, through micromamba.
+# Sourced by .ci/run and scripts/check-all: installs the versions of UCX that they
+# test on. All but the system's come from conda-forge, through micromamba.
 unset UCX_PREFIX
 source "$(dirname "${BASH_SOURCE[0]}")/env.sh"
 
 step() { echo "== $* (at ${SECONDS}s)"; "$@"; }
 
 scripts/setup ucx-utils iproute2 nftables mpich
-newer_ucx=${XDG_CACHE_HOME:-$HOME/.cache}/ucxrx/ucx-1.22.0
-[ -f "$newer_ucx/lib/pkgconfig/ucx.pc" ] || step micromamba create -y -q -p "$newer_ucx" -c conda-forge ucx=1.22.0
+fetched=${XDG_CACHE_HOME:-$HOME/.cache}/ucxrx
+fetch_ucx() { [ -f "$fetched/ucx-$1/lib/pkgconfig/ucx.pc" ] || step micromamba create -y -q -p "$fetched/ucx-$1" -c conda-forge "ucx=$1"; }
+fetch_ucx 1.22.0
+newer_ucx=$fetched/ucx-1.22.0
 
 # Each tells the tests where the other version is.
 on_system_ucx() { UCXRX_TEST_NEWER_UCX=$newer_ucx/lib "$@"; }

@@ -67,6 +67,17 @@ func TestSettingsThatMustAgree(t *testing.T) {
 	}
 }
 
+// An older ucxrx gives UCX all that an envelope holds, with the network address.
+func TestUCXIgnoresWhatFollowsAnAddress(t *testing.T) {
+	t.Parallel()
+	everywhere(t, func(r *rig) {
+		peer := tp.Start(r, tp.Setup{UCX: tp.Config(r.transport)})
+		ep, err := r.worker.Connect(ucp.FromNative(append(peer.Address.Native(), peer.Address...)), ucp.EndpointConfig{})
+		require.NoError(r, err)
+		r.wired(ep)
+	})
+}
+
 func TestNoCommonTransport(t *testing.T) {
 	t.Parallel()
 	_, err := newRig(t, "sm").worker.Connect(tp.Start(t, tp.Setup{UCX: tp.Config("tcp")}).Address, ucp.EndpointConfig{})

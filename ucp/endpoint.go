@@ -65,5 +65,6 @@ func (ep *Endpoint) Flush(ctx context.Context) error { return ep.engine().Flush(
 // It fails if that took too long, or if sends were cut off meanwhile. A failure
 // before Close is Err's to report. Later calls wait for the first and return nil.
 //
-// If the peer has an endpoint to this worker, that one may fail too.
+// UCX pairs two workers' endpoints to each other in the order of their making,
+// and this one's partner at the peer may fail too.
 func (ep *Endpoint) Close() error { return ep.engine().Close() }

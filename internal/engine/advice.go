@@ -12,7 +12,8 @@ import (
 )
 
 // Advice comes from a measurement, from the errno of the system call that failed
-// inside UCX, or from UCX's status. The words of its log are only passed on.
+// inside UCX, or from UCX's status. The words of its log count only where nothing
+// else says which call failed.
 
 var (
 	errOtherErrorMode = errors.New("the peer uses the other error mode: give both ends the same EndpointConfig.NoFailureDetection")
@@ -20,7 +21,7 @@ var (
 	errOtherUser      = errors.New("the peer's shared memory belongs to another user: run both as one, or add tcp to Transports at both ends")
 	errLockedMemory   = errors.New("raise the locked-memory limit (ulimit -l)")
 	errSystemFiles    = errors.New("the system is out of descriptors: raise fs.file-max")
-	errSegments       = errors.New("System V shared memory is used up: raise kernel.shmmni or kernel.shmall, or set Transports to tcp")
+	errSegments       = errors.New("the System V segments are used up: raise kernel.shmmni or kernel.shmall, or set Transports to tcp")
 	errMemory         = errors.New("check free memory, ulimit -v, ulimit -d and vm.overcommit_memory")
 	errDevShm         = errors.New("give /dev/shm more room (--shm-size in a container), or set Transports to tcp")
 	errAskForLess     = errors.New("name only what this machine has (Config.Transports and Devices, or UCX_TLS and UCX_NET_DEVICES)")

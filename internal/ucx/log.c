@@ -2,7 +2,6 @@
  * under our locks, so records go through a pipe and never call into Go. */
 #include "ucx.h"
 
-#include <errno.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -75,9 +74,10 @@ static void keep(rx_log *log, ucs_log_level_t level, const char *file, int error
  * answers a peer whose shared memory has gone; its endpoint reports any loss. */
 static bool is_routine(const char *file, int error, const char *format)
 {
-    bool gone = error == EINVAL || error == EIDRM || error == ENOENT;
+    bool gone     = error == EINVAL || error == EIDRM || error == ENOENT;
+    bool attaches = starts_with(file, "mm_") && !starts_with(file, "mm_iface");
 
-    return starts_with(format, "invalid configuration") || (starts_with(file, "mm_") && gone);
+    return starts_with(format, "invalid configuration") || (attaches && gone);
 }
 
 static ucs_log_func_rc_t on_log(const char *path, unsigned line, const char *function,

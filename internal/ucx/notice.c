@@ -40,7 +40,7 @@ ucs_status_t rx_notice_listen(rx_worker *w)
 
 void rx_notify(rx_endpoint *ep, unsigned notice)
 {
-    CAPTURE_LOG(&rx_log_expected); /* the peer may be closing too */
+    LOG_AS(&rx_log_expected); /* the peer may be closing too */
     ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS, .flags = UCP_AM_SEND_FLAG_REPLY};
     ucs_status_ptr_t request  = ucp_am_send_nbx(ep->ucp, notice, NULL, 0, NULL, 0, &param);
 

@@ -52,7 +52,7 @@ type Result struct {
 	Status Status
 	Log    string
 	File   string        // of UCX's source, that logged the first error
-	Errno  syscall.Errno // at that moment, which may be left from an earlier call
+	Errno  syscall.Errno // at that moment, which may be left from an earlier step of the call
 }
 
 func capture(call func(*C.rx_log) C.ucs_status_t) Result {

@@ -4,6 +4,7 @@
 #ifndef UCXRX_UCX_H
 #define UCXRX_UCX_H
 
+#include <errno.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
@@ -115,7 +116,7 @@ static inline int64_t rx_now_ns(void)
     return (int64_t)t.tv_sec * 1000000000 + t.tv_nsec;
 }
 
-/* log.c; thread-safe. Every call from Go into UCX begins with one of the two
+/* log.c; thread-safe. Every call from Go into UCX begins with one of the
  * macros, which tell its records from those of UCX's other users. CAPTURE_LOG
  * also keeps its warnings and errors, whatever UCX_LOG_LEVEL says. */
 typedef struct {
@@ -131,8 +132,9 @@ static inline void rx_log_leave(rx_log **unused)
 {
     rx_log_current = NULL;
 }
-#define CAPTURE_LOG(log) __attribute__((cleanup(rx_log_leave))) rx_log *log_scope = rx_log_current = (log)
-#define OWN_LOG CAPTURE_LOG(&rx_log_plain)
+#define LOG_AS(log) __attribute__((cleanup(rx_log_leave))) rx_log *log_scope = rx_log_current = (log)
+#define OWN_LOG LOG_AS(&rx_log_plain)
+#define CAPTURE_LOG(log) LOG_AS((errno = 0, log))
 void rx_log_install(void);
 void rx_log_to(int fd);
 
