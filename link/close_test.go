@@ -109,7 +109,7 @@ func TestCleanCloseLogsNothing(t *testing.T) {
 		ucp.SetLogger(slog.New(slog.NewTextHandler(&log, nil)))
 		r := newRig(t, transport, link.Config{})
 		c := startChild(t, Setup{Name: "client", UCX: tp.Config(transport)})
-		for round := range tp.Rounds(200) {
+		for round := range tp.Scaled(20, 200) {
 			r.succeeds(c.dial(r.addr))
 			if p := r.peer("client"); round%2 == 0 {
 				require.NoError(t, p.Close())

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/ucxrx/ucxrx/internal/ucx"
@@ -28,7 +29,7 @@ func (w *Worker) trimOps() {
 	w.scheduleTrim()
 	w.mu.Unlock()
 	if surplus > keptOps {
-		ucx.TrimHeap()
+		trimHeapSoon()
 	}
 }
 
@@ -44,5 +45,18 @@ func (t *opTable) drop(n int) {
 	t.all = slices.Clone(slices.DeleteFunc(t.all, func(o *op) bool { return o == nil }))
 	for id, o := range t.all {
 		o.c.SetID(id)
+	}
+}
+
+var heapTrimDue atomic.Bool
+
+// trimHeapSoon follows the freeing of much C memory, which glibc would keep for
+// each thread that has used it.
+func trimHeapSoon() {
+	if heapTrimDue.CompareAndSwap(false, true) {
+		time.AfterFunc(cacheIdle, func() {
+			heapTrimDue.Store(false)
+			ucx.TrimHeap()
+		})
 	}
 }

@@ -129,6 +129,7 @@ func (w *Worker) Close() (err error) {
 		w.stopService()
 		w.wedge.hatching.Wait()
 		w.destroy()
+		trimHeapSoon()
 
 		w.context.mu.Lock()
 		delete(w.context.workers, w)
