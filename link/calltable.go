@@ -7,12 +7,9 @@ type call struct {
 	id       uint32
 	enrolled bool
 	reply    *frame
-	err      error // why its reply could not be taken
 	waiter   engine.WaitList
 	next     *call // in its bucket, or among the spares
 }
-
-func (c *call) answered() bool { return c.reply != nil || c.err != nil }
 
 // callTable finds a peer's open calls by id. Ids are consecutive, so their low
 // bits are a better and cheaper hash than a map's.
@@ -72,7 +69,7 @@ func (t *callTable) find(id uint32) *call {
 		return nil
 	}
 	c := *t.bucket(id)
-	for c != nil && (c.id != id || c.answered()) {
+	for c != nil && (c.id != id || c.reply != nil) {
 		c = c.next
 	}
 	return c
@@ -88,7 +85,7 @@ func (t *callTable) finish(c *call) {
 		*link = c.next
 		t.open--
 	}
-	c.enrolled, c.reply, c.err = false, nil, nil
+	c.enrolled, c.reply = false, nil
 	c.next, t.spare = t.spare, c
 }
 

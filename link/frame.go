@@ -14,10 +14,6 @@ type frame struct {
 	mem   []byte
 	next  *frame
 
-	// Set when it is posted.
-	marks    marks
-	shortage error // why it has no buffer, if one was wanted
-
 	// Set on arrival.
 	data  []byte
 	kind  kind
@@ -28,6 +24,10 @@ type frame struct {
 	gen        uint32                               // rises when the frame is recycled
 	unreleased int                                  // messages
 	released   [packSize / recordHeader / 64]uint64 // a bit for each place where a message can start
+
+	// Set when it is posted.
+	marks   marks
+	refusal error // why it has no buffer
 }
 
 const (
@@ -98,7 +98,7 @@ func (s *frameStore) newFrame() (*frame, error) {
 		f = &frame{store: s, slot: slot}
 		s.all = append(s.all, f)
 	}
-	s.empty, f.mem, f.shortage = f.next, nil, nil
+	s.empty, f.mem = f.next, nil
 	f.slot.SetMemory(nil)
 	return f, nil
 }

@@ -1,7 +1,6 @@
 package link
 
 import (
-	"cmp"
 	"fmt"
 
 	"github.com/ucxrx/ucxrx/internal/engine"
@@ -28,17 +27,26 @@ const maxEarly = 4 * window / page
 
 func (in *inbound) nextSeq() uint32 { return uint32(in.frames) & seqMask }
 
-// bufferFor gives nil for a frame that is not worth one.
+// bufferFor says why not, for a frame that gets none.
 func (p *Peer) bufferFor(h header, size int) (mem []byte, err error) {
 	switch {
 	case size <= page:
-		return p.node.buffers.Get(page)
-	case p.ep == nil || p.node.oversize(h, size), h.kind == kindReply && p.calls.find(h.value) == nil:
-		return nil, nil
+		mem, err = p.node.buffers.Get(page)
+	case p.ep == nil:
+		return nil, errEarlyFrame
+	case p.node.oversize(h, size):
+		return nil, errOversize
+	case h.kind == kindReply && p.calls.find(h.value) == nil:
+		return nil, errNoCall
 	case h.kind == kindReply || size <= smallMax:
-		return p.node.buffers.Get(size)
+		mem, err = p.node.buffers.Get(size)
 	case size <= len(p.in.reserved):
 		mem, p.in.reserved = p.in.reserved, nil
+	default:
+		return nil, errNoGrant
+	}
+	if err != nil {
+		return nil, fmt.Errorf("link: receive: %w", err)
 	}
 	return mem, nil
 }
@@ -51,8 +59,10 @@ func (n *Node) oversize(h header, size int) bool {
 }
 
 var (
+	errEarlyFrame = violation("a frame before the end of the handshake")
+	errOversize   = violation("a message over MaxSize")
 	errNoGrant    = violation("a large message without a grant")
-	errEarlyReply = violation("a reply that came before its call")
+	errNoCall     = violation("a reply that came before its call") // if the call has ended, nobody sees this
 )
 
 // receive takes over a frame. An error ends the peer.
@@ -63,18 +73,18 @@ func (p *Peer) receive(f *frame, h header, size int) (err error) {
 	f.data = f.mem[:kept:kept]
 	switch {
 	case p.node.oversize(h, size):
-		err = violation("a message over MaxSize")
-	case kept < size && h.kind == kindReply:
-		p.receiveReply(f, cmp.Or(f.shortage, errEarlyReply))
+		err = errOversize
+	case f.mem == nil && h.kind == kindReply: // only its call fails
+		p.receiveReply(f)
 		return nil
-	case kept < size:
-		err = cmp.Or(f.shortage, errNoGrant)
+	case f.mem == nil:
+		err = f.refusal
 	case status != ucx.OK:
 		err = fmt.Errorf("link: %w", engine.RecvError(status))
 	case p.ep == nil:
-		err = violation("a frame before the end of the handshake")
+		err = errEarlyFrame
 	case h.kind == kindReply:
-		p.receiveReply(f, nil)
+		p.receiveReply(f)
 		return nil
 	case h.kind > kindReply:
 		err = p.receiveCredit(h)

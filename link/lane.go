@@ -2,7 +2,6 @@ package link
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"sync/atomic"
 
@@ -100,10 +99,8 @@ func (l *lane) makeRoom(h header, size int) {
 		_ = l.frames.stock() // for the messages behind it; its own buffer will show a shortage
 	}
 	if p := l.peer(h.peer); p != nil {
-		mem, err := p.bufferFor(h, size)
-		if err != nil {
-			f.shortage = fmt.Errorf("link: receive: %w", err)
-		}
+		mem, refusal := p.bufferFor(h, size)
+		f.refusal = refusal
 		l.frames.furnish(f, mem)
 		if len(mem) > page {
 			f.setMarks(size)
