@@ -196,8 +196,8 @@ func (a Ask) run(p *link.Peer) (answered int, err error) {
 }
 
 // stoppedCaller has a client open n calls, and stops it.
-func (r *rig) stoppedCaller(name string, n int) (c child, calls []link.Message) {
-	c, _ = r.client(name)
+func (r *rig) stoppedCaller(name string, n int) (calls []link.Message) {
+	c, _ := r.client(name)
 	tp.Go(c.Process, "Ask", Ask{Calls: n, Patience: tp.Patience}, new(int))
 	for range n {
 		m, err := r.node.Recv(tp.Context(r))
@@ -206,14 +206,14 @@ func (r *rig) stoppedCaller(name string, n int) (c child, calls []link.Message) 
 		calls = append(calls, m)
 	}
 	c.Signal(syscall.SIGSTOP)
-	return c, calls
+	return calls
 }
 
 func TestStoppedCallerMakesWayForOtherReplies(t *testing.T) {
 	t.Parallel()
 	stall := tp.Slowed(shortStall)
 	everywhere(t, link.Config{MaxSize: 4 * mib, MaxBytes: 4 * mib, StallTime: stall}, func(r *rig) {
-		_, calls := r.stoppedCaller("stopped", 1)
+		calls := r.stoppedCaller("stopped", 1)
 		require.ErrorIs(r, calls[0].Reply(tp.Impatient(r), make([]byte, 4*mib)), ucp.ErrInFlight)
 		time.Sleep(3 * stall)
 		require.NoError(r, calls[0].From().Err(), "nobody is waiting")
@@ -226,7 +226,7 @@ func TestStoppedCallerDoesNotHoldTheOnlyReceiver(t *testing.T) {
 	t.Parallel()
 	everywhere(t, link.Config{StallTime: tp.Slowed(shortStall)}, func(r *rig) {
 		honest, _ := r.client("honest")
-		_, calls := r.stoppedCaller("stopped", 1)
+		calls := r.stoppedCaller("stopped", 1)
 		called := honest.run(Job{N: 1, Sizes: []int{8}, Calls: true})
 		require.ErrorContains(r, calls[0].Reply(tp.Context(r), make([]byte, 4*mib)), "a goroutine in Reply")
 		r.steps(1)

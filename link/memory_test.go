@@ -46,8 +46,7 @@ func TestRepliesToStoppedCallersStayWithinBudget(t *testing.T) {
 		}
 		var calls []link.Message
 		for i, n := range []int{32, 1, 1, 1, 1, 1, 1, 1, 1, 1} {
-			_, opened := r.stoppedCaller(fmt.Sprint(i), n)
-			calls = append(calls, opened...)
+			calls = append(calls, r.stoppedCaller(fmt.Sprint(i), n)...)
 		}
 		data := tp.Fill(1, make([]byte, 16*mib))
 		before, _ := footprint(r)
