@@ -114,6 +114,7 @@ func init() {
 		return nil
 	}
 	roles["talk"] = talk
+	roles["idle"] = func() error { return nil }
 }
 
 func TestErrorsDoNotDependOnTheLogLevel(t *testing.T) {
@@ -156,7 +157,7 @@ func TestDebugLogStaysOffStdout(t *testing.T) {
 		require.NoError(t, err)
 		return strings.Count(string(out), "\n")
 	}
-	atLoad := lines("peer", "all") // which UCX prints before any of our code runs
+	atLoad := lines("idle", "all") // which UCX prints before any of our code runs
 	for _, transport := range []string{"sm", "tcp"} {
 		require.Equal(t, atLoad, lines("talk", transport))
 	}
