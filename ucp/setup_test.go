@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
+	"github.com/ucxrx/ucxrx/internal/ucxfix"
 	"github.com/ucxrx/ucxrx/rxpool"
 	"github.com/ucxrx/ucxrx/ucp"
 )
@@ -80,6 +81,7 @@ var asNobody = strings.Fields("setpriv --reuid=65534 --regid=65534 --clear-group
 
 func TestAnotherUserGetsTCPOrTheCause(t *testing.T) {
 	t.Parallel()
+	tp.NeedsFix(t, ucxfix.Keepalive)
 	if os.Geteuid() != 0 {
 		t.Skip("being another user needs root")
 	}
