@@ -84,7 +84,7 @@ func MissingError(ucxLog string) error {
 // cannotPin reports whether an RDMA device refused UCX's own buffers. UCX only
 // logs this, and then tries again for ever.
 func cannotPin(r ucx.Result) bool {
-	return r.File == "ib_md.c" && strings.Contains(r.Log, "ibv_reg_mr")
+	return strings.Contains(r.Log, "ibv_reg_mr")
 }
 
 // setupError joins the cause, what UCX logged about it and the way out, if any.
