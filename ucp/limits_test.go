@@ -51,7 +51,17 @@ func TestPoolLeavesMappingsForTheProcess(t *testing.T) {
 	}
 }
 
-// UCX drops what it has no segment for, and only logs that.
+// starve sends the worker more than it has shared memory for. UCX drops what it
+// has no segment for, and only logs that.
+func (r *rig) starve() {
+	peer := tp.Sender(r, r.transport, r.worker)
+	require.NoError(r, tp.Await(r, peer.Send(tp.Msg{Size: kib})))
+	require.NoError(r, new(tp.Squeezer).Squeeze(tp.Segments, nil))
+	_, err := r.worker.StartRecv(ucp.Exact(1<<40), r.buffer(1), 0, 1) // keeps the worker going
+	require.NoError(r, err)
+	require.NoError(r, tp.Await(r, peer.Send(tp.Series(1, 2500, kib)...)))
+}
+
 func TestMessagesThatUCXHadNoRoomForAreReported(t *testing.T) {
 	t.Parallel()
 	tp.NeedsFix(t, ucxfix.EmptyPool)
@@ -59,18 +69,26 @@ func TestMessagesThatUCXHadNoRoomForAreReported(t *testing.T) {
 		return
 	}
 	r := newRig(t, "sysv")
-	pool, peer := r.pool(), tp.Sender(t, "sysv", r.worker)
-	require.NoError(t, tp.Await(t, peer.Send(tp.Msg{Size: kib})))
-	require.NoError(t, new(tp.Squeezer).Squeeze(tp.Segments, nil))
-	_, err := r.worker.StartRecv(ucp.Exact(1<<40), r.buffer(1), 0, 1) // keeps the worker going
-	require.NoError(t, err)
-	require.NoError(t, tp.Await(t, peer.Send(tp.Series(1, 2500, kib)...)))
+	pool := r.pool()
+	r.starve()
+	var err error
 	for ctx := tp.Context(t); err == nil; {
 		var m rxpool.Message
 		m, err = pool.Recv(ctx)
 		m.Release()
 	}
 	require.ErrorContains(t, err, "messages may have been dropped")
+}
+
+func TestWorkerClosesWhileOutOfSharedMemory(t *testing.T) {
+	t.Parallel()
+	tp.NeedsFix(t, ucxfix.EmptyPool)
+	if tp.RanApart(t) {
+		return
+	}
+	r := newRig(t, "sysv")
+	r.starve()
+	require.NoError(t, r.worker.Close())
 }
 
 func TestLargeSendNeedsNoMemory(t *testing.T) {
