@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/ucxrx/ucxrx/internal/ucx"
 )
@@ -44,15 +43,6 @@ const (
 	opSettled // only UCX still cares
 )
 
-// opTable recycles ops, so that a steady flow allocates nothing.
-type opTable struct {
-	all  []*op // by the C half's id
-	free []*op
-
-	unused int         // how many of the first free ones were not used since the last trim
-	trim   *time.Timer // nil while there are few
-}
-
 // maxPending bounds a worker's sends and plain receives in flight.
 const maxPending = 1 << 18
 
@@ -76,15 +66,7 @@ func (w *Worker) nextOp() (*op, error) {
 	if n := len(w.ops.free); n > 0 {
 		return w.ops.free[n-1], nil
 	}
-	c := w.c.NewOp(len(w.ops.all))
-	if c == nil {
-		return nil, w.endpointError(ucx.NoMemory)
-	}
-	o := &op{c: c}
-	w.ops.all = append(w.ops.all, o)
-	w.ops.free = append(w.ops.free, o)
-	w.scheduleTrim()
-	return o, nil
+	return w.addOp()
 }
 
 // takeOp marks nextOp's result as in flight.
@@ -184,6 +166,9 @@ func (w *Worker) destroyOps() {
 			w.retireOp(o)
 		}
 		o.c.Destroy()
+	}
+	for _, block := range w.ops.blocks {
+		ucx.Unmap(block)
 	}
 	if w.ops.trim != nil {
 		w.ops.trim.Stop()

@@ -44,7 +44,7 @@ struct rx_op {
     void *copy; /* room for the bytes of a small send that has to wait */
     size_t copy_size;
     rx_copier *copier; /* of a large packed send */
-    void *base;        /* start of the allocation */
+    void *base;        /* start of the allocation, if it has one of its own */
 };
 
 struct rx_queue {
@@ -160,6 +160,8 @@ ucs_status_t rx_worker_create(ucp_context_h context, rx_worker **worker, int *fd
 ucs_status_t rx_worker_address(rx_worker *worker, bool network_only, char *address, size_t *size);
 ucs_status_t rx_worker_arm(rx_worker *worker);
 void rx_worker_destroy(rx_worker *worker);
+size_t rx_op_size(rx_worker *worker);
+rx_op *rx_op_place(rx_worker *worker, char *memory, int32_t id);
 rx_op *rx_op_create(rx_worker *worker, int32_t id);
 void rx_op_destroy(rx_op *op);
 

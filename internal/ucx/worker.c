@@ -97,20 +97,31 @@ void rx_worker_destroy(rx_worker *w)
     free(w);
 }
 
-rx_op *rx_op_create(rx_worker *w, int32_t id)
+size_t rx_op_size(rx_worker *w)
 {
-    size_t size = w->request_size + sizeof(rx_op);
-    void *base;
-    rx_op *op;
+    return (w->request_size + sizeof(rx_op) + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+}
 
-    if (posix_memalign(&base, CACHE_LINE, size) != 0) {
-        return NULL;
-    }
-    memset(base, 0, size);
-    op         = (rx_op *)((char *)base + w->request_size);
-    op->base   = base;
+rx_op *rx_op_place(rx_worker *w, char *memory, int32_t id)
+{
+    rx_op *op = (rx_op *)(memory + w->request_size);
+
+    memset(memory, 0, rx_op_size(w));
     op->worker = w;
     op->id     = id;
+    return op;
+}
+
+rx_op *rx_op_create(rx_worker *w, int32_t id)
+{
+    char *base = aligned_alloc(CACHE_LINE, rx_op_size(w));
+    rx_op *op;
+
+    if (base == NULL) {
+        return NULL;
+    }
+    op       = rx_op_place(w, base, id);
+    op->base = base;
     return op;
 }
 

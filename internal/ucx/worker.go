@@ -75,6 +75,14 @@ func take(flag *C.bool) bool {
 // NewOp returns nil without memory.
 func (w *Worker) NewOp(id int) *Op { return (*Op)(C.rx_op_create(w.c(), C.int32_t(id))) }
 
+// OpSize is how many bytes PlaceOp takes: whole cache lines.
+func (w *Worker) OpSize() int { return int(C.rx_op_size(w.c())) }
+
+// PlaceOp makes an op at the start of p, which is mapped memory and outlives it.
+func (w *Worker) PlaceOp(p []byte, id int) *Op {
+	return (*Op)(C.rx_op_place(w.c(), cData(p), C.int32_t(id)))
+}
+
 // Recv posts a receive into p, which is mapped memory.
 func (o *Op) Recv(tag, mask uint64, p []byte) Status {
 	o.SetMemory(p)
