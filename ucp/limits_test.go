@@ -141,11 +141,17 @@ func TestSenderGivesBackTheMemoryOfABurst(t *testing.T) {
 		peer.StartPool(rxpool.Config{})
 		r.wired(ep)
 		before, b := tp.Settled(r), r.buffer(kib)
-		for range 60_000 {
-			if _, err := ep.StartSend(1, b, 0, kib); err != nil {
-				r.Fatal(err)
+		burst := func() {
+			for range 30_000 {
+				if _, err := ep.StartSend(1, b, 0, kib); err != nil {
+					r.Fatal(err)
+				}
 			}
 		}
+		burst()
+		amidst, err := r.worker.StartRecv(ucp.Exact(7), r.buffer(8), 0, 8) // outlives the ops around it
+		require.NoError(r, err)
+		burst()
 		peer.Sink()
 		require.NoError(r, ep.Flush(tp.Context(r)))
 		tp.Eventually(r, tp.Promised(10*time.Second), "memory is back", func() bool {
@@ -153,6 +159,8 @@ func TestSenderGivesBackTheMemoryOfABurst(t *testing.T) {
 			return tp.Settled(r)-before < 12*mib
 		})
 		r.send(ep, tp.Series(0, 3, 8, mib)...)
+		tp.Sender(r, r.transport, r.worker).Send(tp.Msg{Tag: 7, Size: 8})
+		require.NoError(r, second(amidst.Wait(tp.Context(r))))
 	})
 }
 
