@@ -114,10 +114,11 @@ rx_op *rx_op_place(rx_worker *w, char *memory, int32_t id)
 
 rx_op *rx_op_create(rx_worker *w, int32_t id)
 {
-    char *base = aligned_alloc(CACHE_LINE, rx_op_size(w));
+    void *base;
     rx_op *op;
 
-    if (base == NULL) {
+    /* UCX's hooks can replace this and free, but not aligned_alloc. */
+    if (posix_memalign(&base, CACHE_LINE, rx_op_size(w)) != 0) {
         return NULL;
     }
     op       = rx_op_place(w, base, id);
