@@ -93,6 +93,7 @@ func mappings(t *testing.T, pid int, kinds ...string) int {
 
 func TestCloseBesideEverythingLeaksNothing(t *testing.T) {
 	t.Parallel()
+	tp.NeedsFix(t, ucxfix.Assertions)
 	tp.EachTransport(t, func(t *testing.T, transport string) {
 		if tp.RanApart(t) {
 			return
