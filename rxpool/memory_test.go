@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
+	"github.com/ucxrx/ucxrx/internal/ucxfix"
 	"github.com/ucxrx/ucxrx/rxpool"
 	"github.com/ucxrx/ucxrx/ucp"
 )
@@ -45,6 +46,7 @@ func TestMemoryGoesBackAfterABurst(t *testing.T) {
 
 func TestSteadyTrafficIsNotTrimmed(t *testing.T) {
 	t.Parallel()
+	tp.NeedsFix(t, ucxfix.Transfers) // it ends in mid-stream
 	inMode(t, rxpool.Reserve, func(r *rig) {
 		p := r.pool(rxpool.Config{Depth: 1})
 		r.sender().Go(tp.Job{Msgs: tp.Series(0, 3, mib, 8, 700*kib), Forever: true})
