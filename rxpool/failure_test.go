@@ -128,6 +128,9 @@ func TestStuckMessageIsDeliveredLate(t *testing.T) {
 func TestWorkerClosesUnderAHalfArrivedMessage(t *testing.T) {
 	t.Parallel()
 	tp.NeedsFix(t, ucxfix.Transfers)
+	if tp.RanApart(t) {
+		return
+	}
 	inMode(t, rxpool.Reserve, func(r *rig) {
 		r.needsTwoSidedTransfers()
 		p := r.pool(rxpool.Config{StallTime: stall})
