@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -102,13 +103,18 @@ func TestManyRanksAccountForGrowsLosses(t *testing.T) {
 
 func TestAKilledRankEndsTheJob(t *testing.T) {
 	t.Parallel()
+	hydra, err := exec.CommandContext(tp.Context(t), tp.Hydra[0], "--version").Output()
+	require.NoError(t, err)
+	// It does so for any program: see docs/launchers.md.
+	mayLoseStatus := regexp.MustCompile(`Version:\s+4\.2\.1\s`).Match(hydra)
 	for _, n := range []int{2, 4} {
 		p := launch(t, n, endless)
 		p.await(&p.stdout, "msg/s")
 		killed := time.Now()
 		p.signalRank(n-1, syscall.SIGKILL)
-		require.Error(t, p.cmd.Wait())
-		assert.Positive(t, p.cmd.ProcessState.ExitCode())
+		if err := p.cmd.Wait(); err != nil || !mayLoseStatus {
+			assert.Positive(t, p.cmd.ProcessState.ExitCode())
+		}
 		assert.Less(t, time.Since(killed), tp.Promised(10*time.Second))
 	}
 }

@@ -36,8 +36,11 @@ func twoHosts(t testing.TB, apart ...string) [2]Host {
 	b := Host{"192.0.2.2", hold(t, slices.Concat(a.Wrapper(), unshare, apart))}
 	a.run(t, "ip link add eth0 type veth peer name eth0 netns "+b.holder)
 	hosts := [2]Host{a, b}
-	for _, h := range hosts { // a container's /sys is read-only, and a new one may not be less so
-		h.run(t, fmt.Sprintf("mount -r -t sysfs sysfs /sys && ip address add %s/24 dev eth0 && ip link set lo up && ip link set eth0 up", h.IP))
+	for _, h := range hosts {
+		// A container's /sys is read-only, and a new one may not be less so. Debian 13's
+		// mount asks for that in time only with the older system call.
+		h.run(t, "LIBMOUNT_FORCE_MOUNT2=always mount -r -t sysfs sysfs /sys")
+		h.run(t, fmt.Sprintf("ip address add %s/24 dev eth0 && ip link set lo up && ip link set eth0 up", h.IP))
 	}
 	for _, h := range hosts { // UCX passes over a device until its carrier shows
 		h.run(t, "until grep -qx up /sys/class/net/eth0/operstate; do sleep 0.05; done")
