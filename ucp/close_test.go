@@ -93,7 +93,7 @@ func mappings(t *testing.T, pid int, kinds ...string) int {
 
 func TestCloseBesideEverythingLeaksNothing(t *testing.T) {
 	t.Parallel()
-	tp.NeedsFix(t, ucxfix.Assertions)
+	tp.NeedsFix(t, ucxfix.WireUp)
 	tp.EachTransport(t, func(t *testing.T, transport string) {
 		if tp.RanApart(t) {
 			return

@@ -249,6 +249,31 @@ func TestConnectorThatGoesDuringWireUp(t *testing.T) {
 	})
 }
 
+// The connector reads the acceptance, and its wire-up request then meets the reset.
+func TestPeerThatAcceptsAndResets(t *testing.T) {
+	t.Parallel()
+	tp.NeedsFix(t, ucxfix.WireUp)
+	if tp.RanApart(t) {
+		return
+	}
+	peer := newRig(t, "tcp")
+	for fd := range 256 { // its listener is among them, and passes this on to what it accepts
+		_ = syscall.SetsockoptLinger(fd, syscall.SOL_SOCKET, syscall.SO_LINGER, &syscall.Linger{Onoff: 1})
+	}
+	r := newRig(t, "tcp")
+	resumePeer := ucp.Occupy(peer.worker)
+	ep, err := r.worker.Connect(peer.worker.Address(), ucp.EndpointConfig{})
+	require.NoError(t, err)
+	time.Sleep(100 * time.Millisecond) // it has asked by now, on a quiet machine
+	resume := ucp.Occupy(r.worker)
+	resumePeer()
+	time.Sleep(100 * time.Millisecond) // and been answered
+	require.NoError(t, peer.worker.Close())
+	resume()
+	tp.Await(t, ep.Done())
+	require.ErrorIs(t, ep.Err(), ucp.ErrPeerGone)
+}
+
 // A new worker's first keepalive comes in the progress that finds the connector gone.
 func TestConnectorGoneBeforeANewWorkerAnswers(t *testing.T) {
 	t.Parallel()

@@ -1,6 +1,6 @@
 /* Debian builds UCX with assertions, and some of them abort the process over a
  * peer that goes at the wrong moment. No setting or order of calls avoids them,
- * so some of UCX's own calls are wrapped. Those about wire-up are 1.13's alone. */
+ * so some of UCX's own calls are wrapped. */
 #define _GNU_SOURCE
 #include "fix.h"
 
@@ -88,18 +88,27 @@ bool fix_transfers(void)
     return true;
 }
 
-/* It needs fix_transfers, whose wrapper sends what is unsent. */
-bool fix_wireup(void)
+bool fix_wireup_request(void)
 {
     static const fix_import imports[] = {
-        {"ucp_ep_err_pending_purge", wrap_purge_pending},
         {"ucp_wireup_ep_progress_pending", wrap_send_queued_wireup},
         {"ucp_ep_set_failed", wrap_set_failed},
         {NULL, NULL},
     };
 
+    if (!FIND(send_queued_wireup, imports[0].name) || !FIND(set_failed, imports[1].name)) {
+        return false;
+    }
+    fix_rebind(imports);
+    return true;
+}
+
+/* It needs fix_transfers, whose wrapper sends what is unsent. */
+bool fix_wireup_reply(void)
+{
+    static const fix_import imports[] = {{"ucp_ep_err_pending_purge", wrap_purge_pending}, {NULL, NULL}};
+
     if (purge_transfers == NULL || !FIND(purge_pending, imports[0].name) ||
-        !FIND(send_queued_wireup, imports[1].name) || !FIND(set_failed, imports[2].name) ||
         !FIND(send_wireup, "ucp_wireup_msg_progress") || !FIND(close_lanes, "ucp_ep_cleanup_lanes")) {
         return false;
     }

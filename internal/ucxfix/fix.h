@@ -27,7 +27,8 @@ bool fix_listener(void);
 bool fix_empty_pool(void);
 bool fix_keepalive(void);
 bool fix_transfers(void);
-bool fix_wireup(void);
+bool fix_wireup_request(void);
+bool fix_wireup_reply(void);
 
 /* These tell a fix what the calling thread is doing. */
 typedef struct {

@@ -37,6 +37,7 @@ const (
 	EmptyPool      Fix = "empty-pool"
 	Keepalive      Fix = "keepalive"
 	Transfers      Fix = "transfers"
+	WireUp         Fix = "wire-up"
 	Assertions     Fix = "assertions"
 )
 
@@ -55,7 +56,8 @@ var fixes = []struct {
 	{EmptyPool, everyVersion, func() C.bool { return C.fix_empty_pool() }},
 	{Keepalive, 22, func() C.bool { return C.fix_keepalive() }},
 	{Transfers, 22, func() C.bool { return C.fix_transfers() }},
-	{Assertions, 13, func() C.bool { return C.fix_wireup() }},
+	{WireUp, 20, func() C.bool { return C.fix_wireup_request() }},
+	{Assertions, 13, func() C.bool { return C.fix_wireup_reply() }},
 }
 
 var (
