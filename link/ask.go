@@ -27,11 +27,34 @@ func (p *Peer) receiveAsk(seq uint32, size int) error {
 	p.in.askSeq, p.in.promised, p.in.denied = seq, false, false
 	if granted {
 		p.grant(min(size, n.cfg.MaxSize))
+	} else if p.in.readers > 0 {
+		p.hurryAsk()
 	}
 	if credit > 0 {
 		p.sendCredit(credit)
 	}
 	return nil
+}
+
+// hurryAsk moves a waiting ask to the spare budget, if a Peer.Recv has nothing else
+// to return. The incoming one may be full of what nobody reads.
+func (p *Peer) hurryAsk() {
+	n, size := p.node, 0
+	n.group.Lock()
+	if !p.ask.granted && p.ask.budget == &n.incoming && p.queue.first == nil {
+		size = p.ask.bytes
+	}
+	if size == 0 {
+		n.group.Unlock()
+		return
+	}
+	n.incoming.withdraw(&p.ask)
+	granted := n.awaited.enter(&p.ask, size)
+	n.notePeak()
+	n.unlockAndGrant(&n.incoming)
+	if granted {
+		p.grant(size)
+	}
 }
 
 func (p *Peer) grantedBytes() int {
@@ -90,6 +113,6 @@ func (p *Peer) withdrawAsk() {
 	}
 	p.in.reserved = nil
 	n.group.Lock()
-	n.incoming.withdraw(&p.ask)
-	n.unlockAndGrant(&n.incoming)
+	p.ask.budget.withdraw(&p.ask)
+	n.unlockAndGrant(p.ask.budget)
 }

@@ -4,9 +4,11 @@ import "slices"
 
 // budget shares MaxBytes among peers. Each has one claim at a time, and claims
 // are granted in order, so that peers take turns. A node has one for large messages
-// that come in, and one for large replies that go out. The node's lock guards both.
+// that come in, a spare one for those that a Peer.Recv waits for, and one for large
+// replies that go out. The node's lock guards them.
 type budget struct {
 	limit, used int
+	unreceived  int // of used, in messages that have arrived whole
 	line        []*claim
 }
 
@@ -14,13 +16,14 @@ type budget struct {
 type claim struct {
 	bytes   int // or 0
 	granted bool
+	budget  *budget // the last that it entered
 	peer    *Peer
 	onGrant func(*Peer) // runs under the peer's lock, by when the claim may have ended
 }
 
 // enter reports whether c is granted at once.
 func (b *budget) enter(c *claim, bytes int) bool {
-	c.bytes = bytes
+	c.bytes, c.budget = bytes, b
 	b.line = append(b.line, c)
 	return len(b.line) == 1 && b.grantFirst() != nil
 }
@@ -59,6 +62,15 @@ func (c *claim) holds() int {
 func (c *claim) take() (held int) {
 	held = c.holds()
 	c.bytes, c.granted = 0, false
+	return held
+}
+
+// moveTo ends c, whose message has arrived, and charges that to b even past its limit.
+func (c *claim) moveTo(b *budget) (held int) {
+	held = c.take()
+	c.budget.used -= held
+	b.used += held
+	b.unreceived += held
 	return held
 }
 

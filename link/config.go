@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"net"
 	"time"
 
@@ -22,7 +23,8 @@ type Config struct {
 	// MaxBytes bounds the messages that all peers have sent and Recv has not yet
 	// returned, wherever they are, beyond 264 KiB for each peer. Zero means 4
 	// times MaxSize; at least MaxSize. Large replies that peers have not yet taken
-	// have a budget of the same size.
+	// have a budget of the same size. When it is full, messages that a Peer.Recv is
+	// waiting for have MaxSize more.
 	MaxBytes int
 	// StallTime is how long a peer may hold a part of either budget, or keep a
 	// Reply waiting, and move nothing while other peers wait. It is then dropped,
@@ -38,6 +40,12 @@ type Config struct {
 	// Accept may refuse a client, which is told the error's text. It runs before
 	// any UCX address is exchanged. Nil refuses only another user on a Unix socket.
 	Accept func(conn net.Conn, name string) error
+	// Identify says who a client is that Accept has passed, for Peer.Identity. It
+	// runs before any of the client's messages can come, and may refuse it too.
+	Identify func(conn net.Conn, name string) (identity any, err error)
+	// Logger gets connections, refusals and failures, each with its peer and cause.
+	// It is never called under a lock. Nil means none.
+	Logger *slog.Logger
 }
 
 const (
@@ -52,6 +60,9 @@ func (c Config) withDefaults() (Config, error) {
 	c.Linger = cmp.Or(c.Linger, 2*time.Second)
 	if c.Dial == nil {
 		c.Dial = new(net.Dialer).DialContext
+	}
+	if c.Logger == nil {
+		c.Logger = slog.New(slog.DiscardHandler)
 	}
 	if c.Accept == nil {
 		c.Accept = sameUser

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/ucxrx/ucxrx/ucp"
 )
@@ -20,6 +21,7 @@ type note struct {
 	MaxSize int    `json:"max_size,omitempty"`
 	Host    string `json:"host,omitempty"` // equal where shared memory works
 	FastTCP bool   `json:"fast_tcp,omitempty"`
+	Calls   bool   `json:"calls,omitempty"` // it knows timeouts, cancels, failures and the shutdown note
 
 	// welcome and ready
 	Number  uint32      `json:"number,omitempty"` // for the other side's frames
@@ -31,6 +33,10 @@ type note struct {
 	// goodbye: what its sender has sent in all
 	Frames  uint64 `json:"frames,omitempty"`
 	Replies uint64 `json:"replies,omitempty"`
+
+	// shutdown, and the goodbye of a node that is closing
+	Seen     *uint64 `json:"seen,omitempty"` // how many calls its program gets in all
+	Shutdown bool    `json:"shutdown,omitempty"`
 }
 
 type noteType string
@@ -41,6 +47,7 @@ const (
 	noteReady    noteType = "ready"
 	noteAccepted noteType = "accepted"
 	noteRefusal  noteType = "refusal"
+	noteShutdown noteType = "shutdown"
 	noteGoodbye  noteType = "goodbye"
 	noteDone     noteType = "done"
 )
@@ -61,8 +68,8 @@ func writeNote(w io.Writer, n note) error {
 	return err
 }
 
-// readNote reads a note of type want. A refusal comes back as an error.
-func readNote(r io.Reader, want noteType) (n note, err error) {
+// readNote reads a note of a wanted type. A refusal comes back as an error.
+func readNote(r io.Reader, want ...noteType) (n note, err error) {
 	var head [len(noteMagic) + 5]byte
 	if _, err = io.ReadFull(r, head[:len(noteMagic)]); err != nil {
 		return n, err
@@ -89,8 +96,8 @@ func readNote(r io.Reader, want noteType) (n note, err error) {
 		return n, violation("a malformed note")
 	case n.Type == noteRefusal:
 		return n, fmt.Errorf("link: %w: %.*q", ErrRefused, maxReason, n.Reason)
-	case n.Type != want:
-		return n, violation(fmt.Sprintf("got %.20q in place of %q", n.Type, want))
+	case !slices.Contains(want, n.Type):
+		return n, violation(fmt.Sprintf("got %.20q in place of %q", n.Type, want[0]))
 	}
 	return n, nil
 }

@@ -1,7 +1,6 @@
 package link
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +24,11 @@ const (
 // path. While nothing answers there, it tries again until ctx ends. A refusal
 // ends it at once. If shared memory fails, as when it has run out, it uses the network.
 func (n *Node) Dial(ctx context.Context, addr string) (*Peer, error) {
+	return n.dial(ctx, addr, func(error) {})
+}
+
+// dial tells setback of each failure that it will outlast.
+func (n *Node) dial(ctx context.Context, addr string, setback func(error)) (*Peer, error) {
 	addr = strings.TrimSpace(addr)
 	network := "tcp"
 	if strings.Contains(addr, "/") || strings.HasPrefix(addr, "@") || strings.HasSuffix(addr, ".sock") {
@@ -33,12 +37,12 @@ func (n *Node) Dial(ctx context.Context, addr string) (*Peer, error) {
 		return nil, fmt.Errorf("link: dial: use host:port, or a Unix socket's path such as ./name: %w", err)
 	}
 	var last, noMemory error
-	for pause := firstBackOff; ; pause = min(2*pause, maxBackOff) {
-		p, err := n.newPeer()
+	for failures := 1; ; failures++ {
+		p, err := n.newPeer(addr)
 		if err != nil {
 			return nil, err
 		}
-		a := attempt{network: network, addr: addr, avoidMemory: noMemory != nil, pause: pause/2 + rand.N(pause/2)}
+		a := attempt{network: network, addr: addr, avoidMemory: noMemory != nil, pause: backOff(failures), setback: setback}
 		if err = p.dial(ctx, &a); err == nil {
 			return p, nil
 		}
@@ -61,21 +65,28 @@ func (n *Node) Dial(ctx context.Context, addr string) (*Peer, error) {
 	}
 }
 
+// backOff is the pause after this many failures in a row. Its random half keeps
+// the clients of one server from coming back together.
+func backOff(failures int) time.Duration {
+	most := min(firstBackOff<<min(failures-1, 10), maxBackOff)
+	return most/2 + rand.N(most/2)
+}
+
+// pause is a sleep that ctx cuts short.
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}
+
 // attempt is one try of a Dial.
 type attempt struct {
 	network, addr string
 	avoidMemory   bool
 	pause         time.Duration // after it, if it is worth repeating
-	via           route         // as agreed with the server
-}
-
-// expired is ctx.Err, without waiting for ctx's timer: the dialer gives the
-// deadline to its socket, which may notice first.
-func expired(ctx context.Context) error {
-	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) <= 0 {
-		return cmp.Or(ctx.Err(), context.DeadlineExceeded)
-	}
-	return ctx.Err()
+	setback       func(error)
+	via           route // as agreed with the server
 }
 
 func (p *Peer) dial(ctx context.Context, a *attempt) (err error) {
@@ -93,10 +104,8 @@ func (p *Peer) dial(ctx context.Context, a *attempt) (err error) {
 	}
 	p.node.endJoining()
 	if mayPass(err) {
-		select {
-		case <-time.After(a.pause):
-		case <-ctx.Done():
-		}
+		a.setback(err)
+		pause(ctx, a.pause)
 	}
 	return err
 }

@@ -17,7 +17,9 @@ type frame struct {
 	// Set on arrival.
 	data  []byte
 	kind  kind
+	form  form
 	value uint32
+	has   contents
 	held  int // of the window or the budget
 
 	// Guarded by the lane's lock.

@@ -16,6 +16,8 @@ import (
 type parting struct {
 	theirs *note // their goodbye
 	done   bool  // they have everything
+
+	warned bool // we have sent the shutdown note; noteMu guards this
 }
 
 // Close delivers what was sent, in both directions, and ends the connection.
@@ -49,8 +51,9 @@ func (p *Peer) leave(cause error) bool {
 		return false
 	}
 	p.phase, p.cause = leaving, cause
-	p.changed.WakeAll()
-	p.out.queue.WakeAll()
+	p.wakeSenders()
+	p.in.arrival.WakeAll()
+	p.requests.abandon()
 	n.spawn(func() {
 		ctx, cancel := context.WithTimeout(p.life, n.cfg.Linger)
 		defer cancel()
@@ -92,7 +95,9 @@ func (p *Peer) sayGoodbye(ctx context.Context) error {
 	if len(out.pack) > 0 { // the window has room for this last one
 		p.sendPack()
 	}
-	if err := say(note{Type: noteGoodbye, Frames: out.frames, Replies: p.replies.sent}); err != nil {
+	goodbye := p.closingNote(noteGoodbye)
+	goodbye.Frames, goodbye.Replies = out.frames, p.replies.sent
+	if err := say(goodbye); err != nil {
 		return err
 	}
 	if err := until(func() bool {
@@ -121,10 +126,17 @@ func (p *Peer) afterFailure(ctx context.Context, err error) error {
 
 // readNotes reads the socket after the handshake, which is how a death is seen.
 func (p *Peer) readNotes() {
-	goodbye, err := readNote(p.conn, noteGoodbye)
+	heard, err := readNote(p.conn, noteGoodbye, noteShutdown)
+	if err == nil && heard.Type == noteShutdown {
+		mu := p.lock()
+		p.hearRefusal(heard)
+		mu.Unlock()
+		heard, err = readNote(p.conn, noteGoodbye)
+	}
 	if err == nil {
 		mu := p.lock()
-		p.parting.theirs = &goodbye
+		p.hearRefusal(heard)
+		p.parting.theirs = &heard
 		p.leave(io.EOF)
 		p.changed.WakeAll()
 		mu.Unlock()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"os"
 	"strings"
@@ -35,9 +36,11 @@ func socketOf(conn net.Conn) net.Conn {
 // handshake runs one side's steps. If they fail, it tells the other side why
 // and closes conn.
 func (p *Peer) handshake(ctx context.Context, conn net.Conn, steps func(context.Context, net.Conn) error) error {
+	remote := conn.RemoteAddr()
 	mu := p.lock()
 	if !p.ended() {
 		p.phase, p.conn = handshaking, conn // so that the socket closes before the lane does
+		p.remote = remote
 	}
 	mu.Unlock()
 	if tcp, ok := socketOf(conn).(*net.TCPConn); ok {
@@ -58,8 +61,10 @@ func (p *Peer) handshake(ctx context.Context, conn net.Conn, steps func(context.
 		_ = socketOf(conn).Close()
 		return err
 	}
+	p.log(slog.LevelInfo, "link: connected", slog.String("transports", strings.Join(p.Transports(), ",")))
 	p.node.spawn(p.readNotes)
 	p.node.spawn(p.watchEndpoint)
+	p.warnOfShutdown()
 	return nil
 }
 
@@ -129,7 +134,7 @@ func hearOut(conn net.Conn, own error) error {
 	_ = conn.SetReadDeadline(time.Now().Add(hearTime)) // the read finds a broken socket
 	_, err := readNote(conn, noteAccepted)
 	if err == nil {
-		_, err = readNote(conn, noteGoodbye)
+		_, err = readNote(conn, noteGoodbye, noteShutdown)
 	}
 	switch {
 	case err == nil:
@@ -147,7 +152,7 @@ func (p *Peer) serverSteps(ctx context.Context, conn net.Conn) error {
 		return err
 	}
 	_ = conn.SetReadDeadline(time.Time{})
-	if err = p.node.cfg.Accept(conn, hello.Name); err != nil {
+	if err = p.identify(conn, hello.Name); err != nil {
 		return err
 	}
 	if err = checkGreeting(hello); err != nil {
@@ -176,6 +181,7 @@ func (p *Peer) serverSteps(ctx context.Context, conn net.Conn) error {
 	if err = p.becomeConnected(); err != nil {
 		return err
 	}
+	p.enterBacklog()
 	return writeNote(conn, note{Type: noteAccepted})
 }
 
@@ -198,7 +204,7 @@ func (p *Peer) welcome(conn net.Conn, hello note) error {
 func (n *Node) greeting(t noteType) note {
 	return note{
 		Type: t, Name: n.cfg.Name, UCX: ucp.Version(), MaxSize: n.cfg.MaxSize,
-		Host: n.routes.host, FastTCP: n.routes.offerFast,
+		Host: n.routes.host, FastTCP: n.routes.offerFast, Calls: true,
 	}
 }
 

@@ -16,13 +16,16 @@ type inbound struct {
 	arriving []*frame // posted for its frames of more than a page
 	used     int      // of the window: arrived, and not yet credited back
 
+	readers int // goroutines that wait in Peer.Recv
+	arrival engine.WaitList
+
 	// Of its latest ask.
 	askSeq           uint32
 	promised, denied bool
 	reserved         []byte // until its message is posted
 }
 
-// maxEarly is more than a full window of frames and of withdrawn asks.
+// maxEarly is more than a full window of frames, with their timeouts and withdrawn asks.
 const maxEarly = 4 * window / page
 
 func (in *inbound) nextSeq() uint32 { return uint32(in.frames) & seqMask }
@@ -36,7 +39,7 @@ func (p *Peer) bufferFor(h header, size int) (mem []byte, err error) {
 		return nil, errEarlyFrame
 	case p.node.oversize(h, size):
 		return nil, errOversize
-	case h.kind == kindReply && p.calls.find(h.value) == nil:
+	case h.kind == kindReply && p.calls.waiting(h.value) == nil:
 		return nil, errNoCall
 	case h.kind == kindReply || size <= smallMax:
 		mem, err = p.node.buffers.Get(size)
@@ -52,8 +55,11 @@ func (p *Peer) bufferFor(h header, size int) (mem []byte, err error) {
 }
 
 func (n *Node) oversize(h header, size int) bool {
-	if h.kind == kindPack {
+	switch {
+	case h.kind == kindPack:
 		return size > packSize
+	case h.kind == kindReply && form(h.seq) != formPlain:
+		return size > maxFailure
 	}
 	return size > n.cfg.MaxSize
 }
@@ -61,6 +67,7 @@ func (n *Node) oversize(h header, size int) bool {
 var (
 	errEarlyFrame = violation("a frame before the end of the handshake")
 	errOversize   = violation("a message over MaxSize")
+	errMalformed  = violation("a malformed frame")
 	errNoGrant    = violation("a large message without a grant")
 	errNoCall     = violation("a reply that came before its call") // if the call has ended, nobody sees this
 )
@@ -68,12 +75,14 @@ var (
 // receive takes over a frame. An error ends the peer.
 func (p *Peer) receive(f *frame, h header, size int) (err error) {
 	status := f.slot.Status()
-	f.kind, f.value = h.kind, h.value
+	f.kind, f.form, f.value = h.kind, form(h.seq), h.value
 	kept := min(size, len(f.mem))
 	f.data = f.mem[:kept:kept]
 	switch {
 	case p.node.oversize(h, size):
 		err = errOversize
+	case h.kind >= kindReply && !h.hasValidForm(size):
+		err = errMalformed
 	case f.mem == nil && h.kind == kindReply: // only its call fails
 		p.receiveReply(f)
 		return nil
@@ -86,6 +95,8 @@ func (p *Peer) receive(f *frame, h header, size int) (err error) {
 	case h.kind == kindReply:
 		p.receiveReply(f)
 		return nil
+	case h.kind == kindCredit && f.form != formPlain:
+		p.requests.cancel(h.value, f.form)
 	case h.kind > kindReply:
 		err = p.receiveCredit(h)
 	default:
@@ -101,12 +112,16 @@ func (p *Peer) receive(f *frame, h header, size int) (err error) {
 // admit checks an ordered frame against the peer's credit.
 func (p *Peer) admit(f *frame, seq uint32) error {
 	size := len(f.data)
-	if f.kind == kindPack {
-		f.unreleased = countRecords(f.data, p.node.cfg.MaxSize)
+	switch f.kind {
+	case kindMessage, kindCall:
+		f.has = contents{count: 1, calls: int(f.kind), bytes: size}
+	case kindPack:
+		f.has = checkPack(f.data, p.node.cfg.MaxSize)
+		f.unreleased = f.has.count
 	}
 	switch {
 	case f.kind == kindPack && f.unreleased == 0, f.kind > kindPack && size > 0:
-		return violation("a malformed frame")
+		return errMalformed
 	case size > smallMax && (size > p.grantedBytes() || seq != p.in.nextSeq()):
 		return errNoGrant
 	case size > smallMax || f.kind == kindUnask:
@@ -148,15 +163,39 @@ func (p *Peer) sequence(f *frame, seq uint32) error {
 func (p *Peer) inOrder(f *frame) error {
 	k, value := f.kind, f.value
 	if k <= kindPack {
+		p.traffic.received(f.has.count, f.has.bytes)
+		p.noteCalls(f)
 		p.enqueue(f)
 		return nil
 	}
 	f.recycle()
-	if k == kindUnask {
+	switch {
+	case k == kindAsk:
+		return p.receiveAsk(p.in.nextSeq(), int(value)*page)
+	case value == 0:
 		p.withdrawAsk()
-		return nil
+	default:
+		p.requests.expect(timeout(value))
 	}
-	return p.receiveAsk(p.in.nextSeq(), int(value)*page)
+	return nil
+}
+
+func (p *Peer) noteCalls(f *frame) {
+	if f.kind == kindCall {
+		p.requests.arrive()
+		return
+	}
+	for at, left := 0, f.has.calls; left > 0; {
+		k, tag, size := firstRecord(f.data[at:])
+		at += recordSize(size)
+		switch k {
+		case recordTimeout:
+			p.requests.expect(timeout(tag))
+		case kindCall:
+			p.requests.arrive()
+			left--
+		}
+	}
 }
 
 func (p *Peer) sendCredit(credit int) {

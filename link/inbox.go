@@ -1,22 +1,22 @@
 package link
 
-import "context"
-
 // Each peer has a queue of the frames that have messages for Recv. The node has a
 // list of the peers whose queues are not empty, and takes from them in turn.
+// The node's lock guards both.
 
 type queue struct {
 	first, last *frame
 	offset      int    // of the first frame's next record
-	calls       uint32 // returned by Recv so far
+	calls       uint64 // returned by Recv so far
 	owed        int    // window that Recv has freed, and that is not yet credited
-	nextReady   *Peer
+
+	prevReady, nextReady *Peer
 }
 
 type readyList struct{ first, last *Peer }
 
 func (r *readyList) push(p *Peer) {
-	p.queue.nextReady = nil
+	p.queue.prevReady, p.queue.nextReady = r.last, nil
 	if r.first == nil {
 		r.first = p
 	} else {
@@ -25,19 +25,35 @@ func (r *readyList) push(p *Peer) {
 	r.last = p
 }
 
-// enqueue hands a frame from the lane to the node.
+func (r *readyList) remove(p *Peer) {
+	prev, next := p.queue.prevReady, p.queue.nextReady
+	if prev == nil {
+		r.first = next
+	} else {
+		prev.queue.nextReady = next
+	}
+	if next == nil {
+		r.last = prev
+	} else {
+		next.queue.prevReady = prev
+	}
+	p.queue.prevReady, p.queue.nextReady = nil, nil
+}
+
+// enqueue hands a frame from the lane to the node. It needs the peer's lock alone.
 func (p *Peer) enqueue(f *frame) {
-	n, q := p.node, &p.queue
+	n, q, large := p.node, &p.queue, len(f.data) > smallMax
 	f.next = nil
+	p.in.arrival.WakeOne()
 	n.group.Lock()
-	if len(f.data) > smallMax {
-		f.held = p.ask.take()
-		n.unreceived += f.held
+	if large {
+		f.held = p.ask.moveTo(&n.incoming)
 	} else {
 		f.held = cost(len(f.data))
 		n.windowed += f.held
 		n.notePeak()
 	}
+	n.messages += f.has.count - f.has.calls
 	if q.first == nil {
 		q.first = f
 		n.ready.push(p)
@@ -46,73 +62,56 @@ func (p *Peer) enqueue(f *frame) {
 	}
 	q.last = f
 	n.group.Brought(p.lane.worker)
-	n.group.Unlock()
+	if large {
+		n.unlockAndGrant(p.ask.budget)
+	} else {
+		n.group.Unlock()
+	}
 }
 
-// Recv returns the next message or call from any peer, which the caller must
-// Release. A Recv that ends with its context has consumed nothing. A peer's
-// failure is not Recv's: see Peer.Done.
-func (n *Node) Recv(ctx context.Context) (Message, error) {
-	if err := ctx.Err(); err != nil {
-		return Message{}, err
-	}
-	n.group.Lock()
-	for n.ready.first == nil || n.closed {
-		err := errNodeClosed
-		if n.life == nil {
-			err = errZeroNode
-		} else if !n.closed {
-			err = n.group.Await(ctx)
-		}
-		if err != nil {
-			n.group.Unlock()
-			return Message{}, err
-		}
-	}
-	m := n.take()
-	if n.ready.first != nil {
-		n.group.WakeOne()
-	}
-	credit, grantDue := m.from.takeCredit(), n.incoming.canGrant()
-	n.group.Unlock()
-	if credit > 0 {
-		mu := m.from.lock()
-		m.from.sendCredit(credit)
-		mu.Unlock()
-	}
-	if grantDue {
-		n.grantAll(&n.incoming)
-	}
-	return m, nil
-}
-
-// take returns the first ready peer's next message, and sends that peer to the back.
-func (n *Node) take() Message {
+// take returns a ready peer's next message, and sends that peer to the back.
+func (n *Node) take(p *Peer) Message {
 	n.received++
-	p := n.ready.first
 	q := &p.queue
 	f := q.first
-	m := Message{f: f, from: p, label: label{tag: f.value}, place: place{gen: f.gen, offset: uint16(q.offset)}}
-	k := f.kind
+	k, tag, offset := f.kind, f.value, 0
 	if k == kindPack {
-		var size int
-		k, m.label.tag, size = firstRecord(f.data[q.offset:])
-		q.offset += recordSize(size)
+		k, tag, offset = q.nextRecord()
 	}
-	if k == kindCall {
-		m.place.isCall, m.label.call = true, q.calls
+	m := Message{f: f, from: p, label: label{tag: tag}, place: place{gen: f.gen, offset: uint16(offset)}}
+	switch {
+	case k == kindMessage:
+		n.messages--
+	case n.stage == open:
+		m.place.role, m.label.call = roleCall, uint32(q.calls)
 		q.calls++
+	default:
+		m.place.role = roleRefused
 	}
 	if f.kind != kindPack || q.offset == len(f.data) {
 		p.dequeue()
 	}
-	if q.first == nil || q.nextReady != nil {
-		n.ready.first = q.nextReady
-		if q.first != nil {
-			n.ready.push(p)
-		}
+	switch {
+	case q.first == nil:
+		n.ready.remove(p)
+		p.leaveBacklog()
+	case q.nextReady != nil:
+		n.ready.remove(p)
+		n.ready.push(p)
 	}
 	return m
+}
+
+// nextRecord passes over the next message or call of the first frame, a pack.
+func (q *queue) nextRecord() (k kind, tag uint32, offset int) {
+	k, tag, size := firstRecord(q.first.data[q.offset:])
+	if k == recordTimeout {
+		q.offset += recordHeader
+		k, tag, size = firstRecord(q.first.data[q.offset:])
+	}
+	offset = q.offset
+	q.offset += recordSize(size)
+	return k, tag, offset
 }
 
 // dequeue frees what the first frame holds of the window or the budget.
@@ -122,7 +121,7 @@ func (p *Peer) dequeue() {
 	q.first, q.offset = f.next, 0
 	if len(f.data) > smallMax {
 		n.incoming.used -= f.held
-		n.unreceived -= f.held
+		n.incoming.unreceived -= f.held
 	} else {
 		n.windowed -= f.held
 		q.owed += f.held
@@ -138,14 +137,18 @@ func (p *Peer) takeCredit() (credit int) {
 	return credit
 }
 
-// dropInbox runs when every peer has ended.
+// dropInbox runs when every peer has ended. It takes the lock.
 func (n *Node) dropInbox() {
 	n.group.Lock()
 	defer n.group.Unlock()
 	for n.ready.first != nil {
-		m := n.take()
-		n.stats.Dropped++
+		m := n.take(n.ready.first)
+		cause := func(d *Drops) { d.Unreceived++ }
+		if n.graceful && m.place.role == roleRefused {
+			cause = func(d *Drops) { d.Refused++ }
+		}
 		n.group.Unlock()
+		m.from.drop(cause)
 		m.Release()
 		n.group.Lock()
 	}

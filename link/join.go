@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/ucxrx/ucxrx/internal/engine"
 )
@@ -26,10 +25,9 @@ func (n *Node) beginJoining(ctx context.Context) error {
 		if err := engine.RoomForConnections(1); err != nil {
 			return fmt.Errorf("link: no room for another connection: %w", err)
 		}
-		select {
-		case <-time.After(firstBackOff):
-		case <-ctx.Done():
-			return ctx.Err()
+		pause(ctx, firstBackOff)
+		if err := ctx.Err(); err != nil {
+			return err
 		}
 	}
 }
@@ -57,6 +55,7 @@ func (p *Peer) join(via route, theirs note, answer *note) error {
 	defer mu.Unlock()
 	p.guard.Store(mu)
 	p.name, p.maxSize, p.lane, p.number = theirs.Name, theirs.MaxSize, l, number
+	p.knowsCalls = theirs.Calls
 	l.peers[number] = p
 	answer.Number, answer.Address = number, l.worker.Address()
 	return nil

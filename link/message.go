@@ -15,8 +15,16 @@ type label struct{ tag, call uint32 }
 type place struct {
 	gen    uint32 // the frame's
 	offset uint16 // of the record, in a pack
-	isCall bool
+	role   role
 }
+
+type role uint8
+
+const (
+	roleMessage role = iota
+	roleCall
+	roleRefused // a call that came too late for Shutdown, which no program gets
+)
 
 // From is the peer that sent the message.
 func (m Message) From() *Peer { return m.from }
@@ -24,8 +32,8 @@ func (m Message) From() *Peer { return m.from }
 // Tag is the tag that the sender gave. A reply has its call's.
 func (m Message) Tag() uint32 { return m.label.tag }
 
-// IsCall reports whether the sender waits for a Reply.
-func (m Message) IsCall() bool { return m.place.isCall }
+// IsCall reports whether the sender waits for an answer: Reply or Fail.
+func (m Message) IsCall() bool { return m.place.role == roleCall }
 
 // Bytes is the message's content, aligned to 8 bytes. It is valid until
 // Release, even if the node is closed. Bytes may panic after Release.

@@ -1,11 +1,12 @@
 package link
 
 import (
+	"container/list"
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/ucxrx/ucxrx/internal/engine"
 )
@@ -20,35 +21,43 @@ type Node struct {
 	running sync.WaitGroup
 	once    sync.Once
 
+	listening     context.Context // ends at Shutdown too
+	stopListening context.CancelFunc
+	secondChance  time.Duration
+
 	buffers *engine.Cache // of frames
 
 	// group's lock guards everything below, and each peer's queue and claims. It is
 	// taken after a peer's lock, and only for a few steps.
 	group   engine.Group
-	closed  bool
+	stage   stage
 	peers   map[*Peer]struct{}
 	ready   readyList
 	joining int // handshakes that have been given room
 
-	incoming, outgoing budget
-	unreceived         int // of incoming, in messages that have arrived whole
-	windowed           int // bytes of queued frames that needed no grant
-	received           uint64
-	stats              Stats
+	backlog   list.List // of the clients that Accept has not returned
+	acceptors engine.WaitList
+
+	graceful bool            // its end began with Shutdown
+	handles  int             // Handle calls that are running
+	draining engine.WaitList // for those, and for messages to be taken
+
+	incoming, awaited, outgoing budget
+	windowed                    int // bytes of queued frames that needed no grant
+	messages                    int // queued, and not calls
+	received                    uint64
+	stats                       Stats
 }
 
-// Stats is a snapshot of a node.
-type Stats struct {
-	// QueuedBytes is the memory of messages that Recv has not yet returned, with
-	// what has been promised to senders of large ones.
-	QueuedBytes, PeakQueuedBytes int
-	// LateReplies were dropped because their Call had ended.
-	LateReplies uint64
-	// FailedPeers counts handshakes and connections that ended in an error.
-	FailedPeers uint64
-	// Dropped counts messages that were still queued at Close.
-	Dropped uint64
-}
+// stage is how far a node has come towards its end. It only moves forward.
+type stage uint8
+
+const (
+	open     stage = iota
+	refusing       // Recv returns no more calls
+	drained        // nor messages
+	shut
+)
 
 // New makes a node with no connections.
 func New(cfg Config) (*Node, error) {
@@ -57,21 +66,31 @@ func New(cfg Config) (*Node, error) {
 		return nil, err
 	}
 	n := &Node{cfg: cfg, peers: make(map[*Peer]struct{}), buffers: engine.NewCache(cfg.MaxBytes)}
-	n.incoming.limit, n.outgoing.limit = cfg.MaxBytes, cfg.MaxBytes
+	n.incoming.limit, n.awaited.limit, n.outgoing.limit = cfg.MaxBytes, cfg.MaxSize, cfg.MaxBytes
 	if err := n.routes.open(cfg.UCX); err != nil {
 		return nil, err
 	}
 	n.life, n.kill = context.WithCancel(context.Background())
+	n.listening, n.stopListening = context.WithCancel(n.life)
+	n.secondChance = secondChance
 	return n, nil
+}
+
+// unusable needs the node's lock.
+func (n *Node) unusable() error {
+	switch {
+	case n.life == nil:
+		return errZeroNode
+	case n.stage >= drained:
+		return errNodeClosed
+	}
+	return nil
 }
 
 // enter makes Close wait for the caller's running.Done. It needs the node's lock.
 func (n *Node) enter() error {
-	switch {
-	case n.life == nil:
-		return errZeroNode
-	case n.closed:
-		return errNodeClosed
+	if n.life == nil || n.stage == shut { // a handler may dial until then
+		return n.unusable()
 	}
 	n.running.Add(1)
 	return nil
@@ -91,49 +110,4 @@ func (n *Node) Peers() []*Peer {
 	n.group.Lock()
 	defer n.group.Unlock()
 	return slices.Collect(maps.Keys(n.peers))
-}
-
-// Stats works after Close too.
-func (n *Node) Stats() Stats {
-	n.group.Lock()
-	defer n.group.Unlock()
-	s := n.stats
-	s.QueuedBytes = n.queuedBytes()
-	return s
-}
-
-func (n *Node) queuedBytes() int { return n.windowed + n.incoming.used }
-
-func (n *Node) notePeak() { n.stats.PeakQueuedBytes = max(n.stats.PeakQueuedBytes, n.queuedBytes()) }
-
-// Close closes the listeners and all peers at once, as Peer.Close does, and
-// wakes every Recv with ucp.ErrClosed. Messages that Recv has returned stay
-// valid. Later calls wait for the first and return nil.
-func (n *Node) Close() (err error) {
-	if n.life == nil {
-		return errZeroNode
-	}
-	n.once.Do(func() {
-		n.group.Lock()
-		n.closed = true
-		n.group.WakeAll()
-		n.group.Unlock()
-		var leaving []*Peer
-		for _, p := range n.Peers() {
-			mu := p.lock()
-			if p.leave(errNodeClosed) {
-				leaving = append(leaving, p)
-			}
-			mu.Unlock()
-		}
-		n.kill()
-		n.running.Wait()
-		for _, p := range leaving {
-			err = errors.Join(err, p.closeResult())
-		}
-		n.dropInbox()
-		err = errors.Join(err, n.routes.close())
-		n.buffers.Close()
-	})
-	return err
 }

@@ -3,7 +3,6 @@ package link
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/ucxrx/ucxrx/internal/engine"
@@ -23,6 +22,7 @@ type outbound struct {
 	queued  int  // senders that wait for the turn
 	queue   engine.WaitList
 	packer
+	lonePack []byte // for one call and its timeout
 
 	asking, answered bool
 	askSeq, denial   uint32
@@ -51,11 +51,15 @@ func (p *Peer) Send(ctx context.Context, tag uint32, data []byte) error {
 	return err
 }
 
-// refusal says why data cannot be sent.
-func (p *Peer) refusal(data []byte) error {
-	if p.cause != nil {
-		return p.cause
+// barrier says why nothing can be sent, or why c cannot.
+func (p *Peer) barrier(c *call) error {
+	if c != nil && p.calls.shutdown {
+		return errShutdown
 	}
+	return p.cause
+}
+
+func (p *Peer) tooLarge(data []byte) error {
 	return fmt.Errorf("link: %w: %d bytes, and the MaxSize of peer %q is %d: split it, or raise that",
 		ErrTooLarge, len(data), p.name, p.maxSize)
 }
@@ -63,121 +67,59 @@ func (p *Peer) refusal(data []byte) error {
 // send sends a message, or a call if c is not nil.
 func (p *Peer) send(ctx context.Context, c *call, tag uint32, data []byte) error {
 	out := &p.out
-	if p.cause != nil || len(data) > p.maxSize {
-		return p.refusal(data)
+	if err := p.barrier(c); err != nil {
+		return err
+	}
+	if len(data) > p.maxSize {
+		return p.tooLarge(data)
 	}
 	if !out.placing && (out.busy || out.packing()) && out.fitsPack(data) {
-		out.pack = appendRecord(out.pack, p.calls.enrol(c), tag, data)
+		out.pack = p.appendTo(out.pack, c, tag, data)
 		return nil
 	}
 	if out.busy || out.queued > 0 {
-		if err := p.awaitTurn(ctx); err != nil {
+		if err := p.awaitTurn(ctx, c); err != nil {
 			p.passTurn()
 			return err
 		}
 	}
 	out.busy, out.placing = true, true
-	toPack, err := p.makeRoom(ctx, data)
+	toPack, err := p.makeRoom(ctx, c, data)
 	out.placing = false
 	switch {
 	case err != nil:
 	case toPack:
-		out.pack = appendRecord(out.pack, p.calls.enrol(c), tag, data)
+		out.pack = p.appendTo(out.pack, c, tag, data)
 	default:
-		return p.transmit(ctx, p.nextHeader(p.calls.enrol(c), tag), data)
+		return p.sendAlone(ctx, c, tag, data)
 	}
 	p.endTurn()
 	return err
 }
 
-// awaitOpen is await for a sender, which a goodbye refuses too.
-func (p *Peer) awaitOpen(ctx context.Context, list *engine.WaitList) error {
-	if p.cause == nil {
-		if err := p.await(ctx, list); err != nil {
-			return err
-		}
-	}
-	return p.cause
+// place counts a message or call at the moment when it gets its place in the order.
+func (p *Peer) place(c *call, data []byte) kind {
+	p.traffic.sent(len(data))
+	return p.calls.enrol(c)
 }
 
-func (p *Peer) awaitTurn(ctx context.Context) error {
-	p.out.queued++
-	err := p.awaitOpen(ctx, &p.out.queue)
-	for p.out.busy && err == nil {
-		err = p.awaitOpen(ctx, &p.out.queue)
-	}
-	p.out.queued--
-	return err
+func (p *Peer) appendTo(pack []byte, c *call, tag uint32, data []byte) []byte {
+	return appendTimed(pack, timeoutOf(c), p.place(c, data), tag, data)
 }
 
-// makeRoom, with the turn, makes room for data in the pack, or else takes credit for it.
-func (p *Peer) makeRoom(ctx context.Context, data []byte) (toPack bool, err error) {
-	out := &p.out
-	if len(out.pack) > 0 && !out.fitsPack(data) {
-		if err := p.awaitCredit(ctx, len(out.pack)); err != nil {
-			return false, err
-		}
-		p.sendPack()
-	}
+// sendAlone has the turn and credit for data. A timeout shares the frame if that costs no more.
+func (p *Peer) sendAlone(ctx context.Context, c *call, tag uint32, data []byte) error {
 	switch {
-	case p.cause != nil:
-		return false, p.cause
-	case out.packing() && out.fitsPack(data):
-		return true, nil
-	case len(data) > smallMax:
-		return false, p.awaitGrant(ctx, len(data))
+	case c == nil || c.of.deadline.IsZero():
+	case timedSize(len(data)) <= page:
+		if p.out.lonePack == nil {
+			p.out.lonePack = make([]byte, 0, page)
+		}
+		return p.transmit(ctx, p.nextHeader(kindPack, 0), p.appendTo(p.out.lonePack, c, tag, data))
+	default:
+		p.signal(p.nextHeader(kindUnask, uint32(timeoutOf(c))))
 	}
-	if err := p.awaitCredit(ctx, len(data)); err != nil {
-		return false, err
-	}
-	out.credit -= cost(len(data))
-	return false, nil
-}
-
-func (p *Peer) awaitCredit(ctx context.Context, size int) (err error) {
-	for p.out.credit < cost(size) && err == nil {
-		err = p.awaitOpen(ctx, &p.changed)
-	}
-	return err
-}
-
-func (p *Peer) awaitGrant(ctx context.Context, size int) error {
-	out := &p.out
-	err := p.awaitCredit(ctx, 0)
-	if err != nil {
-		return err
-	}
-	out.credit -= page
-	ask := p.nextHeader(kindAsk, uint32((size+page-1)/page))
-	out.asking, out.answered, out.askSeq = true, false, ask.seq
-	p.signal(ask)
-	for !out.answered && err == nil {
-		err = p.awaitOpen(ctx, &p.changed)
-	}
-	out.asking = false
-	if err == nil && out.denial != 0 {
-		err = p.denialError(out.denial, size)
-	}
-	if err != nil {
-		p.signal(p.nextHeader(kindUnask, 0))
-	}
-	return err
-}
-
-func (p *Peer) receiveCredit(h header) error {
-	out := &p.out
-	p.in.credits++
-	if h.kind == kindCredit {
-		out.credit += int(h.value)
-	} else if out.asking && h.value&(1<<denialShift-1) == out.askSeq {
-		out.answered, out.denial = true, h.value>>denialShift
-	}
-	if out.credit > window {
-		return violation("more credit than was used")
-	}
-	p.changed.WakeAll()
-	p.passTurn()
-	return nil
+	return p.transmit(ctx, p.nextHeader(p.place(c, data), tag), data)
 }
 
 func (p *Peer) nextHeader(k kind, value uint32) header {
@@ -219,7 +161,7 @@ func (p *Peer) passTurn() {
 func (p *Peer) transmit(ctx context.Context, h header, data []byte) error {
 	err := p.ep.SendLocked(ctx, uint64(h.tag()), data)
 	switch {
-	case err == nil || errors.Is(err, ucp.ErrInFlight):
+	case wasSent(err):
 	case ctx.Err() != nil && !p.ended():
 		data := bytes.Clone(data)
 		p.node.spawn(func() {

@@ -17,7 +17,7 @@ type packer struct {
 }
 
 func (k *packer) fitsPack(data []byte) bool {
-	return len(data) <= packableMax && len(k.pack)+recordSize(len(data)) <= packSize
+	return len(data) <= packableMax && len(k.pack)+timedSize(len(data)) <= packSize
 }
 
 func (p *Peer) sendPack() {

@@ -53,6 +53,7 @@ var states = [...]State{
 // Peer is the other end of one connection.
 type Peer struct {
 	node   *Node
+	dialed string          // the address, or empty for a client
 	life   context.Context // ends with the peer
 	kill   context.CancelFunc
 	noteMu sync.Mutex // orders the writes to conn
@@ -62,37 +63,44 @@ type Peer struct {
 	guard atomic.Pointer[engine.Mutex]
 
 	// Guarded by it, or fixed once the handshake has set them.
-	phase   phase
-	cause   error // why nothing may be sent; nil while wired or connected
-	name    string
-	maxSize int
-	conn    net.Conn
-	lane    *lane
-	number  uint32 // in the frames that it sends
-	ep      *engine.Endpoint
-	in      inbound
-	out     outbound
-	replies replies
-	calls   callTable
-	watched watch
-	changed engine.WaitList // for credit, a grant or a step of the goodbye
-	parting parting
+	phase      phase
+	cause      error // why nothing may be sent; nil while wired or connected
+	name       string
+	maxSize    int
+	conn       net.Conn
+	remote     net.Addr
+	identity   any
+	knowsCalls bool // its greeting offered them
+	lane       *lane
+	number     uint32 // in the frames that it sends
+	ep         *engine.Endpoint
+	in         inbound
+	out        outbound
+	replies    replies
+	calls      calls
+	requests   requests
+	traffic    traffic
+	watched    watch
+	changed    engine.WaitList // for credit, a grant or a step of the goodbye
+	parting    parting
 
 	// Guarded by the node's lock.
-	queue  queue
-	ask    claim // on the incoming budget
-	answer claim // on the outgoing one
+	queue   queue
+	ask     claim // on the incoming budget, or the spare one
+	answer  claim // on the outgoing one
+	backlog backlogPlace
+	drops   Drops
 }
 
 // newPeer's caller calls running.Done when the handshake has ended.
-func (n *Node) newPeer() (*Peer, error) {
+func (n *Node) newPeer(dialed string) (*Peer, error) {
 	n.group.Lock()
 	defer n.group.Unlock()
 	if err := n.enter(); err != nil {
 		return nil, err
 	}
-	p := &Peer{node: n, cause: errNotConnected}
-	p.ask = claim{peer: p, onGrant: (*Peer).grantLate}
+	p := &Peer{node: n, dialed: dialed, cause: errNotConnected}
+	p.ask = claim{peer: p, budget: &n.incoming, onGrant: (*Peer).grantLate}
 	p.answer = claim{peer: p, onGrant: (*Peer).wakeReplier}
 	p.guard.Store(new(engine.Mutex))
 	p.life, p.kill = context.WithCancel(context.Background())
@@ -170,8 +178,9 @@ func (p *Peer) end(last phase, cause error) {
 	}
 	p.phase, p.cause = last, cause
 	p.calls.wakeAll()
-	p.changed.WakeAll()
-	p.out.queue.WakeAll()
+	p.wakeSenders()
+	p.in.arrival.WakeAll()
+	p.requests.abandon()
 	p.watched.stop()
 	p.withdrawAsk()
 	p.withdrawReplies()
@@ -185,8 +194,11 @@ func (p *Peer) end(last phase, cause error) {
 		p.lane.remove(p)
 		n.spawn(p.disconnect)
 	}
+	n.spawn(p.logEnd)
 	n.group.Lock()
 	delete(n.peers, p)
+	p.backlog.gone = true
+	p.leaveBacklog()
 	if last == failed {
 		n.stats.FailedPeers++
 	}

@@ -1,20 +1,19 @@
 package link
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"time"
 
 	"github.com/ucxrx/ucxrx/internal/engine"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
-// replyWindow is how much a peer may leave untaken before its further replies
-// wait. It also bounds what a caller takes in for calls that it then gives up.
-const replyWindow = 8 << 20
+// secondChance is how long a caller is not told that its reply was too large.
+const secondChance = 250 * time.Millisecond
 
-// replies is what is being answered to a peer. A large reply takes a part of the
-// node's outgoing budget. So does the copy that any cancelled send leaves with UCX.
+// replies is what is being answered to a peer.
 type replies struct {
 	sent    uint64
 	open    int // Reply calls under way
@@ -25,19 +24,25 @@ type replies struct {
 	room    engine.WaitList
 }
 
-// Reply answers a call, before or after Release, and never keeps data. A reply
-// needs no credit, since its caller is waiting to take it. One of over 64 KiB
-// waits, under ctx, for its part of MaxBytes.
-func (m Message) Reply(ctx context.Context, data []byte) error {
+// Reply answers a call, before or after Release, and never keeps data. A call has
+// one answer: a second is an error. A reply needs no credit, since its caller is
+// waiting to take it. One of over 64 KiB waits, under ctx, for its part of MaxBytes.
+//
+// A reply over the caller's MaxSize gives ErrTooLarge, to the caller too. For a
+// call that came from Recv, the caller is told after 250 ms, and not at all if
+// the program has found another answer by then.
+func (m Message) Reply(ctx context.Context, data []byte) error { return m.answer(ctx, formPlain, data) }
+
+func (m Message) answer(ctx context.Context, f form, data []byte) error {
 	if !m.IsCall() {
-		return errors.New("link: Reply to a message that is not a call: check IsCall, or use From().Send")
+		return errNotACall
 	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	p := m.from
 	mu := p.lock()
-	err := p.reply(ctx, m.label.call, data)
+	err := p.reply(ctx, m.label.call, f, data)
 	if err != nil {
 		err = p.afterFailure(ctx, err)
 	}
@@ -45,11 +50,49 @@ func (m Message) Reply(ctx context.Context, data []byte) error {
 	return err
 }
 
-func (p *Peer) reply(ctx context.Context, id uint32, data []byte) (err error) {
-	if p.cause != nil || len(data) > p.maxSize {
-		return p.refusal(data)
+func (p *Peer) reply(ctx context.Context, id uint32, f form, data []byte) error {
+	e := p.requests.unanswered(id)
+	switch {
+	case p.cause != nil:
+		return p.cause
+	case e == nil || e.of.answering:
+		return errAnswered
+	case f == formPlain && len(data) > p.maxSize:
+		return p.refuseReply(ctx, e, data)
+	case f != formPlain && !p.knowsCalls:
+		return errOldCaller
 	}
-	r, tag := &p.replies, uint64(header{kind: kindReply, peer: p.out.number, value: id}.tag())
+	e.of.answering = true
+	err := p.sendReply(ctx, header{kind: kindReply, peer: p.out.number, seq: uint32(f), value: id}, data)
+	e.of.answering = false
+	if wasSent(err) {
+		p.requests.settle(e)
+	} else {
+		p.requests.changed.WakeAll()
+	}
+	return err
+}
+
+// refuseReply fails both sides. Programs that use Recv may follow ErrTooLarge with
+// a shorter reply, which is all that they can do for a caller too old for failures.
+func (p *Peer) refuseReply(ctx context.Context, e *request, data []byte) error {
+	id, err := uint32(e.id), p.tooLarge(data)
+	failure := packFailure(fmt.Errorf("it has %d bytes, and the caller's MaxSize is %d: ask for less, or raise that", len(data), p.maxSize))
+	if e.of.handler != nil {
+		_ = p.reply(ctx, id, formTooLarge, failure) // else the handler's return answers
+		return err
+	}
+	time.AfterFunc(p.node.secondChance, func() {
+		defer p.lock().Unlock()
+		_ = p.reply(p.life, id, formTooLarge, failure) // else it has been answered, or cannot be
+	})
+	return err
+}
+
+func wasSent(err error) bool { return err == nil || errors.Is(err, ucp.ErrInFlight) }
+
+func (p *Peer) sendReply(ctx context.Context, h header, data []byte) (err error) {
+	r, tag := &p.replies, uint64(h.tag())
 	r.open++
 	if abandoned, _ := p.ep.Backlog(); len(data) > smallMax || abandoned >= replyWindow {
 		err = p.sendWithinBudget(ctx, tag, data)
@@ -57,8 +100,9 @@ func (p *Peer) reply(ctx context.Context, id uint32, data []byte) (err error) {
 		err = p.ep.SendLocked(ctx, tag, data)
 	}
 	r.open--
-	if err == nil || errors.Is(err, ucp.ErrInFlight) {
+	if wasSent(err) {
 		r.sent++
+		p.traffic.sent(len(data))
 	} else if p.ended() {
 		err = p.cause
 	}
@@ -66,87 +110,4 @@ func (p *Peer) reply(ctx context.Context, id uint32, data []byte) (err error) {
 		p.changed.WakeAll()
 	}
 	return err
-}
-
-func (p *Peer) sendWithinBudget(ctx context.Context, tag uint64, data []byte) (err error) {
-	r := &p.replies
-	for r.placing && err == nil {
-		err = p.await(ctx, &r.turn)
-	}
-	if err != nil {
-		return err
-	}
-	r.placing = true
-	err = p.awaitRoom(ctx, len(data))
-	r.placing = false
-	r.turn.WakeOne()
-	if err != nil {
-		return err
-	}
-	err = p.ep.SendLocked(ctx, tag, data)
-	r.large -= len(data)
-	p.recharge()
-	return err
-}
-
-// awaitRoom waits for the peer's window, and then for the node's budget.
-func (p *Peer) awaitRoom(ctx context.Context, size int) (err error) {
-	n, r := p.node, &p.replies
-	for p.untaken() >= replyWindow && err == nil {
-		err = p.await(ctx, &r.room)
-	}
-	if err != nil || p.ended() {
-		return cmp.Or(err, p.cause)
-	}
-	n.group.Lock()
-	n.outgoing.enter(&p.answer, min(max(size, 1), n.outgoing.limit))
-	for !p.answer.granted && err == nil {
-		n.group.Unlock()
-		err = p.await(ctx, &r.room)
-		n.group.Lock()
-	}
-	if err == nil {
-		r.large += size
-	}
-	n.outgoing.withdraw(&p.answer)
-	p.setCharge()
-	n.unlockAndGrant(&n.outgoing)
-	return err
-}
-
-func (p *Peer) wakeReplier() { p.replies.room.WakeAll() }
-
-// untaken is the memory that UCX holds for the peer, beyond small sends that still wait.
-func (p *Peer) untaken() int {
-	if p.ended() {
-		return 0
-	}
-	abandoned, _ := p.ep.Backlog()
-	return p.replies.large + abandoned
-}
-
-// recharge brings the budget up to date with untaken.
-func (p *Peer) recharge() {
-	n := p.node
-	n.group.Lock()
-	p.setCharge()
-	n.unlockAndGrant(&n.outgoing)
-	p.wakeReplier()
-}
-
-// withdrawReplies frees all that an ended peer has of the budget.
-func (p *Peer) withdrawReplies() {
-	p.node.group.Lock()
-	p.node.outgoing.withdraw(&p.answer)
-	p.node.group.Unlock()
-	p.recharge()
-	p.replies.turn.WakeAll()
-}
-
-// setCharge needs the node's lock too.
-func (p *Peer) setCharge() {
-	b := &p.node.outgoing
-	charge := min(p.untaken(), b.limit)
-	b.used += charge - p.replies.charged
-	p.replies.charged = charge
 }

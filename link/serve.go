@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"slices"
 	"time"
 
@@ -20,8 +19,8 @@ const (
 )
 
 // Serve takes clients from l, which may be TCP, a Unix socket or TLS, until l
-// fails or either is closed. It closes l, and its error is then ucp.ErrClosed.
-// A client's messages come out of Recv.
+// fails, either is closed or Shutdown begins. It closes l, and its error is then
+// ucp.ErrClosed. A client's messages go to Handle or Recv.
 func (n *Node) Serve(l net.Listener) error {
 	defer l.Close()
 	n.group.Lock()
@@ -31,7 +30,7 @@ func (n *Node) Serve(l net.Listener) error {
 		return err
 	}
 	defer n.running.Done()
-	defer context.AfterFunc(n.life, func() { _ = l.Close() })()
+	defer context.AfterFunc(n.listening, func() { _ = l.Close() })()
 
 	slots := make(chan struct{}, maxHandshakes)
 	for {
@@ -44,7 +43,7 @@ func (n *Node) Serve(l net.Listener) error {
 		} else if err != nil {
 			return fmt.Errorf("link: serve: %w", err)
 		}
-		p, err := n.newPeer()
+		p, err := n.newPeer("")
 		if err != nil {
 			return errors.Join(err, conn.Close())
 		}
@@ -59,22 +58,4 @@ func (n *Node) Serve(l net.Listener) error {
 func isShortage(err error) bool {
 	var errno unix.Errno
 	return errors.As(err, &errno) && slices.Contains([]unix.Errno{unix.EMFILE, unix.ENFILE, unix.ENOBUFS, unix.ENOMEM}, errno)
-}
-
-// sameUser is the default of Config.Accept.
-func sameUser(conn net.Conn, _ string) error {
-	socket, ok := socketOf(conn).(*net.UnixConn)
-	if !ok {
-		return nil
-	}
-	var cred *unix.Ucred
-	var credErr error
-	raw, err := socket.SyscallConn()
-	if err == nil {
-		err = raw.Control(func(fd uintptr) { cred, credErr = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
-	}
-	if err = errors.Join(err, credErr); err == nil && int(cred.Uid) != os.Geteuid() {
-		err = fmt.Errorf("user %d is not the server's user: the server can allow it in Config.Accept", cred.Uid)
-	}
-	return err
 }

@@ -89,11 +89,12 @@ func (p *Peer) obstruction() error {
 		return nil
 	}
 	n.group.Lock()
+	b := p.ask.budget
 	var what string
 	switch {
-	case p.ask.granted && n.incoming.keepsWaiting(p) && n.unreceived+n.incoming.line[0].bytes <= n.incoming.limit:
+	case p.ask.granted && b.keepsWaiting(p) && b.unreceived+b.line[0].bytes <= b.limit:
 		what = "a part of MaxBytes for its message"
-		n.incoming.withdraw(&p.ask)
+		b.withdraw(&p.ask)
 	case p.replies.charged > 0 && (n.outgoing.keepsWaiting(p) || n.outgoing.used > n.outgoing.limit):
 		what = "a part of MaxBytes in what was sent to it"
 	case p.stopsReceiver():
@@ -102,7 +103,7 @@ func (p *Peer) obstruction() error {
 		n.group.Unlock()
 		return nil
 	}
-	n.unlockAndGrant(&n.incoming)
+	n.unlockAndGrant(b)
 	return fmt.Errorf("link: %w: it held %s, and moved nothing for the StallTime of %v while other peers waited: "+
 		"it is stopped, or its network too slow", ucp.ErrPeerGone, what, n.cfg.StallTime)
 }
@@ -113,7 +114,7 @@ func (p *Peer) stopsReceiver() bool {
 	n, w := p.node, &p.watched
 	before := w.received
 	w.received = 0
-	othersWait := n.ready.first != nil && (n.ready.first != p || p.queue.nextReady != nil)
+	othersWait := n.ready.first != nil && (n.ready.first != p || n.ready.last != p)
 	ownFault := p.answer.bytes == 0 // else the Reply waits for other peers
 	if p.replies.open > 0 && ownFault && othersWait {
 		w.received = n.received + 1

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"context"
 	"encoding/binary"
 	"math/bits"
 
@@ -12,7 +13,7 @@ import (
 type header struct {
 	kind  kind
 	peer  uint32 // the number that the receiver gave the sender
-	seq   uint32 // of the ordered kinds
+	seq   uint32 // of the ordered kinds; the others have their form here
 	value uint32
 }
 
@@ -24,12 +25,44 @@ const (
 	kindCall                // the same; both sides count calls, which gives their ids
 	kindPack                // small messages and calls, as records
 	kindAsk                 // value: the pages that a large frame needs
-	kindUnask               // withdraws the ask
+	kindUnask               // withdraws the ask; with a value, it is the next call's timeout instead
 
 	kindReply  // value: the call's id
 	kindCredit // value: bytes of window returned; 0 says that a large frame is arriving
 	kindGrant  // value: the seq of the ask, and any denial
 )
+
+// form is what an unordered frame is in place of its plain kind. Forms and timeouts
+// go only to a peer that has offered "calls" in its greeting.
+type form uint16
+
+const (
+	formPlain     form = iota
+	formFailure        // a reply that holds an error
+	formTooLarge       // the same, because the reply was over MaxSize
+	formCancelled      // a credit whose value is the id of a call that has been given up
+	formExpired        // the same, because its deadline has passed
+)
+
+func (f form) contextError() error {
+	if f == formExpired {
+		return context.DeadlineExceeded
+	}
+	return context.Canceled
+}
+
+// hasValidForm is for an unordered frame of this size.
+func (h header) hasValidForm(size int) bool {
+	switch form(h.seq) {
+	case formPlain:
+		return true
+	case formFailure, formTooLarge:
+		return h.kind == kindReply && size >= codeSize && size <= maxFailure
+	case formCancelled, formExpired:
+		return h.kind == kindCredit && size == 0
+	}
+	return false
+}
 
 const (
 	peerBits = 19
@@ -66,6 +99,10 @@ func cost(size int) int { return 1 << bits.Len(uint(max(size, page)-1)) }
 // little-endian, then the payload, padded to keep the next one aligned.
 const recordHeader = 8
 
+// recordTimeout is the kind of an empty record whose tag is the timeout of the
+// call that follows it.
+const recordTimeout kind = 2
+
 func recordSize(payload int) int { return recordHeader + (payload+7)&^7 }
 
 func appendRecord(pack []byte, k kind, tag uint32, payload []byte) []byte {
@@ -77,23 +114,45 @@ func appendRecord(pack []byte, k kind, tag uint32, payload []byte) []byte {
 	return pack
 }
 
-// firstRecord reads the header of a pack that countRecords has passed.
+// appendTimed appends a record, behind its timeout if it has one.
+func appendTimed(pack []byte, t timeout, k kind, tag uint32, payload []byte) []byte {
+	if t != 0 {
+		pack = appendRecord(pack, recordTimeout, uint32(t), nil)
+	}
+	return appendRecord(pack, k, tag, payload)
+}
+
+func timedSize(payload int) int { return recordHeader + recordSize(payload) }
+
+// firstRecord reads the header of a pack that checkPack has passed.
 func firstRecord(pack []byte) (k kind, tag uint32, size int) {
 	word := binary.LittleEndian.Uint64(pack)
 	return kind(word >> 48), uint32(word), int(uint16(word >> 32))
 }
 
-// countRecords gives 0 for a malformed pack.
-func countRecords(pack []byte, maxSize int) (count int) {
+// contents is what a frame has for Recv.
+type contents struct{ count, calls, bytes int }
+
+// checkPack gives a count of 0 for a malformed pack.
+func checkPack(pack []byte, maxSize int) (c contents) {
 	if len(pack) > packSize || len(pack)%recordHeader != 0 {
-		return 0
+		return contents{}
 	}
-	for at := 0; at < len(pack); count++ {
+	for at := 0; at < len(pack); c.count++ {
 		k, _, size := firstRecord(pack[at:])
+		if k == recordTimeout && size == 0 && at+recordHeader < len(pack) {
+			at += recordHeader
+			k, _, size = firstRecord(pack[at:])
+			if k != kindCall {
+				return contents{}
+			}
+		}
 		at += recordSize(size)
 		if k > kindCall || size > maxSize || at > len(pack) {
-			return 0
+			return contents{}
 		}
+		c.calls += int(k)
+		c.bytes += size
 	}
-	return count
+	return c
 }

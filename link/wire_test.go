@@ -39,7 +39,7 @@ func FuzzFrame(f *testing.F) {
 	f.Add(^uint64(0), pack[:12])
 	f.Fuzz(func(t *testing.T, tag uint64, data []byte) {
 		require.Equal(t, ucp.Tag(tag), parseHeader(ucp.Tag(tag)).tag())
-		count := countRecords(data, packableMax)
+		count := checkPack(data, packableMax).count
 		if count == 0 {
 			return
 		}
@@ -48,7 +48,7 @@ func FuzzFrame(f *testing.F) {
 		n.ready.push(&Peer{node: n, queue: queue{first: &frame{kind: kindPack, data: data}}})
 		taken := 0
 		for range count {
-			m := n.take()
+			m := n.take(n.ready.first)
 			require.Less(t, int(m.place.offset)/recordHeader/64, len(m.f.released))
 			taken += recordSize(len(m.Bytes()))
 		}

@@ -16,6 +16,7 @@ type Group struct {
 	sync.Mutex
 	list     WaitList
 	sleepers sleepers
+	idlers   sleepers // in Sleep, who need no driver
 	absence  absence
 	inUse    []*Worker
 	turns    int
@@ -55,6 +56,9 @@ func (g *Group) Await(ctx context.Context) (err error) {
 	}
 	return err
 }
+
+// Sleep is Await for a list that no worker's traffic wakes. It never polls.
+func (g *Group) Sleep(ctx context.Context, list *WaitList) error { return g.idlers.sleep(ctx, g, list) }
 
 func (g *Group) pollNext() {
 	g.turns++

@@ -1,0 +1,96 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/ucxrx/ucxrx/ucp"
+)
+
+// Client calls one service, which has one address or several, through its restarts.
+// It has one connection at a time, and never has a call run twice.
+type Client struct {
+	node    *Node
+	addrs   []string
+	current atomic.Pointer[Peer] // or nil
+	dialing sync.WaitGroup
+
+	mu       sync.Mutex
+	closed   bool
+	peers    []*Peer // the current one, and earlier ones that may still answer
+	search   *search // under way, or nil
+	next     int     // the address to try first
+	misses   int     // searches since a server last answered a call
+	setbacks []error // the latest of each address
+}
+
+var (
+	errClientClosed = fmt.Errorf("link: client is closed: %w", ucp.ErrClosed)
+	errNoAddress    = errors.New("link: the Client has no address: get one from Node.Client, with one or more")
+)
+
+// Client returns a client of the servers at addrs, which are as for Dial and must
+// be able to stand in for each other. It dials on first use and after a loss. It
+// begins with the first address, and stays with a server for as long as that serves.
+func (n *Node) Client(addrs ...string) *Client {
+	return &Client{node: n, addrs: slices.Clone(addrs), setbacks: make([]error, len(addrs))}
+}
+
+// Call is Peer.Call on the current connection, for which it waits under ctx. If
+// that server shuts down or is lost, and its program cannot have seen the call,
+// Call sends it to the next. Any other failure is returned, and includes
+// ErrNotProcessed if no server has seen the call, but for ErrTooLarge.
+func (c *Client) Call(ctx context.Context, tag uint32, data []byte) (Message, error) {
+	for {
+		p := c.current.Load()
+		if p == nil {
+			if err := c.awaitPeer(ctx); err != nil {
+				return Message{}, unseenError{err}
+			}
+			continue
+		}
+		reply, err := p.call(ctx, tag, data)
+		if err == nil {
+			return reply, nil
+		}
+		if !c.retire(p) || !errors.Is(err, ErrNotProcessed) {
+			return reply, err
+		}
+	}
+}
+
+// retire reports whether p takes no more calls, and then stops using it.
+func (c *Client) retire(p *Peer) bool {
+	mu := p.lock()
+	spent, answered := p.cause != nil || p.calls.refused, p.in.replies > 0
+	mu.Unlock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if spent && c.current.CompareAndSwap(p, nil) && answered {
+		c.misses = 0
+	}
+	return spent
+}
+
+// Close closes the client's connections as Peer.Close does, which fails its open
+// calls with ucp.ErrClosed. The node stays open. Later calls return nil.
+func (c *Client) Close() (err error) {
+	c.mu.Lock()
+	c.closed = true
+	c.current.Store(nil)
+	if c.search != nil {
+		c.search.cancel()
+	}
+	peers := c.peers
+	c.peers = nil
+	c.mu.Unlock()
+	for _, p := range peers {
+		err = errors.Join(err, p.Close())
+	}
+	c.dialing.Wait()
+	return err
+}

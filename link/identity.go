@@ -1,0 +1,75 @@
+package link
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// RemoteAddr is the other end of the peer's socket, or nil before there is one.
+func (p *Peer) RemoteAddr() net.Addr {
+	defer p.lock().Unlock()
+	return p.remote
+}
+
+// Identity is what Config.Identify made of this client, or nil.
+func (p *Peer) Identity() any {
+	defer p.lock().Unlock()
+	return p.identity
+}
+
+// TLS describes the socket of a peer that has connected, or is nil if it has no TLS.
+func (p *Peer) TLS() *tls.ConnectionState {
+	mu := p.lock()
+	conn, ok := p.conn.(*tls.Conn)
+	ok = ok && p.ep != nil // ConnectionState would wait for TLS's handshake
+	mu.Unlock()
+	if !ok {
+		return nil
+	}
+	state := conn.ConnectionState()
+	return &state
+}
+
+// turnedAway is the error of Config.Accept or Config.Identify.
+type turnedAway struct{ error }
+
+func (e turnedAway) Unwrap() error { return e.error }
+
+func (p *Peer) identify(conn net.Conn, name string) error {
+	cfg := &p.node.cfg
+	var identity any
+	err := cfg.Accept(conn, name)
+	if err == nil && cfg.Identify != nil {
+		identity, err = cfg.Identify(conn, name)
+	}
+	defer p.lock().Unlock()
+	p.name = cutText(name, maxName)
+	if err != nil {
+		return turnedAway{err}
+	}
+	p.identity = identity
+	return nil
+}
+
+// sameUser is the default of Config.Accept.
+func sameUser(conn net.Conn, _ string) error {
+	socket, ok := socketOf(conn).(*net.UnixConn)
+	if !ok {
+		return nil
+	}
+	var cred *unix.Ucred
+	var credErr error
+	raw, err := socket.SyscallConn()
+	if err == nil {
+		err = raw.Control(func(fd uintptr) { cred, credErr = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
+	}
+	if err = errors.Join(err, credErr); err == nil && int(cred.Uid) != os.Geteuid() {
+		err = fmt.Errorf("user %d is not the server's user: the server can allow it in Config.Accept", cred.Uid)
+	}
+	return err
+}

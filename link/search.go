@@ -1,0 +1,147 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	// headStart is how long an address is tried alone, unless it fails sooner.
+	headStart = 500 * time.Millisecond
+	// searchTime ends the dialing of a Client that nobody calls any more.
+	searchTime = 2 * handshakeTime
+)
+
+// search is a Client's dialing of its addresses, until one answers. All of the
+// client's calls wait for the same one. It outlives them, or calls with deadlines
+// shorter than a handshake would never connect.
+type search struct {
+	cancel context.CancelFunc
+	done   chan struct{}
+	err    error // if every address has failed for good
+}
+
+// awaitPeer gives nil when the client has a peer, or should look again.
+func (c *Client) awaitPeer(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	s, err := c.joinSearch()
+	if s == nil {
+		return err
+	}
+	select {
+	case <-s.done:
+		return s.err
+	case <-ctx.Done():
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	err = fmt.Errorf("link: no server has answered at %q: %w", c.addrs, ctx.Err())
+	if last := errors.Join(c.setbacks...); last != nil {
+		err = fmt.Errorf("%w; the last answers were: %w", err, last)
+	}
+	return err
+}
+
+// joinSearch starts one if need be. It gives nil if the client has a peer.
+func (c *Client) joinSearch() (*search, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case c.closed:
+		return nil, errClientClosed
+	case len(c.addrs) == 0:
+		return nil, errNoAddress
+	case c.search != nil || c.current.Load() != nil:
+		return c.search, nil
+	}
+	n := c.node
+	n.group.Lock()
+	err := n.enter()
+	n.group.Unlock()
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(n.life, searchTime)
+	s, first, misses := &search{cancel: cancel, done: make(chan struct{})}, c.next, c.misses
+	c.search = s
+	c.misses++
+	clear(c.setbacks)
+	c.dialing.Add(1)
+	go func() {
+		defer n.running.Done()
+		defer c.dialing.Done()
+		if misses > 0 {
+			pause(ctx, backOff(misses))
+		}
+		c.dialAll(ctx, s, first)
+	}()
+	return s, nil
+}
+
+// dialAll starts on the addresses one after another, and keeps trying them all.
+func (c *Client) dialAll(ctx context.Context, s *search, first int) {
+	var all sync.WaitGroup
+	for i := 0; i < len(c.addrs) && ctx.Err() == nil; i++ {
+		turn, endTurn := context.WithTimeout(ctx, headStart)
+		all.Add(1)
+		go func() {
+			defer all.Done()
+			c.dialOne(ctx, s, (first+i)%len(c.addrs), endTurn)
+		}()
+		<-turn.Done()
+	}
+	all.Wait()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.search != s {
+		return
+	}
+	if expired(ctx) == nil {
+		s.err = errors.Join(c.setbacks...)
+	}
+	c.endSearch()
+}
+
+func (c *Client) dialOne(ctx context.Context, s *search, at int, endTurn func()) {
+	setback := func(err error) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.search == s {
+			c.setbacks[at] = err
+		}
+		endTurn()
+	}
+	p, err := c.node.dial(ctx, c.addrs[at], setback)
+	if err != nil {
+		setback(err)
+	} else if !c.adopt(s, p, at) {
+		_ = p.Close() // nothing was sent
+	}
+}
+
+// adopt reports false if the client has no use for p.
+func (c *Client) adopt(s *search, p *Peer, at int) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.search != s || c.closed {
+		return false
+	}
+	c.peers = slices.DeleteFunc(c.peers, func(old *Peer) bool { return old.life.Err() != nil })
+	c.peers = append(c.peers, p)
+	c.next = (at + 1) % len(c.addrs)
+	c.current.Store(p)
+	c.endSearch()
+	return true
+}
+
+func (c *Client) endSearch() {
+	c.search.cancel()
+	close(c.search.done)
+	c.search = nil
+}
