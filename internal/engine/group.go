@@ -49,7 +49,7 @@ func (g *Group) Await(ctx context.Context) (err error) {
 		return g.sleepers.sleep(ctx, g, &g.list)
 	}
 	if len(g.inUse) > 1 && g.list.first != nil { // the others need a driver too
-		if !g.absence.short {
+		if !g.absence.short() {
 			g.list.WakeOne()
 		}
 		g.absence.begin()

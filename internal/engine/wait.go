@@ -219,7 +219,7 @@ func (w *Worker) leave() {
 	}
 	w.enterGroup()
 	if w.othersAsleep() && !w.hasDriver() && w.sleepers.waking.Load() == 0 {
-		if !w.absence.short || w.spinner.limit < 0 {
+		if !w.absence.short() || w.spinner.limit < 0 {
 			w.service(nil)
 		}
 		w.absence.begin()
