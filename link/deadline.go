@@ -36,7 +36,14 @@ func timeoutOf(c *call) timeout {
 }
 
 // expect notes the timeout of the next call.
-func (r *requests) expect(t timeout) { r.deadline = time.Now().Add(t.duration()) }
+// It mostly reads one clock, where time.Now would read two.
+func (r *requests) expect(t timeout) {
+	elapsed := time.Since(r.recent)
+	if elapsed > time.Second {
+		r.recent, elapsed = time.Now(), 0
+	}
+	r.deadline = r.recent.Add(elapsed + t.duration())
+}
 
 func hasPassed(deadline time.Time) bool { return !deadline.IsZero() && time.Until(deadline) <= 0 }
 

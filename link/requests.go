@@ -16,6 +16,7 @@ type requests struct {
 	changed engine.WaitList // an answer has ended, or a caller has given up
 
 	deadline  time.Time // of the next call
+	recent    time.Time // within a second of the last deadline's arrival
 	refusing  bool      // the program will see no more, so they need no entry
 	forgetful bool      // a call without an entry may still be unanswered
 }
