@@ -23,6 +23,8 @@ var (
 	buffer   = h.Entry{Contender: h.Reserve, Variant: h.Variant{Source: h.Buffer}}
 	batch    = h.Entry{Contender: h.Reserve, Variant: h.Variant{Source: h.Batch}}
 	link     = h.Entry{Contender: h.Link}
+	timed    = with(link, h.Variant{Deadline: true})
+	handled  = with(link, h.Variant{Deadline: true, Handle: true})
 	cLoop    = h.Entry{Contender: h.CLoop}
 	cgo      = h.Entry{Contender: h.BareCgo}
 	perftest = h.Entry{Contender: h.Perftest}
@@ -83,6 +85,12 @@ func Targets(ucx string) []Row {
 		{"link-call", shm8, link, netConn, TimeRatio, Target{AtMost, 0.2}},
 		{"link-call", linkOthers, link, send, TimeRatio, none},
 		{"link-call", linkOthers, link, netConn, TimeRatio, none},
+		{"link-reply", shm8, link, send, TimeRatio, Target{AtMost, 1.5}},
+		{"link-reply", shm8, timed, link, TimeRatio, none},
+		{"link-reply", shm8, link, nobody, Allocations, noAllocs},
+		{"link-reply", shm8, timed, nobody, Allocations, noAllocs},
+		{"link-handle", append(shm8, tcp8...), handled, link, TimeRatio, Target{AtMost, 1.5}},
+		{"link-handle", shm8, handled, nobody, Allocations, Target{AtMost, 1}}, // a call is two messages
 		{"link-callers", shm8, with(link, h.Variant{Callers: 20000}), with(link, h.Variant{Callers: 200}), TimeRatio, Target{AtMost, 3}},
 		{"link-paced", sparse, link, tcpConn, ServerCPURatio, Target{AtMost, 1.5}},
 		{"link-paced", sparse, link, tcpConn, TimeRatio, none},

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 	"github.com/ucxrx/ucxrx/link"
@@ -20,6 +21,8 @@ type node struct {
 	data      []byte
 	callers   *callers       // nil if Run's own goroutine calls
 	held      []link.Message // at their server, room for a call from each
+	handler   *handler       // nil if Run's own goroutine answers
+	cancel    context.CancelFunc
 }
 
 func openLink(ctx context.Context, s harness.Setup) (_ harness.End, err error) {
@@ -28,6 +31,9 @@ func openLink(ctx context.Context, s harness.Setup) (_ harness.End, err error) {
 		return nil, err
 	}
 	l.ctx = callContext(ctx, s, l.Node)
+	if s.Deadline {
+		l.ctx, l.cancel = context.WithTimeout(l.ctx, time.Hour)
+	}
 	if l.rendezvous, err = listen(s, "tcp"); err != nil {
 		return nil, errors.Join(err, l.Close())
 	}
@@ -39,6 +45,9 @@ func openLink(ctx context.Context, s harness.Setup) (_ harness.End, err error) {
 	}
 	if !s.Leader {
 		l.held = make([]link.Message, s.Callers)
+	}
+	if !s.Leader && s.Handle {
+		l.handler = startHandler(ctx, l)
 	}
 	return l, nil
 }
@@ -67,6 +76,8 @@ func (l *node) Run(p harness.Pass, m *harness.Meter) (harness.Tally, error) {
 			return l.pour(n)
 		case role == harness.Pong && len(l.held) > 0:
 			return l.serveCallers(n)
+		case role == harness.Pong && l.handler != nil:
+			return l.handler.await(n)
 		case role != harness.Ping:
 			return l.take(n)
 		case l.callers != nil:
@@ -144,6 +155,9 @@ func (l *node) wrongSize(size int) error {
 func (l *node) Close() error {
 	if l.callers != nil {
 		l.callers.stop()
+	}
+	if l.cancel != nil {
+		l.cancel()
 	}
 	return l.Node.Close()
 }

@@ -45,6 +45,9 @@ type Variant struct {
 	Senders     int    `json:"senders,omitempty"`
 	// Callers is how many goroutines share link's round trips.
 	Callers int `json:"callers,omitempty"`
+	// Deadline gives link's calls one, and Handle has them answered by a handler.
+	Deadline bool `json:"deadline,omitempty"`
+	Handle   bool `json:"handle,omitempty"`
 	// OverTCP puts net.Conn on TCP, whatever the transport of its Work.
 	OverTCP bool `json:"over_tcp,omitempty"`
 	// Backlog is how many messages pile up before the receiver takes any.
@@ -107,6 +110,8 @@ func (e Entry) Label() string {
 	add(e.Depth > 0, fmt.Sprint("depth", e.Depth))
 	add(e.Senders > 0, fmt.Sprint("senders", e.Senders))
 	add(e.Callers > 0, fmt.Sprint("callers", e.Callers))
+	add(e.Handle, "handle")
+	add(e.Deadline, "deadline")
 	add(e.OverTCP, "tcp")
 	add(e.Backlog > 0, fmt.Sprint("backlog", e.Backlog))
 	return label
