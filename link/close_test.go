@@ -126,9 +126,13 @@ func TestCleanCloseLogsNothing(t *testing.T) {
 func TestZeroNodeSaysSo(t *testing.T) {
 	t.Parallel()
 	var n link.Node
+	ctx := tp.Context(t)
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
-	for _, err := range []error{n.Close(), n.Serve(l), second(n.Dial(context.Background(), "127.0.0.1:1")), second(n.Recv(tp.Context(t)))} {
+	for _, err := range []error{
+		n.Close(), n.Shutdown(ctx), n.Serve(l), second(n.Dial(ctx, "127.0.0.1:1")), second(n.Recv(ctx)), second(n.Accept(ctx)),
+		n.Handle(ctx, 1, func(context.Context, link.Message) error { return nil }),
+	} {
 		require.ErrorContains(t, err, "link.New")
 	}
 	require.Empty(t, n.Peers())

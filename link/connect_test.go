@@ -200,7 +200,12 @@ func TestMutualTLS(t *testing.T) {
 
 	tp.EachTransport(t, func(t *testing.T, transport string) {
 		heard := make(chan string, 10)
-		r := newRig(t, transport, link.Config{Accept: func(_ net.Conn, name string) error { heard <- name; return nil }})
+		r := newRig(t, transport, link.Config{
+			Accept: func(_ net.Conn, name string) error { heard <- name; return nil },
+			Identify: func(conn net.Conn, _ string) (any, error) {
+				return conn.(*tls.Conn).ConnectionState().PeerCertificates[0], nil
+			},
+		})
 		addr := r.serve(tls.Listen("tcp", "127.0.0.1:0",
 			&tls.Config{Certificates: own, ClientCAs: trusted, ClientAuth: tls.RequireAndVerifyClientCert}))
 		dial := func(name string, certificates []tls.Certificate) (*link.Peer, error) {
@@ -211,6 +216,8 @@ func TestMutualTLS(t *testing.T) {
 		p, err := dial("friend", own)
 		require.NoError(t, err)
 		require.Equal(t, "friend", <-heard, "the stranger never got as far as Accept, which comes before any address")
+		require.Equal(t, certificate, r.accept().Identity())
+		require.Equal(t, certificate, p.TLS().PeerCertificates[0])
 		called := later(func() error { return second(Job{N: 1, Sizes: []int{mib}, Calls: true}.run(tp.Context(t), p, nil)) })
 		r.steps(1)
 		r.succeeds(called)

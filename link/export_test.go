@@ -3,6 +3,7 @@ package link
 import (
 	"context"
 	"errors"
+	"time"
 )
 
 // RawFrame is a frame that bypasses the sender's rules.
@@ -28,6 +29,10 @@ func Violations() map[string][]RawFrame {
 		"bad pack":      {{header{kind: kindPack}, 13}},
 		"huge ask":      {{header: header{kind: kindAsk, value: 1 << 31}}},
 		"two asks":      {{header: header{kind: kindAsk, value: 100}}, {header: header{kind: kindAsk, seq: 1, value: 100}}},
+		"unknown form":  {{header: header{kind: kindReply, seq: 99}}},
+		"cut failure":   {{header{kind: kindReply, seq: uint32(formFailure)}, codeSize - 1}},
+		"long failure":  {{header{kind: kindReply, seq: uint32(formFailure)}, 2 * page}},
+		"full cancel":   {{header{kind: kindCredit, seq: uint32(formCancelled)}, 1}},
 		"unowed credit": {{header: header{kind: kindCredit, value: 1}}},
 	}
 }
@@ -80,3 +85,6 @@ func FailLane(p *Peer) (release func()) {
 	l.fail(errors.New("out of memory"))
 	return l.leave
 }
+
+// SetSecondChance is how long Recv's user has to follow a reply that was too large with another.
+func SetSecondChance(n *Node, d time.Duration) { n.secondChance = d }

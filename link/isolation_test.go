@@ -145,9 +145,7 @@ func TestSlowPeersAreKept(t *testing.T) {
 	var results []<-chan error
 	for _, c := range clients[:2] {
 		results = append(results, tp.Go(c.Process, "Ask", Ask{Calls: 1, Patience: tp.Patience}, new(int)))
-		m, err := r.node.Recv(tp.Context(t))
-		require.NoError(t, err)
-		m.Release()
+		m := r.recv()
 		results = append(results, later(func() error { return m.Reply(tp.Context(t), make([]byte, size)) }))
 	}
 	for _, c := range clients[2:] {
@@ -200,10 +198,7 @@ func (r *rig) stoppedCaller(name string, n int) (calls []link.Message) {
 	c, _ := r.client(name)
 	tp.Go(c.Process, "Ask", Ask{Calls: n, Patience: tp.Patience}, new(int))
 	for range n {
-		m, err := r.node.Recv(tp.Context(r))
-		require.NoError(r, err)
-		m.Release()
-		calls = append(calls, m)
+		calls = append(calls, r.recv())
 	}
 	c.Signal(syscall.SIGSTOP)
 	return calls

@@ -77,6 +77,7 @@ type remote struct {
 	node   atomic.Pointer[link.Node]
 	peer   atomic.Pointer[link.Peer]
 	halted atomic.Bool
+	cancel atomic.Pointer[context.CancelFunc] // of the latest Call
 	tp.Squeezer
 }
 
@@ -210,6 +211,15 @@ func (r *rig) peer(name string) (peer *link.Peer) {
 func (r *rig) succeeds(result <-chan error) {
 	r.Helper()
 	require.NoError(r, tp.Await(r, result))
+}
+
+// recv's message is released already, which leaves all but its bytes.
+func (r *rig) recv() link.Message {
+	r.Helper()
+	m, err := r.node.Recv(tp.Context(r))
+	require.NoError(r, err)
+	m.Release()
+	return m
 }
 
 // step receives one message of a Job, checks that it is its sender's next, and answers it.

@@ -85,6 +85,7 @@ func TestOversizeFailsAtTheSender(t *testing.T) {
 		require.ErrorContains(r, second(p.Call(ctx, 0, over)), "MaxSize of peer \"small\" is 100001")
 		require.NoError(r, second(Job{N: 10, Sizes: []int{100_001}, Calls: true}.run(ctx, p, nil)))
 
+		link.SetSecondChance(r.node, tp.Patience)
 		called := c.run(Job{N: 1, Sizes: []int{8}, Calls: true})
 		m, err := r.node.Recv(ctx)
 		require.NoError(r, err)

@@ -22,6 +22,8 @@ jobs:
       GOFLAGS: -buildvcs=false # the checkout belongs to another user
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # scripts/check-all builds the released commit
       - run: scripts/setup bzip2
       - uses: mamba-org/setup-micromamba@v2
         with:
@@ -35,4 +37,4 @@ jobs:
       # The runner's Docker builds and runs the images.
       - name: Long checks
         if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'
-        run: scripts/setup docker.io && scripts/check-all
+        run: git config --global safe.directory "$PWD" && scripts/setup docker.io && scripts/check-all
