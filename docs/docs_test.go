@@ -19,11 +19,15 @@ func TestCodeBlocks(t *testing.T) {
 	blocks := manual.Blocks(t, "..")
 	require.ElementsMatch(t, []string{"go", "sh", "text"}, slices.Collect(maps.Keys(blocks)), "other kinds go unchecked")
 
-	snippets, err := os.ReadFile("snippets_test.go")
-	require.NoError(t, err)
+	var snippets []byte
+	for _, name := range []string{"snippets_test.go", "link_snippets_test.go"} {
+		code, err := os.ReadFile(name)
+		require.NoError(t, err)
+		snippets = append(snippets, code...)
+	}
 	unindent := func(code string) string { return strings.ReplaceAll(code, "\t", "") }
 	for _, block := range blocks["go"] {
-		require.Contains(t, unindent(string(snippets)), unindent(block), "copy the block into snippets_test.go")
+		require.Contains(t, unindent(string(snippets)), unindent(block), "copy the block into a snippets file")
 	}
 	for _, block := range blocks["sh"] {
 		out, err := exec.Command("bash", "-n", "-c", block).CombinedOutput()

@@ -12,7 +12,7 @@ import (
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
-// The manual's Go blocks, each in a function that gives it its surroundings.
+// The manual's Go blocks for ucp and rxpool, each in a function that gives it its surroundings.
 
 type handler func(ucp.Tag, []byte)
 

@@ -2,15 +2,19 @@ package examples_test
 
 import (
 	"bufio"
+	"encoding/json"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
+	"github.com/ucxrx/ucxrx/link"
 )
 
 func TestExamples(t *testing.T) {
@@ -21,8 +25,8 @@ func TestExamples(t *testing.T) {
 	command := func(t *testing.T, args ...string) *exec.Cmd {
 		return exec.CommandContext(tp.Context(t), filepath.Join(bin, args[0]), args[1:]...)
 	}
-	serve := func(t *testing.T, args ...string) (addr string) {
-		server := command(t, append(args, "127.0.0.1:0")...)
+	serve := func(t *testing.T, args ...string) (server *exec.Cmd, addr string) {
+		server = command(t, append(args, "127.0.0.1:0")...)
 		log, err := server.StderrPipe()
 		require.NoError(t, err)
 		require.NoError(t, server.Start())
@@ -30,7 +34,7 @@ func TestExamples(t *testing.T) {
 		line, err := bufio.NewReader(log).ReadString('\n')
 		require.NoError(t, err)
 		_, addr, _ = strings.Cut(line, "serving at ")
-		return addr
+		return server, addr
 	}
 	run := func(t *testing.T, args ...string) string {
 		out, err := command(t, args...).CombinedOutput()
@@ -39,10 +43,38 @@ func TestExamples(t *testing.T) {
 	}
 
 	t.Run("echo", func(t *testing.T) {
-		require.Regexp(t, `^hello over \[(sysv|posix)\]\n$`, run(t, "echo-client", serve(t, "echo-server"), "hello"))
+		server, addr := serve(t, "echo-server")
+		require.Regexp(t, `^hello over \[(sysv|posix)\]\n$`, run(t, "echo-client", addr, "hello"))
+		require.NoError(t, server.Process.Signal(syscall.SIGTERM))
+		require.NoError(t, server.Wait())
+	})
+	t.Run("metrics", func(t *testing.T) {
+		_, addrs := serve(t, "metrics", "127.0.0.1:0")
+		addr, url, _ := strings.Cut(strings.TrimSpace(addrs), " and ")
+		node, err := link.New(link.Config{Name: `a "client"`})
+		require.NoError(t, err)
+		defer node.Close()
+		reply, err := node.Client(addr).Call(tp.Context(t), 0, []byte("hello"))
+		require.NoError(t, err)
+		reply.Release()
+
+		page, err := http.Get(url)
+		require.NoError(t, err)
+		defer page.Body.Close()
+		type peer struct {
+			Name          string
+			BytesReceived int
+		}
+		var vars struct {
+			Link  link.Stats
+			Peers []peer `json:"link_peers"`
+		}
+		require.NoError(t, json.NewDecoder(page.Body).Decode(&vars))
+		require.Positive(t, vars.Link.PeakQueuedBytes)
+		require.Equal(t, []peer{{`a "client"`, 5}}, vars.Peers)
 	})
 	t.Run("paramserver", func(t *testing.T) {
-		addr := serve(t, "paramserver", "serve")
+		_, addr := serve(t, "paramserver", "serve")
 		var clients []*exec.Cmd
 		for range 4 {
 			client := command(t, "paramserver", "push", addr, "3")

@@ -66,6 +66,7 @@ func TestPeerThatNobodyReadsIsHeldBackAlone(t *testing.T) {
 		}
 		r.succeeds(sent[2])
 		r.succeeds(sent[3])
+		require.LessOrEqual(r, r.node.Stats().PeakQueuedBytes, 2*mib+len(readers)*mib+len(jobs)*264*kib)
 		for i := range 2 {
 			require.Empty(r, sent[i])
 			require.NoError(r, peers[i].Err())
@@ -79,7 +80,6 @@ func TestPeerThatNobodyReadsIsHeldBackAlone(t *testing.T) {
 			r.succeeds(reader)
 		}
 		require.Zero(r, r.node.Stats().QueuedBytes)
-		require.LessOrEqual(r, r.node.Stats().PeakQueuedBytes, 3*mib+len(jobs)*264*kib)
 	})
 }
 

@@ -2,10 +2,8 @@ package link_test
 
 import (
 	"context"
-	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"io"
 	"net"
@@ -188,22 +186,13 @@ func TestAcceptRefusesWithAReason(t *testing.T) {
 
 func TestMutualTLS(t *testing.T) {
 	t.Parallel()
-	public, private, err := ed25519.GenerateKey(nil)
-	require.NoError(t, err)
-	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	require.NoError(t, err)
-	certificate, err := x509.ParseCertificate(der)
-	require.NoError(t, err)
-	trusted, own := x509.NewCertPool(), []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}}
-	trusted.AddCert(certificate)
-
+	own, trusted := tp.SelfSigned(t, "certified")
 	tp.EachTransport(t, func(t *testing.T, transport string) {
 		heard := make(chan string, 10)
 		r := newRig(t, transport, link.Config{
 			Accept: func(_ net.Conn, name string) error { heard <- name; return nil },
 			Identify: func(conn net.Conn, _ string) (any, error) {
-				return conn.(*tls.Conn).ConnectionState().PeerCertificates[0], nil
+				return conn.(*tls.Conn).ConnectionState().PeerCertificates[0].Subject.CommonName, nil
 			},
 		})
 		addr := r.serve(tls.Listen("tcp", "127.0.0.1:0",
@@ -216,8 +205,8 @@ func TestMutualTLS(t *testing.T) {
 		p, err := dial("friend", own)
 		require.NoError(t, err)
 		require.Equal(t, "friend", <-heard, "the stranger never got as far as Accept, which comes before any address")
-		require.Equal(t, certificate, r.accept().Identity())
-		require.Equal(t, certificate, p.TLS().PeerCertificates[0])
+		require.Equal(t, "certified", r.accept().Identity())
+		require.Equal(t, "certified", p.TLS().PeerCertificates[0].Subject.CommonName)
 		called := later(func() error { return second(Job{N: 1, Sizes: []int{mib}, Calls: true}.run(tp.Context(t), p, nil)) })
 		r.steps(1)
 		r.succeeds(called)

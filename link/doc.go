@@ -5,6 +5,10 @@
 // on a UCX connection. Messages then travel by shared memory, RDMA or TCP, and
 // the socket tells each side at once when the other has gone.
 //
+// A server answers calls with [Node.Handle], and makes way for its successor with
+// [Node.Shutdown]. A [Client] calls it through such restarts. Beneath these are
+// [Node.Dial], [Node.Recv] and [Peer.Send].
+//
 // While both ends live, nothing is lost or truncated, each peer's messages
 // arrive in the order sent, and a receiver's memory stays within a budget.
 //

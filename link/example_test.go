@@ -23,22 +23,14 @@ func Example() {
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	go func() { _ = server.Serve(listener) }() // until Close
 	go func() {
-		for {
-			m, err := server.Recv(ctx)
-			if err != nil {
-				return
-			}
-			if err := m.Reply(ctx, fmt.Appendf(nil, "%s, %s", m.Bytes(), m.From().Name())); err != nil {
-				log.Print(err)
-			}
-			m.Release()
-		}
+		_ = server.Handle(ctx, 4, func(ctx context.Context, m link.Message) error { // the same
+			return m.Reply(ctx, fmt.Appendf(nil, "%s, %s", m.Bytes(), m.From().Name()))
+		})
 	}()
 
 	client := must(link.New(link.Config{Name: "client"})) // usually in another process
 	defer client.Close()
-	peer := must(client.Dial(ctx, listener.Addr().String()))
-	reply := must(peer.Call(ctx, 0, []byte("hello")))
+	reply := must(client.Client(listener.Addr().String()).Call(ctx, 0, []byte("hello")))
 	defer reply.Release()
 	fmt.Printf("%s\n", reply.Bytes())
 	// Output: hello, client

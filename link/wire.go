@@ -9,7 +9,7 @@ import (
 )
 
 // A frame is one UCX message. Its header is its tag, so that a payload is sent
-// as it is. docs/link.md describes the format.
+// as it is. docs/wire.md describes the format.
 type header struct {
 	kind  kind
 	peer  uint32 // the number that the receiver gave the sender

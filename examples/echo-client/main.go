@@ -21,12 +21,10 @@ func main() {
 	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 	defer cancel()
 
-	server, err := node.Dial(ctx, os.Args[1])
-	check(err)
-	reply, err := server.Call(ctx, 0, []byte(os.Args[2]))
+	reply, err := node.Client(os.Args[1]).Call(ctx, 0, []byte(os.Args[2]))
 	check(err)
 	defer reply.Release()
-	fmt.Printf("%s over %v\n", reply.Bytes(), server.Transports())
+	fmt.Printf("%s over %v\n", reply.Bytes(), reply.From().Transports())
 }
 
 func check(err error) {

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"log/slog"
 	"net"
 	"os"
 	"slices"
@@ -30,8 +31,9 @@ func floats(p []byte) []float32 {
 }
 
 func main() {
+	warnings := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	// However many clients push at once, 128 MiB is all that waits here.
-	node, err := link.New(link.Config{Name: fmt.Sprint("process ", os.Getpid()), MaxSize: 32 << 20})
+	node, err := link.New(link.Config{Name: fmt.Sprint("process ", os.Getpid()), MaxSize: 32 << 20, Logger: warnings})
 	switch args := os.Args[1:]; {
 	case err != nil:
 	case len(args) == 2 && args[0] == "serve":
@@ -57,28 +59,16 @@ func serve(node *link.Node, addr string) error {
 	for _, size := range tensorBytes {
 		model = append(model, make([]byte, size))
 	}
-	for {
-		m, err := node.Recv(context.Background())
-		if err != nil {
-			return err
-		}
-		if err := apply(model, m); err != nil {
-			log.Printf("dropping %q: %v", m.From().Name(), err)
-			go m.From().Close()
-		}
-		m.Release()
-	}
+	// One handler at a time needs no lock, and keeps each client's order.
+	return node.Handle(context.Background(), 1, func(ctx context.Context, m link.Message) error { return apply(ctx, model, m) })
 }
 
-func apply(model [][]byte, m link.Message) error {
+func apply(ctx context.Context, model [][]byte, m link.Message) error {
 	if int(m.Tag()) >= len(model) {
 		return fmt.Errorf("there is no tensor %d", m.Tag())
 	}
 	tensor := model[m.Tag()]
 	if m.IsCall() {
-		// With a deadline, a stopped client cannot hold the others up for long.
-		ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
-		defer cancel()
 		return m.Reply(ctx, tensor)
 	}
 	if len(m.Bytes()) != len(tensor) {

@@ -1,0 +1,128 @@
+package docs_test
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	tp "github.com/ucxrx/ucxrx/internal/testpeer"
+	"github.com/ucxrx/ucxrx/link"
+)
+
+// The Go blocks of link.md, each in a function that gives it its surroundings.
+
+const notFound, get = 404, 1
+
+func serveBlocks(ctx context.Context, listener net.Listener, blocks map[string][]byte) error {
+	node, err := link.New(link.Config{Name: "store", Logger: slog.Default()})
+	if err != nil {
+		return err
+	}
+	defer node.Close()
+	go func() { slog.Info("no longer listening", "cause", node.Serve(listener)) }()
+	return node.Handle(ctx, 64, func(ctx context.Context, m link.Message) error {
+		block, ok := blocks[string(m.Bytes())]
+		if !ok {
+			return &link.RemoteError{Code: notFound, Text: "no such block"}
+		}
+		return m.Reply(ctx, block)
+	})
+}
+
+func fetchBlock(ctx context.Context, out io.Writer, key string, addrs ...string) error {
+	node, err := link.New(link.Config{Name: "reader"})
+	if err != nil {
+		return err
+	}
+	defer node.Close()
+	store := node.Client(addrs...) // keep it, and share it among goroutines
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	reply, err := store.Call(ctx, get, []byte(key))
+	if err != nil {
+		return err
+	}
+	defer reply.Release()
+	_, err = out.Write(reply.Bytes())
+	return err
+}
+
+func explain(err error) string {
+	var remote *link.RemoteError
+	switch {
+	case errors.As(err, &remote):
+		return fmt.Sprint("the server said ", remote.Code)
+	case errors.Is(err, link.ErrNotProcessed):
+		return "it did not run, so it is safe to send again"
+	default:
+		return "it may have run"
+	}
+}
+
+func stopGently(terminated context.Context, node *link.Node) error {
+	<-terminated.Done() // from signal.NotifyContext; give Handle another context
+	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+	defer cancel()
+	return node.Shutdown(ctx)
+}
+
+func secure(listener net.Listener, own []tls.Certificate, trusted *x509.CertPool) (net.Listener, link.Config, link.Config) {
+	listener = tls.NewListener(listener, &tls.Config{
+		Certificates: own, ClientCAs: trusted, ClientAuth: tls.RequireAndVerifyClientCert,
+	})
+	server := link.Config{Identify: func(conn net.Conn, _ string) (any, error) {
+		return conn.(*tls.Conn).ConnectionState().PeerCertificates[0].Subject.CommonName, nil
+	}}
+
+	dialer := tls.Dialer{Config: &tls.Config{Certificates: own, RootCAs: trusted}}
+	client := link.Config{Dial: dialer.DialContext}
+	return listener, server, client
+}
+
+func listen(t *testing.T) net.Listener {
+	t.Setenv("UCX_NET_DEVICES", "lo")
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	return listener
+}
+
+func TestBlockStoreSnippetsRun(t *testing.T) {
+	listener, served := listen(t), make(chan error)
+	ctx, stop := context.WithCancel(tp.Context(t))
+	defer stop()
+	go func() { served <- serveBlocks(ctx, listener, map[string][]byte{"key": []byte("block")}) }()
+	var out strings.Builder
+	require.NoError(t, fetchBlock(ctx, &out, "key", listener.Addr().String()))
+	require.Equal(t, "block", out.String())
+	require.Equal(t, "the server said 404", explain(fetchBlock(ctx, &out, "other", listener.Addr().String())))
+	require.Contains(t, explain(fetchBlock(ctx, &out, "key")), "did not run")
+	stop()
+	require.ErrorIs(t, tp.Await(t, served), context.Canceled)
+}
+
+func TestTLSAndShutdownSnippetsRun(t *testing.T) {
+	own, trusted := tp.SelfSigned(t, "reader")
+	listener, serverConfig, clientConfig := secure(listen(t), own, trusted)
+	server, err := link.New(serverConfig)
+	require.NoError(t, err)
+	go func() { _ = server.Serve(listener) }() // until Shutdown
+	client, err := link.New(clientConfig)
+	require.NoError(t, err)
+	defer client.Close()
+	_, err = client.Dial(tp.Context(t), listener.Addr().String())
+	require.NoError(t, err)
+	peer, err := server.Accept(tp.Context(t))
+	require.NoError(t, err)
+	require.Equal(t, "reader", peer.Identity())
+	require.NoError(t, stopGently(tp.Within(t, 0), server))
+}
