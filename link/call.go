@@ -140,15 +140,11 @@ func (p *Peer) hearRefusal(n note) {
 	p.calls.wakeAll()
 }
 
-// enrol gives c, if any, its id, at the moment when it gets its place in the order.
-func (t *calls) enrol(c *call) kind {
-	if c == nil {
-		return kindMessage
-	}
+// enrol gives c its id, at the moment when it gets its place in the order.
+func (t *calls) enrol(c *call) {
 	c.of.enrolled = true
 	t.insert(c, t.sent)
 	t.sent++
-	return kindCall
 }
 
 func (t *calls) unseen(c *call) bool { return !c.of.enrolled || t.refused && c.id >= t.seen }

@@ -27,13 +27,10 @@ func (t timeout) duration() time.Duration {
 	return longestTimeout // also for what is no number
 }
 
-// timeoutOf is 0 for a message, and for a call without a deadline.
-func timeoutOf(c *call) timeout {
-	if c == nil || c.of.deadline.IsZero() {
-		return 0
-	}
-	return newTimeout(time.Until(c.of.deadline))
-}
+// hasDeadline is false for a message, whose call is nil.
+func hasDeadline(c *call) bool { return c != nil && !c.of.deadline.IsZero() }
+
+func timeoutOf(c *call) timeout { return newTimeout(time.Until(c.of.deadline)) }
 
 // expect notes the timeout of the next call.
 // It mostly reads one clock, where time.Now would read two.

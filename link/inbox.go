@@ -44,7 +44,9 @@ func (r *readyList) remove(p *Peer) {
 func (p *Peer) enqueue(f *frame) {
 	n, q, large := p.node, &p.queue, len(f.data) > smallMax
 	f.next = nil
-	p.in.arrival.WakeOne()
+	if p.in.readers > 0 {
+		p.in.arrival.WakeOne()
+	}
 	n.group.Lock()
 	if large {
 		f.held = p.ask.moveTo(&n.incoming)
@@ -74,11 +76,18 @@ func (n *Node) take(p *Peer) Message {
 	n.received++
 	q := &p.queue
 	f := q.first
-	k, tag, offset := f.kind, f.value, 0
+	m := Message{f: f, from: p, label: label{tag: f.value}, place: place{gen: f.gen}}
+	k := f.kind
 	if k == kindPack {
-		k, tag, offset = q.nextRecord()
+		var size int
+		k, m.label.tag, size = firstRecord(f.data[q.offset:])
+		if k == recordTimeout { // which was noted when it arrived
+			q.offset += recordHeader
+			k, m.label.tag, size = firstRecord(f.data[q.offset:])
+		}
+		m.place.offset = uint16(q.offset)
+		q.offset += recordSize(size)
 	}
-	m := Message{f: f, from: p, label: label{tag: tag}, place: place{gen: f.gen, offset: uint16(offset)}}
 	switch {
 	case k == kindMessage:
 		n.messages--
@@ -100,18 +109,6 @@ func (n *Node) take(p *Peer) Message {
 		n.ready.push(p)
 	}
 	return m
-}
-
-// nextRecord passes over the next message or call of the first frame, a pack.
-func (q *queue) nextRecord() (k kind, tag uint32, offset int) {
-	k, tag, size := firstRecord(q.first.data[q.offset:])
-	if k == recordTimeout {
-		q.offset += recordHeader
-		k, tag, size = firstRecord(q.first.data[q.offset:])
-	}
-	offset = q.offset
-	q.offset += recordSize(size)
-	return k, tag, offset
 }
 
 // dequeue frees what the first frame holds of the window or the budget.

@@ -90,8 +90,10 @@ func (p *Peer) send(ctx context.Context, c *call, tag uint32, data []byte) error
 	case err != nil:
 	case toPack:
 		out.pack = p.appendTo(out.pack, c, tag, data)
+	case hasDeadline(c):
+		return p.sendTimed(ctx, c, tag, data)
 	default:
-		return p.sendAlone(ctx, c, tag, data)
+		return p.transmit(ctx, p.nextHeader(p.place(c, data), tag), data)
 	}
 	p.endTurn()
 	return err
@@ -100,26 +102,34 @@ func (p *Peer) send(ctx context.Context, c *call, tag uint32, data []byte) error
 // place counts a message or call at the moment when it gets its place in the order.
 func (p *Peer) place(c *call, data []byte) kind {
 	p.traffic.sent(len(data))
-	return p.calls.enrol(c)
+	if c == nil {
+		return kindMessage
+	}
+	p.calls.enrol(c)
+	return kindCall
 }
 
 func (p *Peer) appendTo(pack []byte, c *call, tag uint32, data []byte) []byte {
-	return appendTimed(pack, timeoutOf(c), p.place(c, data), tag, data)
+	if c == nil { // a stream's case, kept free of calls to other functions
+		p.traffic.sent(len(data))
+		return appendRecord(pack, kindMessage, tag, data)
+	}
+	if hasDeadline(c) {
+		pack = appendTimeout(pack, timeoutOf(c))
+	}
+	return appendRecord(pack, p.place(c, data), tag, data)
 }
 
-// sendAlone has the turn and credit for data. A timeout shares the frame if that costs no more.
-func (p *Peer) sendAlone(ctx context.Context, c *call, tag uint32, data []byte) error {
-	switch {
-	case c == nil || c.of.deadline.IsZero():
-	case timedSize(len(data)) <= page:
-		if p.out.lonePack == nil {
-			p.out.lonePack = make([]byte, 0, page)
-		}
-		return p.transmit(ctx, p.nextHeader(kindPack, 0), p.appendTo(p.out.lonePack, c, tag, data))
-	default:
+// sendTimed has the turn and credit for data. The timeout shares its frame if that costs no more.
+func (p *Peer) sendTimed(ctx context.Context, c *call, tag uint32, data []byte) error {
+	if timedSize(len(data)) > page {
 		p.signal(p.nextHeader(kindUnask, uint32(timeoutOf(c))))
+		return p.transmit(ctx, p.nextHeader(p.place(c, data), tag), data)
 	}
-	return p.transmit(ctx, p.nextHeader(p.place(c, data), tag), data)
+	if p.out.lonePack == nil {
+		p.out.lonePack = make([]byte, 0, page)
+	}
+	return p.transmit(ctx, p.nextHeader(kindPack, 0), p.appendTo(p.out.lonePack, c, tag, data))
 }
 
 func (p *Peer) nextHeader(k kind, value uint32) header {

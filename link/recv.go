@@ -21,9 +21,12 @@ func (n *Node) Recv(ctx context.Context) (Message, error) {
 				return Message{}, err
 			}
 		}
-		if m := n.takeAndUnlock(n.ready.first); m.place.role != roleRefused {
+		m := n.take(n.ready.first)
+		n.unlockAfterTake(m.from)
+		if m.place.role != roleRefused {
 			return m, nil
 		}
+		m.refuse()
 	}
 }
 
@@ -43,9 +46,12 @@ func (p *Peer) Recv(ctx context.Context) (Message, error) {
 		if err != nil {
 			return Message{}, err
 		}
-		if m := p.node.takeAndUnlock(p); m.place.role != roleRefused {
+		m := p.node.take(p)
+		p.node.unlockAfterTake(p)
+		if m.place.role != roleRefused {
 			return m, nil
 		}
+		m.refuse()
 	}
 }
 
@@ -78,9 +84,8 @@ func (p *Peer) awaitMessage(ctx context.Context) error {
 	}
 }
 
-// takeAndUnlock releases a call that Shutdown has refused, and returns it all the same.
-func (n *Node) takeAndUnlock(p *Peer) Message {
-	m := n.take(p)
+// unlockAfterTake passes on the room that taking a message of p's has made.
+func (n *Node) unlockAfterTake(p *Peer) {
 	if n.ready.first != nil {
 		n.group.WakeOne()
 	}
@@ -97,9 +102,10 @@ func (n *Node) takeAndUnlock(p *Peer) Message {
 	if grantDue {
 		n.grantAll(&n.incoming)
 	}
-	if m.place.role == roleRefused {
-		p.drop(func(d *Drops) { d.Refused++ })
-		m.Release()
-	}
-	return m
+}
+
+// refuse drops a call that came too late for Shutdown.
+func (m Message) refuse() {
+	m.from.drop(func(d *Drops) { d.Refused++ })
+	m.Release()
 }

@@ -93,7 +93,12 @@ func parseHeader(t ucp.Tag) header {
 
 // cost is what a small frame takes of the window: the size of the buffer that
 // receives it. So the window limits frames as well as bytes.
-func cost(size int) int { return 1 << bits.Len(uint(max(size, page)-1)) }
+func cost(size int) int {
+	if size <= page {
+		return page
+	}
+	return 1 << bits.Len(uint(size-1))
+}
 
 // A record is a tag (4 bytes), a length (2), a kind (1) and a zero, all
 // little-endian, then the payload, padded to keep the next one aligned.
@@ -114,12 +119,8 @@ func appendRecord(pack []byte, k kind, tag uint32, payload []byte) []byte {
 	return pack
 }
 
-// appendTimed appends a record, behind its timeout if it has one.
-func appendTimed(pack []byte, t timeout, k kind, tag uint32, payload []byte) []byte {
-	if t != 0 {
-		pack = appendRecord(pack, recordTimeout, uint32(t), nil)
-	}
-	return appendRecord(pack, k, tag, payload)
+func appendTimeout(pack []byte, t timeout) []byte {
+	return appendRecord(pack, recordTimeout, uint32(t), nil)
 }
 
 func timedSize(payload int) int { return recordHeader + recordSize(payload) }

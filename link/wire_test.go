@@ -47,10 +47,10 @@ func FuzzFrame(f *testing.F) {
 	pack := appendRecord(appendRecord(make([]byte, 0, packSize), kindCall, 1, []byte("hello")), kindMessage, 2, nil)
 	f.Add(uint64(0), pack)
 	f.Add(^uint64(0), pack[:12])
-	timed := appendTimed(make([]byte, 0, packSize), newTimeout(time.Second), kindCall, 1, []byte("hello"))
+	timed := appendRecord(appendTimeout(make([]byte, 0, packSize), newTimeout(time.Second)), kindCall, 1, []byte("hello"))
 	f.Add(uint64(0), timed)
 	f.Add(uint64(0), timed[:recordHeader])
-	f.Add(uint64(0), appendTimed(make([]byte, 0, packSize), 1, kindMessage, 1, nil))
+	f.Add(uint64(0), appendRecord(appendTimeout(make([]byte, 0, packSize), 1), kindMessage, 1, nil))
 	f.Fuzz(func(t *testing.T, tag uint64, data []byte) {
 		require.Equal(t, ucp.Tag(tag), parseHeader(ucp.Tag(tag)).tag())
 		has := checkPack(data, packableMax)
@@ -184,5 +184,5 @@ func TestWireVersion1(t *testing.T) {
 	require.Equal(t, []form{1, 2, 3, 4}, []form{formFailure, formTooLarge, formCancelled, formExpired})
 	require.Equal(t, "\x94\x01\x00\x00no", string(packFailure(&RemoteError{Code: 404, Text: "no"})))
 	require.Equal(t, "\x29\x6b\x6e\x4e\x00\x00\x02\x00\x09\x00\x00\x00\x00\x00\x01\x00",
-		string(appendTimed(make([]byte, 0, 16), newTimeout(time.Second), kindCall, 9, nil)))
+		string(appendRecord(appendTimeout(make([]byte, 0, 16), newTimeout(time.Second)), kindCall, 9, nil)))
 }
