@@ -92,7 +92,7 @@ func TestPeerStatsCountBothWays(t *testing.T) {
 		r.steps(400)
 		called := c.call(Timed{Size: mib})
 		m := r.recv()
-		open := later(func() error { return second(p.Call(tp.Context(r), 0, make([]byte, 10))) })
+		open := later(func() error { return second(callText(tp.Context(r), p, 0, "ten bytes.")) })
 		tp.Eventually(r, tp.Patience, "the call is open", func() bool { return p.Stats().OpenCalls == 1 })
 		require.Equal(r, link.PeerStats{
 			MessagesSent: 1, BytesSent: 10, MessagesReceived: 401, BytesReceived: 1600 + mib, OpenCalls: 1, UnansweredCalls: 1,
