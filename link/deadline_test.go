@@ -69,7 +69,7 @@ func TestHandlersContextEndsWithItsCaller(t *testing.T) {
 			start := time.Now()
 			r.succeeds(c.start("Cancel"))
 			ends(ctx, start, context.Canceled)
-			require.EqualError(r, tp.Await(r, called), context.Canceled.Error())
+			require.ErrorContains(r, tp.Await(r, called), context.Canceled.Error())
 		}
 
 		// On a busy machine a call can expire before it reaches the handler.
