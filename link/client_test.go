@@ -40,16 +40,6 @@ func (r *remote) Record(path string, _ *bool) error {
 	})
 }
 
-func freeAddresses(t testing.TB, n int) (addrs []string) {
-	for range n {
-		l, err := net.Listen("tcp", "127.0.0.1:0")
-		require.NoError(t, err)
-		defer l.Close()
-		addrs = append(addrs, l.Addr().String())
-	}
-	return addrs
-}
-
 // outcome is what became of one call.
 type outcome struct {
 	err  error

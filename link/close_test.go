@@ -72,14 +72,12 @@ func TestDialOutlastsAServerThatIsGoing(t *testing.T) {
 		if tp.RanApart(t) {
 			return
 		}
-		l, err := net.Listen("tcp", "127.0.0.1:0")
-		require.NoError(t, err)
-		require.NoError(t, l.Close())
+		addr := freeAddresses(t, 1)[0]
 		server := child{tp.Spawn(t, "node")}
-		flickers := tp.Go(server.Process, "Flicker", Setup{Name: l.Addr().String(), UCX: tp.Config(transport)}, new(bool))
+		flickers := tp.Go(server.Process, "Flicker", Setup{Name: addr, UCX: tp.Config(transport)}, new(bool))
 		node := newNode(t, link.Config{UCX: tp.Config(transport)})
 		for range tp.Rounds(300) {
-			_ = dial(t, node, l.Addr().String()).Close()
+			_ = dial(t, node, addr).Close()
 		}
 		require.Empty(t, flickers)
 	})

@@ -58,9 +58,7 @@ func TestDialWaitsForTheServerAndItsRestart(t *testing.T) {
 		if tp.RanApart(t) {
 			return
 		}
-		l, err := net.Listen("tcp", "127.0.0.1:0")
-		require.NoError(t, errors.Join(err, l.Close()))
-		addr, client := l.Addr().String(), newNode(t, link.Config{UCX: tp.Config(transport)})
+		addr, client := freeAddresses(t, 1)[0], newNode(t, link.Config{UCX: tp.Config(transport)})
 		ctx, expire := tp.Expiring(t)
 		attempts := 0
 		dial := func(ctx context.Context, network, addr string) (net.Conn, error) {
@@ -69,7 +67,7 @@ func TestDialWaitsForTheServerAndItsRestart(t *testing.T) {
 			}
 			return new(net.Dialer).DialContext(ctx, network, addr)
 		}
-		err = second(newNode(t, link.Config{UCX: tp.Config(transport), Dial: dial}).Dial(ctx, addr))
+		err := second(newNode(t, link.Config{UCX: tp.Config(transport), Dial: dial}).Dial(ctx, addr))
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 		require.ErrorContains(t, err, "connection refused")
 		require.ErrorContains(t, second(client.Dial(tp.Context(t), "127.0.0.1")), "use host:port")
@@ -115,8 +113,6 @@ func TestDialOutlastsASocketsTimeoutButNotItsOwn(t *testing.T) {
 	if tp.RanApart(t) {
 		return
 	}
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, errors.Join(err, l.Close()))
 	ctx, attempts := &lateContext{Context: tp.Context(t)}, 0
 	dial := func(attempt context.Context, network, addr string) (net.Conn, error) {
 		switch attempts++; attempts {
@@ -127,7 +123,7 @@ func TestDialOutlastsASocketsTimeoutButNotItsOwn(t *testing.T) {
 		}
 		return dialPastDeadline(ctx, network, addr)
 	}
-	err = second(newNode(t, link.Config{UCX: tp.Config("tcp"), Dial: dial}).Dial(ctx, l.Addr().String()))
+	err := second(newNode(t, link.Config{UCX: tp.Config("tcp"), Dial: dial}).Dial(ctx, freeAddresses(t, 1)[0]))
 	require.ErrorIs(t, err, context.DeadlineExceeded)
 	require.ErrorIs(t, err, syscall.ECONNREFUSED, "the last answer is kept")
 	require.Equal(t, 3, attempts)

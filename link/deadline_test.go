@@ -96,18 +96,18 @@ func TestDeadlineTravelsWithItsCallAlone(t *testing.T) {
 	t.Parallel()
 	everywhere(t, link.Config{}, func(r *rig) {
 		c, _ := r.client("client")
-		check := func(m link.Message, sent time.Time, want time.Time) {
+		start := time.Now()
+		check := func(m link.Message, want time.Time) {
 			r.Helper()
 			if got := deadlineOf(m); want.IsZero() {
 				require.Zero(r, got)
 			} else {
 				const rounding, clocks = time.Second, 10 * time.Millisecond
-				require.WithinRange(r, got, want.Add(-clocks), want.Add(time.Since(sent)+rounding))
+				require.WithinRange(r, got, want.Add(-clocks), want.Add(time.Since(start)+rounding))
 			}
 			require.NoError(r, m.Reply(tp.Context(r), nil))
 			m.Release()
 		}
-		start := time.Now()
 		deadlines := func(tag uint32) time.Time { return []time.Time{{}, start.Add(time.Duration(tag) * time.Hour)}[tag%2] }
 		sizes := append([]int{4080, 4081}, edgeSizes...)
 		for _, atOnce := range []int{1, 6 * len(sizes)} { // the second fills packs
@@ -120,7 +120,7 @@ func TestDeadlineTravelsWithItsCallAlone(t *testing.T) {
 					m, err := r.node.Recv(tp.Context(r))
 					require.NoError(r, err)
 					require.Len(r, m.Bytes(), sizes[int(m.Tag()/2)%len(sizes)])
-					check(m, start, deadlines(m.Tag()))
+					check(m, deadlines(m.Tag()))
 				}
 				for _, result := range results {
 					r.succeeds(result)

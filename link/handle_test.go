@@ -29,16 +29,16 @@ const (
 	lastResult // of an answer that no caller could see
 )
 
-// Handle runs obey until the node ends.
-func (r *remote) Handle(limit int, _ *bool) error {
+// Handle runs obey, for one message at a time, until the node ends.
+func (r *remote) Handle(bool, *bool) error {
 	var last error
-	return r.node.Load().Handle(context.Background(), limit, func(ctx context.Context, m link.Message) error {
+	return r.node.Load().Handle(context.Background(), 1, func(ctx context.Context, m link.Message) error {
 		return obey(ctx, m, &last)
 	})
 }
 
 func obey(ctx context.Context, m link.Message, last *error) error {
-	switch text := string(m.Bytes()[:min(len(m.Bytes()), 4*kib)]); m.Tag() {
+	switch text := string(m.Bytes()); m.Tag() {
 	case returnError:
 		return errors.New(text)
 	case returnCode:
@@ -63,7 +63,7 @@ func obey(ctx context.Context, m link.Message, last *error) error {
 
 func handlingServer(t testing.TB, transport string) (c child, addr string) {
 	c = startChild(t, Setup{UCX: tp.Config(transport)})
-	tp.Go(c.Process, "Handle", 1, new(bool))
+	c.start("Handle")
 	return c, tp.Call[string](c.Process, "Listen", "127.0.0.1:0")
 }
 
