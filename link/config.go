@@ -22,9 +22,9 @@ type Config struct {
 	MaxSize int
 	// MaxBytes bounds the messages that all peers have sent and Recv has not yet
 	// returned, wherever they are, beyond 264 KiB for each peer. Zero means 4
-	// times MaxSize; at least MaxSize. Large replies that peers have not yet taken
-	// have a budget of the same size. When it is full, each peer that has nothing queued
-	// may still send one message to a Peer.Recv that waits.
+	// times MaxSize; at least MaxSize. When it is full, each peer that has nothing
+	// queued may still send one message to a Peer.Recv that waits. Large replies
+	// that peers have not yet taken have a budget of the same size.
 	MaxBytes int
 	// StallTime is how long a peer may hold a part of either budget, or keep a
 	// Reply waiting, and move nothing while other peers wait. It is then dropped,

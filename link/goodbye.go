@@ -51,9 +51,7 @@ func (p *Peer) leave(cause error) bool {
 		return false
 	}
 	p.phase, p.cause = leaving, cause
-	p.wakeSenders()
-	p.in.arrival.WakeAll()
-	p.requests.abandon()
+	p.interrupt()
 	n.spawn(func() {
 		ctx, cancel := context.WithTimeout(p.life, n.cfg.Linger)
 		defer cancel()

@@ -44,9 +44,7 @@ func (r *readyList) remove(p *Peer) {
 func (p *Peer) enqueue(f *frame) {
 	n, q, large := p.node, &p.queue, len(f.data) > smallMax
 	f.next = nil
-	if p.in.readers > 0 {
-		p.in.arrival.WakeOne()
-	}
+	p.in.arrival.WakeOne()
 	n.group.Lock()
 	if large {
 		f.held = p.ask.moveTo(&n.incoming)

@@ -171,6 +171,13 @@ func (p *Peer) await(ctx context.Context, list *engine.WaitList) error {
 	return p.lane.worker.Await(ctx, list, ucx.First)
 }
 
+// interrupt shows a new cause to the peer's senders, readers and handlers.
+func (p *Peer) interrupt() {
+	p.wakeSenders()
+	p.in.arrival.WakeAll()
+	p.requests.abandon()
+}
+
 // end is the one way in which a peer ends. Only its first call counts.
 func (p *Peer) end(last phase, cause error) {
 	if p.ended() {
@@ -178,9 +185,7 @@ func (p *Peer) end(last phase, cause error) {
 	}
 	p.phase, p.cause = last, cause
 	p.calls.wakeAll()
-	p.wakeSenders()
-	p.in.arrival.WakeAll()
-	p.requests.abandon()
+	p.interrupt()
 	p.watched.stop()
 	p.withdrawAsk()
 	p.withdrawReplies()

@@ -92,7 +92,7 @@ func (n *Node) drain(ctx context.Context) error {
 			return err
 		}
 	}
-	peers = n.Peers()
+	peers = n.Peers() // with those whose goodbye has begun already, and none that is dialled later
 	leaving := n.leavePeers()
 	for _, p := range append(peers, leaving...) {
 		<-p.Done() // within Linger, as Close would wait too

@@ -93,12 +93,7 @@ func parseHeader(t ucp.Tag) header {
 
 // cost is what a small frame takes of the window: the size of the buffer that
 // receives it. So the window limits frames as well as bytes.
-func cost(size int) int {
-	if size <= page {
-		return page
-	}
-	return 1 << bits.Len(uint(size-1))
-}
+func cost(size int) int { return 1 << bits.Len(uint(max(size, page)-1)) }
 
 // A record is a tag (4 bytes), a length (2), a kind (1) and a zero, all
 // little-endian, then the payload, padded to keep the next one aligned.

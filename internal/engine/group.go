@@ -36,16 +36,16 @@ func (g *Group) Await(ctx context.Context) (err error) {
 	if !g.list.polled {
 		g.absence.end()
 		g.list.polled = true
-		for len(g.inUse) > 0 && err == nil {
+		for len(g.inUse) > 0 && g.list.wakes == seen && err == nil {
 			g.pollNext()
-			if g.list.wakes != seen {
-				break
-			}
 			err = ctx.Err()
 		}
 		g.list.polled = false
 	}
-	if g.list.wakes == seen && err == nil {
+	switch {
+	case g.list.wakes != seen:
+		err = nil
+	case err == nil:
 		return g.sleepers.sleep(ctx, g, &g.list)
 	}
 	if len(g.inUse) > 1 && g.list.first != nil { // the others need a driver too
