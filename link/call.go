@@ -41,11 +41,19 @@ type caller struct {
 // would come again, and neither do ctx's own error and the io.EOF of a Close,
 // which programs compare with ==.
 func (p *Peer) Call(ctx context.Context, tag uint32, data []byte) (Message, error) {
-	reply, err := p.call(ctx, tag, data)
+	reply, err := p.call(ctx, tag, engine.Content{Whole: data})
+	return reply, keepComparable(ctx, err)
+}
+
+// CallParts is Call for a message in parts, as in SendParts.
+func (p *Peer) CallParts(ctx context.Context, tag uint32, parts ...[]byte) (Message, error) {
+	data, err := gather(parts)
 	if err != nil {
-		err = keepComparable(ctx, err)
+		return Message{}, err
 	}
-	return reply, err
+	defer data.Done()
+	reply, err := p.call(ctx, tag, data)
+	return reply, keepComparable(ctx, err)
 }
 
 //nolint:errorlint // only the very values are compared by programs
@@ -57,7 +65,7 @@ func keepComparable(ctx context.Context, err error) error {
 }
 
 // call gives an unseenError wherever that is true.
-func (p *Peer) call(ctx context.Context, tag uint32, data []byte) (reply Message, err error) {
+func (p *Peer) call(ctx context.Context, tag uint32, data engine.Content) (reply Message, err error) {
 	if err = ctx.Err(); err != nil {
 		return reply, unseenError{err}
 	}

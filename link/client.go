@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/ucxrx/ucxrx/internal/engine"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
@@ -45,6 +46,20 @@ func (n *Node) Client(addrs ...string) *Client {
 // Call sends it to the next. Any other failure is returned, and includes
 // ErrNotProcessed if no server has seen the call, but for ErrTooLarge.
 func (c *Client) Call(ctx context.Context, tag uint32, data []byte) (Message, error) {
+	return c.call(ctx, tag, engine.Content{Whole: data})
+}
+
+// CallParts is Call for a message in parts, as in Peer.SendParts.
+func (c *Client) CallParts(ctx context.Context, tag uint32, parts ...[]byte) (Message, error) {
+	data, err := gather(parts)
+	if err != nil {
+		return Message{}, err
+	}
+	defer data.Done()
+	return c.call(ctx, tag, data)
+}
+
+func (c *Client) call(ctx context.Context, tag uint32, data engine.Content) (Message, error) {
 	for {
 		p := c.current.Load()
 		if p == nil {

@@ -21,7 +21,8 @@ type note struct {
 	MaxSize int    `json:"max_size,omitempty"`
 	Host    string `json:"host,omitempty"` // equal where shared memory works
 	FastTCP bool   `json:"fast_tcp,omitempty"`
-	Calls   bool   `json:"calls,omitempty"` // it knows timeouts, cancels, failures and the shutdown note
+	Calls   bool   `json:"calls,omitempty"`   // it knows timeouts, cancels, failures and the shutdown note
+	Regions bool   `json:"regions,omitempty"` // it serves pieces
 
 	// welcome and ready
 	Number  uint32      `json:"number,omitempty"` // for the other side's frames

@@ -35,10 +35,10 @@ func (p *Peer) awaitTurn(ctx context.Context, c *call) error {
 	return err
 }
 
-// makeRoom, with the turn, makes room for data in the pack, or else takes credit for it.
-func (p *Peer) makeRoom(ctx context.Context, c *call, data []byte) (toPack bool, err error) {
+// makeRoom, with the turn, makes room for size bytes in the pack, or else takes credit for them.
+func (p *Peer) makeRoom(ctx context.Context, c *call, size int) (toPack bool, err error) {
 	out := &p.out
-	if len(out.pack) > 0 && !out.fitsPack(data) {
+	if len(out.pack) > 0 && !out.fitsPack(size) {
 		if err := p.awaitCredit(ctx, c, len(out.pack)); err != nil {
 			return false, err
 		}
@@ -47,15 +47,15 @@ func (p *Peer) makeRoom(ctx context.Context, c *call, data []byte) (toPack bool,
 	switch {
 	case p.cause != nil:
 		return false, p.cause
-	case out.packing() && out.fitsPack(data):
+	case out.packing() && out.fitsPack(size):
 		return true, nil
-	case len(data) > smallMax:
-		return false, p.awaitGrant(ctx, c, len(data))
+	case size > smallMax:
+		return false, p.awaitGrant(ctx, c, size)
 	}
-	if err := p.awaitCredit(ctx, c, len(data)); err != nil {
+	if err := p.awaitCredit(ctx, c, size); err != nil {
 		return false, err
 	}
-	out.credit -= cost(len(data))
+	out.credit -= cost(size)
 	return false, nil
 }
 

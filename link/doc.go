@@ -9,6 +9,9 @@
 // [Node.Shutdown]. A [Client] calls it through such restarts. Beneath these are
 // [Node.Dial], [Node.Recv] and [Peer.Send].
 //
+// Bulk data need not become messages. A [Region] is the program's own memory, which
+// peers that have its key reach with [Peer.Read] and [Peer.Write].
+//
 // While both ends live, nothing is lost or truncated, each peer's messages
 // arrive in the order sent, and a receiver's memory stays within a budget.
 //

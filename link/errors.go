@@ -20,6 +20,9 @@ var (
 	// ErrNotProcessed means that the peer's program never saw a call, and never
 	// will. It is safe to send it again, to that server or another.
 	ErrNotProcessed = errors.New("the call was not processed")
+	// ErrAccess means that a transfer's key is unknown or revoked, that an extent is out
+	// of bounds, or that the region or its memory does not allow it.
+	ErrAccess = errors.New("access denied")
 )
 
 var (
@@ -31,6 +34,9 @@ var (
 	errNotACall     = errors.New("link: an answer to a message that is not a call: check IsCall, or use From().Send")
 	errAnswered     = errors.New("link: the call has been answered already")
 	errOldCaller    = fmt.Errorf("link: the caller's ucxrx cannot take an error: use Reply, or upgrade it: %w", errors.ErrUnsupported)
+	errOldOwner     = fmt.Errorf("link: the peer's ucxrx has no regions: send it messages, or upgrade it: %w", errors.ErrUnsupported)
+	errRegionClosed = fmt.Errorf("link: the local region is closed: %w", ucp.ErrClosed)
+	errZeroRegion   = errors.New("link: the Region is nil or a zero value: get one from Node.Register")
 )
 
 // unseenError is the failure of a call that the peer's program never saw.
@@ -40,3 +46,5 @@ func (e unseenError) Error() string   { return fmt.Sprintf("%v; %v", e.cause, Er
 func (e unseenError) Unwrap() []error { return []error{e.cause, ErrNotProcessed} }
 
 func violation(what string) error { return fmt.Errorf("link: %w: %s", ErrProtocol, what) }
+
+func accessError(why string) error { return fmt.Errorf("link: %w: %s", ErrAccess, why) }

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/ucxrx/ucxrx/internal/engine"
 )
 
 // RemoteError is the other side's answer to a call that it could not serve.
@@ -28,7 +30,7 @@ func (m Message) Fail(ctx context.Context, err error) error {
 	if err == nil {
 		return errors.New("link: Fail with a nil error: pass the cause, or use Reply")
 	}
-	return m.answer(ctx, formFailure, packFailure(err))
+	return m.answer(ctx, formFailure, failureContent(err))
 }
 
 // A failure is a code (4 bytes, little-endian) and a text.
@@ -36,6 +38,8 @@ const (
 	codeSize   = 4
 	maxFailure = codeSize + maxReason
 )
+
+func failureContent(err error) engine.Content { return engine.Content{Whole: packFailure(err)} }
 
 func packFailure(err error) []byte {
 	failure := RemoteError{Text: err.Error()}

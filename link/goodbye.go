@@ -85,7 +85,7 @@ func (p *Peer) sayGoodbye(ctx context.Context) error {
 		defer p.noteMu.Unlock()
 		return socketError(writeNote(p.conn, n))
 	}
-	idle := func() bool { return !out.busy && p.replies.open == 0 }
+	idle := func() bool { return !out.busy && p.replies.open == 0 && p.transfers.idle() }
 
 	if err := until(idle); err != nil {
 		return err

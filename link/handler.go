@@ -54,7 +54,7 @@ func (all *handlers) serveCall(m Message) error {
 	ctx.end(context.Canceled)
 	if p.detach(all.ctx, id) {
 		err = cmp.Or(err, errNoAnswer)
-		if p.answerLast(all.ctx, id, packFailure(err)) {
+		if p.answerLast(all.ctx, id, err) {
 			m.log(slog.LevelDebug, "link: call failed", err)
 			return nil
 		}
@@ -102,7 +102,8 @@ func (p *Peer) detach(ctx context.Context, id uint32) bool {
 }
 
 // answerLast reports whether the failure was sent. The call is over either way.
-func (p *Peer) answerLast(ctx context.Context, id uint32, failure []byte) bool {
+func (p *Peer) answerLast(ctx context.Context, id uint32, cause error) bool {
+	failure := failureContent(cause) // the user's Error must not run under the lock
 	defer p.lock().Unlock()
 	err := p.reply(ctx, id, formFailure, failure)
 	if e := p.requests.find(id); e != nil && !e.of.answering {

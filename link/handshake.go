@@ -204,7 +204,7 @@ func (p *Peer) welcome(conn net.Conn, hello note) error {
 func (n *Node) greeting(t noteType) note {
 	return note{
 		Type: t, Name: n.cfg.Name, UCX: ucp.Version(), MaxSize: n.cfg.MaxSize,
-		Host: n.routes.host, FastTCP: n.routes.offerFast, Calls: true,
+		Host: n.routes.host, FastTCP: n.routes.offerFast, Calls: true, Regions: true,
 	}
 }
 

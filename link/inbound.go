@@ -60,6 +60,8 @@ func (n *Node) oversize(h header, size int) bool {
 		return size > packSize
 	case h.kind == kindReply && form(h.seq) != formPlain:
 		return size > maxFailure
+	case h.kind == kindGrant:
+		return size > page
 	}
 	return size > n.cfg.MaxSize
 }
@@ -97,6 +99,10 @@ func (p *Peer) receive(f *frame, h header, size int) (err error) {
 		return nil
 	case h.kind == kindCredit && f.form != formPlain:
 		p.requests.cancel(h.value, f.form)
+	case h.kind == kindGrant && f.form == formVerdict:
+		err = p.receiveVerdict(h.value)
+	case h.kind == kindGrant && f.form != formPlain:
+		return p.receiveRequest(f)
 	case h.kind > kindReply:
 		err = p.receiveCredit(h)
 	default:

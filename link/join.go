@@ -55,7 +55,7 @@ func (p *Peer) join(via route, theirs note, answer *note) error {
 	defer mu.Unlock()
 	p.guard.Store(mu)
 	p.name, p.maxSize, p.lane, p.number = theirs.Name, theirs.MaxSize, l, number
-	p.knowsCalls = theirs.Calls
+	p.knowsCalls, p.knowsRegions = theirs.Calls, theirs.Regions
 	l.peers[number] = p
 	answer.Number, answer.Address = number, l.worker.Address()
 	return nil

@@ -66,6 +66,14 @@ func (l *lane) remove(p *Peer) {
 	p.in.arriving = nil
 }
 
+// dropReceive is for a piece from a peer that has ended. UCX may keep one that was cut off.
+func (l *lane) dropReceive(m *engine.Move) {
+	if m.InFlight() && !m.Cancel() {
+		m.LetGo()
+		l.wear.Add(page)
+	}
+}
+
 // fail is for a fault that names no peer. New peers get another lane.
 func (l *lane) fail(cause error) {
 	l.wear.Add(1 << 50)

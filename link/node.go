@@ -24,6 +24,7 @@ type Node struct {
 	listening     context.Context // ends at Shutdown too
 	stopListening context.CancelFunc
 	secondChance  time.Duration
+	maxRegions    int
 
 	buffers *engine.Cache // of frames
 
@@ -32,6 +33,7 @@ type Node struct {
 	group   engine.Group
 	stage   stage
 	peers   map[*Peer]struct{}
+	regions map[key]*Region
 	ready   readyList
 	joining int // handshakes that have been given room
 
@@ -73,6 +75,7 @@ func New(cfg Config) (*Node, error) {
 	n.life, n.kill = context.WithCancel(context.Background())
 	n.listening, n.stopListening = context.WithCancel(n.life)
 	n.secondChance = secondChance
+	n.regions, n.maxRegions = make(map[key]*Region), maxRegions
 	return n, nil
 }
 

@@ -1,7 +1,6 @@
 package link
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 
@@ -39,6 +38,29 @@ func (out *outbound) packing() bool { return len(out.pack) > 0 || out.backedUp()
 // the peer has room. If ctx ends, the message may still arrive, whole, when
 // the error includes ucp.ErrInFlight; otherwise it was not sent.
 func (p *Peer) Send(ctx context.Context, tag uint32, data []byte) error {
+	return p.sendMessage(ctx, tag, engine.Content{Whole: data})
+}
+
+// SendParts is Send for one message that is made of up to 262,144 parts, as if
+// they were joined.
+func (p *Peer) SendParts(ctx context.Context, tag uint32, parts ...[]byte) error {
+	data, err := gather(parts)
+	if err != nil {
+		return err
+	}
+	defer data.Done()
+	return p.sendMessage(ctx, tag, data)
+}
+
+func gather(parts [][]byte) (engine.Content, error) {
+	data, err := engine.Gather(parts)
+	if err != nil {
+		err = fmt.Errorf("link: %w: %w", ErrTooLarge, err)
+	}
+	return data, err
+}
+
+func (p *Peer) sendMessage(ctx context.Context, tag uint32, data engine.Content) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -59,22 +81,22 @@ func (p *Peer) barrier(c *call) error {
 	return p.cause
 }
 
-func (p *Peer) tooLarge(data []byte) error {
+func (p *Peer) tooLarge(size int) error {
 	return fmt.Errorf("link: %w: %d bytes, and the MaxSize of peer %q is %d: split it, or raise that",
-		ErrTooLarge, len(data), p.name, p.maxSize)
+		ErrTooLarge, size, p.name, p.maxSize)
 }
 
-// send sends a message, or a call if c is not nil.
-func (p *Peer) send(ctx context.Context, c *call, tag uint32, data []byte) error {
-	out := &p.out
+// send sends a message, or a call if c is not nil. One that fits a pack is Whole.
+func (p *Peer) send(ctx context.Context, c *call, tag uint32, data engine.Content) error {
+	out, size := &p.out, data.Len()
 	if err := p.barrier(c); err != nil {
 		return err
 	}
-	if len(data) > p.maxSize {
-		return p.tooLarge(data)
+	if size > p.maxSize {
+		return p.tooLarge(size)
 	}
-	if !out.placing && (out.busy || out.packing()) && out.fitsPack(data) {
-		out.pack = p.appendTo(out.pack, c, tag, data)
+	if !out.placing && (out.busy || out.packing()) && out.fitsPack(size) {
+		out.pack = p.appendTo(out.pack, c, tag, data.Whole)
 		return nil
 	}
 	if out.busy || out.queued > 0 {
@@ -84,24 +106,24 @@ func (p *Peer) send(ctx context.Context, c *call, tag uint32, data []byte) error
 		}
 	}
 	out.busy, out.placing = true, true
-	toPack, err := p.makeRoom(ctx, c, data)
+	toPack, err := p.makeRoom(ctx, c, size)
 	out.placing = false
 	switch {
 	case err != nil:
 	case toPack:
-		out.pack = p.appendTo(out.pack, c, tag, data)
+		out.pack = p.appendTo(out.pack, c, tag, data.Whole)
 	case hasDeadline(c):
 		return p.sendTimed(ctx, c, tag, data)
 	default:
-		return p.transmit(ctx, p.nextHeader(p.place(c, data), tag), data)
+		return p.transmit(ctx, p.nextHeader(p.place(c, size), tag), data)
 	}
 	p.endTurn()
 	return err
 }
 
 // place counts a message or call at the moment when it gets its place in the order.
-func (p *Peer) place(c *call, data []byte) kind {
-	p.traffic.sent(len(data))
+func (p *Peer) place(c *call, size int) kind {
+	p.traffic.sent(size)
 	if c == nil {
 		return kindMessage
 	}
@@ -117,19 +139,20 @@ func (p *Peer) appendTo(pack []byte, c *call, tag uint32, data []byte) []byte {
 	if hasDeadline(c) {
 		pack = appendTimeout(pack, timeoutOf(c))
 	}
-	return appendRecord(pack, p.place(c, data), tag, data)
+	return appendRecord(pack, p.place(c, len(data)), tag, data)
 }
 
 // sendTimed has the turn and credit for data. The timeout shares its frame if that costs no more.
-func (p *Peer) sendTimed(ctx context.Context, c *call, tag uint32, data []byte) error {
-	if timedSize(len(data)) > page {
+func (p *Peer) sendTimed(ctx context.Context, c *call, tag uint32, data engine.Content) error {
+	if timedSize(data.Len()) > page {
 		p.signal(p.nextHeader(kindUnask, uint32(timeoutOf(c))))
-		return p.transmit(ctx, p.nextHeader(p.place(c, data), tag), data)
+		return p.transmit(ctx, p.nextHeader(p.place(c, data.Len()), tag), data)
 	}
 	if p.out.lonePack == nil {
 		p.out.lonePack = make([]byte, 0, page)
 	}
-	return p.transmit(ctx, p.nextHeader(kindPack, 0), p.appendTo(p.out.lonePack, c, tag, data))
+	pack := p.appendTo(p.out.lonePack, c, tag, data.Whole)
+	return p.transmit(ctx, p.nextHeader(kindPack, 0), engine.Content{Whole: pack})
 }
 
 func (p *Peer) nextHeader(k kind, value uint32) header {
@@ -137,13 +160,13 @@ func (p *Peer) nextHeader(k kind, value uint32) header {
 	return header{kind: k, peer: p.out.number, seq: uint32(p.out.frames-1) & seqMask, value: value}
 }
 
-// signal sends an empty frame without waiting. If that fails, so does the endpoint.
-func (p *Peer) signal(h header) {
+// signal sends a frame, mostly an empty one, without waiting. If that fails, so does the endpoint.
+func (p *Peer) signal(h header, payload ...engine.Part) {
 	if p.ended() {
 		return
 	}
 	h.peer = p.out.number
-	_, err := p.ep.StartSendLocked(uint64(h.tag()), p.out.ring, 0, 0)
+	_, err := p.ep.StartSendLocked(uint64(h.tag()), payload...)
 	if err != nil && p.phase != leaving {
 		p.end(failed, err)
 	}
@@ -168,12 +191,12 @@ func (p *Peer) passTurn() {
 
 // transmit sends a frame that has its place in the order, and ends the turn.
 // The frame must go whatever becomes of ctx, or the peer would wait for it.
-func (p *Peer) transmit(ctx context.Context, h header, data []byte) error {
-	err := p.ep.SendLocked(ctx, uint64(h.tag()), data)
+func (p *Peer) transmit(ctx context.Context, h header, data engine.Content) error {
+	err := p.ep.SendContentLocked(ctx, uint64(h.tag()), data)
 	switch {
 	case wasSent(err):
 	case ctx.Err() != nil && !p.ended():
-		data := bytes.Clone(data)
+		data := data.Clone()
 		p.node.spawn(func() {
 			defer p.lock().Unlock()
 			_ = p.transmit(p.life, h, data) // a failure ends the peer

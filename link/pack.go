@@ -16,8 +16,8 @@ type packer struct {
 	pack []byte
 }
 
-func (k *packer) fitsPack(data []byte) bool {
-	return len(data) <= packableMax && len(k.pack)+timedSize(len(data)) <= packSize
+func (k *packer) fitsPack(size int) bool {
+	return size <= packableMax && len(k.pack)+timedSize(size) <= packSize
 }
 
 func (p *Peer) sendPack() {
@@ -27,7 +27,8 @@ func (p *Peer) sendPack() {
 	}
 	out.credit -= cost(len(out.pack))
 	h := p.nextHeader(kindPack, 0)
-	if _, err := p.ep.StartSendLocked(uint64(h.tag()), out.ring, out.slot*packSize, len(out.pack)); err != nil {
+	pack := engine.Part{Buffer: out.ring, Offset: out.slot * packSize, Len: len(out.pack)}
+	if _, err := p.ep.StartSendLocked(uint64(h.tag()), pack); err != nil {
 		p.end(failed, err)
 		return
 	}

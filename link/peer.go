@@ -63,26 +63,29 @@ type Peer struct {
 	guard atomic.Pointer[engine.Mutex]
 
 	// Guarded by it, or fixed once the handshake has set them.
-	phase      phase
-	cause      error // why nothing may be sent; nil while wired or connected
-	name       string
-	maxSize    int
-	conn       net.Conn
-	remote     net.Addr
-	identity   any
-	knowsCalls bool // its greeting offered them
-	lane       *lane
-	number     uint32 // in the frames that it sends
-	ep         *engine.Endpoint
-	in         inbound
-	out        outbound
-	replies    replies
-	calls      calls
-	requests   requests
-	traffic    traffic
-	watched    watch
-	changed    engine.WaitList // for credit, a grant or a step of the goodbye
-	parting    parting
+	phase        phase
+	cause        error // why nothing may be sent; nil while wired or connected
+	name         string
+	maxSize      int
+	conn         net.Conn
+	remote       net.Addr
+	identity     any
+	knowsCalls   bool // its greeting offered them
+	knowsRegions bool
+	lane         *lane
+	number       uint32 // in the frames that it sends
+	ep           *engine.Endpoint
+	in           inbound
+	out          outbound
+	replies      replies
+	calls        calls
+	requests     requests
+	transfers    transfers
+	served       []*servedPiece // by slot
+	traffic      traffic
+	watched      watch
+	changed      engine.WaitList // for credit, a grant or a step of the goodbye
+	parting      parting
 
 	// Guarded by the node's lock.
 	queue   queue
@@ -171,11 +174,12 @@ func (p *Peer) await(ctx context.Context, list *engine.WaitList) error {
 	return p.lane.worker.Await(ctx, list, ucx.First)
 }
 
-// interrupt shows a new cause to the peer's senders, readers and handlers.
+// interrupt shows a new cause to the peer's senders, readers, handlers and transfers.
 func (p *Peer) interrupt() {
 	p.wakeSenders()
 	p.in.arrival.WakeAll()
 	p.requests.abandon()
+	p.endLine()
 }
 
 // end is the one way in which a peer ends. Only its first call counts.
@@ -189,6 +193,8 @@ func (p *Peer) end(last phase, cause error) {
 	p.watched.stop()
 	p.withdrawAsk()
 	p.withdrawReplies()
+	p.endAsked()
+	p.endServed()
 	p.out.closePacker()
 	for _, f := range p.in.early {
 		f.recycle()

@@ -31,9 +31,21 @@ type replies struct {
 // A reply over the caller's MaxSize gives ErrTooLarge, to the caller too. For a
 // call that came from Recv, the caller is told after 250 ms, and not at all if
 // the program has found another answer by then.
-func (m Message) Reply(ctx context.Context, data []byte) error { return m.answer(ctx, formPlain, data) }
+func (m Message) Reply(ctx context.Context, data []byte) error {
+	return m.answer(ctx, formPlain, engine.Content{Whole: data})
+}
 
-func (m Message) answer(ctx context.Context, f form, data []byte) error {
+// ReplyParts is Reply for a message in parts, as in Peer.SendParts.
+func (m Message) ReplyParts(ctx context.Context, parts ...[]byte) error {
+	data, err := gather(parts)
+	if err != nil {
+		return err
+	}
+	defer data.Done()
+	return m.answer(ctx, formPlain, data)
+}
+
+func (m Message) answer(ctx context.Context, f form, data engine.Content) error {
 	if !m.IsCall() {
 		return errNotACall
 	}
@@ -50,15 +62,15 @@ func (m Message) answer(ctx context.Context, f form, data []byte) error {
 	return err
 }
 
-func (p *Peer) reply(ctx context.Context, id uint32, f form, data []byte) error {
+func (p *Peer) reply(ctx context.Context, id uint32, f form, data engine.Content) error {
 	e := p.requests.unanswered(id)
 	switch {
 	case p.cause != nil:
 		return p.cause
 	case e == nil || e.of.answering:
 		return errAnswered
-	case f == formPlain && len(data) > p.maxSize:
-		return p.refuseReply(ctx, e, data)
+	case f == formPlain && data.Len() > p.maxSize:
+		return p.refuseReply(ctx, e, data.Len())
 	case f != formPlain && !p.knowsCalls:
 		return errOldCaller
 	}
@@ -75,9 +87,9 @@ func (p *Peer) reply(ctx context.Context, id uint32, f form, data []byte) error 
 
 // refuseReply fails both sides. Programs that use Recv may follow ErrTooLarge with
 // a shorter reply, which is all that they can do for a caller too old for failures.
-func (p *Peer) refuseReply(ctx context.Context, e *request, data []byte) error {
-	id, err := uint32(e.id), p.tooLarge(data)
-	failure := packFailure(fmt.Errorf("it has %d bytes, and the caller's MaxSize is %d: ask for less, or raise that", len(data), p.maxSize))
+func (p *Peer) refuseReply(ctx context.Context, e *request, size int) error {
+	id, err := uint32(e.id), p.tooLarge(size)
+	failure := failureContent(fmt.Errorf("it has %d bytes, and the caller's MaxSize is %d: ask for less, or raise that", size, p.maxSize))
 	if e.of.handler != nil {
 		_ = p.reply(ctx, id, formTooLarge, failure) // else the handler's return answers
 		return err
@@ -91,18 +103,18 @@ func (p *Peer) refuseReply(ctx context.Context, e *request, data []byte) error {
 
 func wasSent(err error) bool { return err == nil || errors.Is(err, ucp.ErrInFlight) }
 
-func (p *Peer) sendReply(ctx context.Context, h header, data []byte) (err error) {
+func (p *Peer) sendReply(ctx context.Context, h header, data engine.Content) (err error) {
 	r, tag := &p.replies, uint64(h.tag())
 	r.open++
-	if abandoned, _ := p.ep.Backlog(); len(data) > smallMax || abandoned >= replyWindow {
+	if abandoned, _ := p.ep.Backlog(); data.Len() > smallMax || abandoned >= replyWindow {
 		err = p.sendWithinBudget(ctx, tag, data)
 	} else {
-		err = p.ep.SendLocked(ctx, tag, data)
+		err = p.ep.SendContentLocked(ctx, tag, data)
 	}
 	r.open--
 	if wasSent(err) {
 		r.sent++
-		p.traffic.sent(len(data))
+		p.traffic.sent(data.Len())
 	} else if p.ended() {
 		err = p.cause
 	}

@@ -3,6 +3,8 @@ package link
 import (
 	"cmp"
 	"context"
+
+	"github.com/ucxrx/ucxrx/internal/engine"
 )
 
 // A large reply takes a part of the node's outgoing budget. So does the copy that
@@ -12,7 +14,7 @@ import (
 // wait. It also bounds what a caller takes in for calls that it then gives up.
 const replyWindow = 8 << 20
 
-func (p *Peer) sendWithinBudget(ctx context.Context, tag uint64, data []byte) (err error) {
+func (p *Peer) sendWithinBudget(ctx context.Context, tag uint64, data engine.Content) (err error) {
 	r := &p.replies
 	for r.placing && err == nil {
 		err = p.await(ctx, &r.turn)
@@ -21,14 +23,14 @@ func (p *Peer) sendWithinBudget(ctx context.Context, tag uint64, data []byte) (e
 		return err
 	}
 	r.placing = true
-	err = p.awaitRoom(ctx, len(data))
+	err = p.awaitRoom(ctx, data.Len())
 	r.placing = false
 	r.turn.WakeOne()
 	if err != nil {
 		return err
 	}
-	err = p.ep.SendLocked(ctx, tag, data)
-	r.large -= len(data)
+	err = p.ep.SendContentLocked(ctx, tag, data)
+	r.large -= data.Len()
 	p.recharge()
 	return err
 }

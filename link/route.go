@@ -27,6 +27,7 @@ type routes struct {
 	cfg        ucp.Config
 	host       string // empty without shared memory
 	hasNetwork bool
+	hasRDMA    bool
 	offerFast  bool
 	contexts   [viaMemory + 1]*ucp.Context // guarded by the mutex of the node's lanes
 }
@@ -39,11 +40,11 @@ func (r *routes) open(cfg ucp.Config) error {
 		return err
 	}
 	defer asGiven.Close()
-	hasMemory, hasNetwork := (*engine.Context)(asGiven).Reach()
+	hasMemory, hasNetwork, hasRDMA := (*engine.Context)(asGiven).Reach()
 	if hasMemory {
 		r.host = hostID()
 	}
-	r.cfg, r.hasNetwork = cfg, hasNetwork
+	r.cfg, r.hasNetwork, r.hasRDMA = cfg, hasNetwork, hasRDMA
 	r.cfg.Settings = make(map[string]string)
 	for name, value := range cfg.Settings {
 		r.cfg.Settings[strings.TrimPrefix(strings.ToUpper(strings.TrimSpace(name)), "UCX_")] = value

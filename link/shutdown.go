@@ -9,7 +9,7 @@ import (
 
 // Close closes the listeners and all peers at once, as Peer.Close does, and
 // wakes every Recv with ucp.ErrClosed. Messages that Recv has returned stay
-// valid. Later calls wait for the first and return nil.
+// valid, and regions are closed. Later calls wait for the first and return nil.
 func (n *Node) Close() (err error) {
 	if n.life == nil {
 		return errZeroNode
@@ -20,7 +20,7 @@ func (n *Node) Close() (err error) {
 		n.kill()
 		n.running.Wait()
 		n.dropInbox()
-		err = errors.Join(closeResults(leaving), n.routes.close())
+		err = errors.Join(closeResults(leaving), n.routes.close(), n.closeRegions())
 		n.buffers.Close()
 		if dropped := n.Stats().Dropped; dropped > 0 {
 			n.cfg.Logger.Warn("link: closed with messages unreceived", slog.Uint64("count", dropped))

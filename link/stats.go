@@ -23,6 +23,8 @@ type PeerStats struct {
 	// They are received when they have arrived, which may be before Recv.
 	MessagesSent, BytesSent         uint64
 	MessagesReceived, BytesReceived uint64
+	// These are the bytes of regions, whichever side's Read or Write has moved them.
+	RegionBytesSent, RegionBytesReceived uint64
 	// OpenCalls is how many calls to the peer wait for its answer, and
 	// UnansweredCalls how many of its calls wait for ours, queued ones included.
 	OpenCalls, UnansweredCalls int
@@ -50,6 +52,7 @@ type Drops struct {
 type traffic struct {
 	messagesSent, bytesSent         uint64
 	messagesReceived, bytesReceived uint64
+	transferredOut, transferredIn   uint64
 	waited                          time.Duration
 	waitingSince                    time.Time // or zero
 }
@@ -84,6 +87,7 @@ func (p *Peer) Stats() PeerStats {
 	s := PeerStats{
 		MessagesSent: t.messagesSent, BytesSent: t.bytesSent,
 		MessagesReceived: t.messagesReceived, BytesReceived: t.bytesReceived,
+		RegionBytesSent: t.transferredOut, RegionBytesReceived: t.transferredIn,
 		OpenCalls: p.calls.count, CreditWait: t.waited,
 	}
 	if p.cause == nil {

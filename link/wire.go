@@ -33,7 +33,7 @@ const (
 )
 
 // form is what an unordered frame is in place of its plain kind. Forms and timeouts
-// go only to a peer that has offered "calls" in its greeting.
+// go only to a peer that has offered them in its greeting.
 type form uint16
 
 const (
@@ -42,6 +42,13 @@ const (
 	formTooLarge       // the same, because the reply was over MaxSize
 	formCancelled      // a credit whose value is the id of a call that has been given up
 	formExpired        // the same, because its deadline has passed
+
+	// These are grants whose value is a piece's slot.
+	formRead // with a request
+	formWrite
+	formReadData // these two go to receives of their own, and never into a frame
+	formWriteData
+	formVerdict // which is above the slot
 )
 
 func (f form) contextError() error {
@@ -60,6 +67,10 @@ func (h header) hasValidForm(size int) bool {
 		return h.kind == kindReply && size >= codeSize && size <= maxFailure
 	case formCancelled, formExpired:
 		return h.kind == kindCredit && size == 0
+	case formRead, formWrite:
+		return h.kind == kindGrant && h.value < pieceSlots && isRequestSize(size)
+	case formVerdict:
+		return h.kind == kindGrant && size == 0
 	}
 	return false
 }

@@ -20,7 +20,13 @@ type Receive engine.Receive
 // of b at off. UCX destroys a larger message: Wait then gives its Info and
 // ErrTruncated. A worker takes up to 262,144 pending sends and receives.
 func (w *Worker) StartRecv(f Filter, b *Buffer, off, n int) (*Receive, error) {
-	r, err := w.engine().StartRecv(uint64(f.Tag), uint64(f.Mask), b.engine(), off, n)
+	return w.StartRecvParts(f, Part{b, off, n})
+}
+
+// StartRecvParts is StartRecv into parts, which the message fills in turn. They need
+// not be those that it was sent from.
+func (w *Worker) StartRecvParts(f Filter, parts ...Part) (*Receive, error) {
+	r, err := w.engine().StartRecv(uint64(f.Tag), uint64(f.Mask), engineParts(parts)...)
 	return (*Receive)(r), err
 }
 

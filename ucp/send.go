@@ -2,6 +2,7 @@ package ucp
 
 import (
 	"context"
+	"fmt"
 	"unsafe"
 
 	"github.com/ucxrx/ucxrx/internal/engine"
@@ -23,6 +24,23 @@ func (ep *Endpoint) Send(ctx context.Context, t Tag, p []byte) error {
 	err := ep.engine().SendLocked(ctx, uint64(t), p)
 	mu.Unlock()
 	return err
+}
+
+// SendParts is Send for one message that is made of up to 262,144 parts, as if
+// they were joined.
+func (ep *Endpoint) SendParts(ctx context.Context, t Tag, parts ...[]byte) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	content, err := engine.Gather(parts)
+	if err != nil {
+		return fmt.Errorf("ucp: %w", err)
+	}
+	defer content.Done()
+	mu := ep.engine().Mutex()
+	mu.Lock()
+	defer mu.Unlock()
+	return ep.engine().SendContentLocked(ctx, uint64(t), content)
 }
 
 // Outgoing is one message for SendBatch.
@@ -47,10 +65,15 @@ type Request engine.Request
 // a failure also shows in Flush and Err. A worker takes up to 262,144 pending
 // sends and receives.
 func (ep *Endpoint) StartSend(t Tag, b *Buffer, off, n int) (Request, error) {
+	return ep.StartSendParts(t, Part{b, off, n})
+}
+
+// StartSendParts is StartSend for one message that is made of parts, as if they were joined.
+func (ep *Endpoint) StartSendParts(t Tag, parts ...Part) (Request, error) {
 	mu := ep.engine().Mutex()
 	mu.Lock()
 	defer mu.Unlock()
-	r, err := ep.engine().StartSendLocked(uint64(t), b.engine(), off, n)
+	r, err := ep.engine().StartSendLocked(uint64(t), engineParts(parts)...)
 	return Request(r), err
 }
 

@@ -138,8 +138,10 @@ func (ep *Endpoint) failWaiters() {
 	if !ep.cfg.DetectFailure && ep.sending > 0 && ep.w.context.hasVerbs {
 		ep.w.context.strandedSends.Store(true)
 	}
-	for ep.oldest != nil {
-		ep.oldest.c.StopPacking()
+	for forced := ep.canTakeBack(); ep.oldest != nil; {
+		if forced && ep.oldest.packed {
+			ep.oldest.giveBack()
+		}
 		ep.w.settleOp(ep.oldest, ep.cause)
 	}
 	close(ep.done)

@@ -59,6 +59,15 @@ func NewContext(settings ucx.Settings) (_ *Context, ucxLog string, err error) {
 	}, r.Log, nil
 }
 
+func (c *Context) checkOpen() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return errContextClosed
+	}
+	return nil
+}
+
 // createMu keeps two new workers from counting on the same room.
 var createMu sync.Mutex
 

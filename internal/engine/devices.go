@@ -15,7 +15,7 @@ import (
 
 // devices is what a context's transports can reach.
 type devices struct {
-	hasShm, hasVerbs, hasNetwork bool
+	hasShm, hasVerbs, hasRDMA, hasNetwork bool
 
 	tcp         []string // network interfaces
 	prefersIPv6 bool     // on an interface that has both kinds of address
@@ -28,7 +28,8 @@ func readDevices(description string, settings ucx.Settings) (d devices) {
 		transport, device := resource[1], resource[2]
 		d.hasShm = d.hasShm || transport == "sysv" || transport == "posix"
 		d.hasVerbs = d.hasVerbs || strings.HasSuffix(transport, "_verbs")
-		d.hasNetwork = d.hasNetwork || transport == "tcp" || strings.Contains(device, ":") // as in mlx5_0:1
+		d.hasRDMA = d.hasRDMA || transport != "tcp" && strings.Contains(device, ":") // as in mlx5_0:1
+		d.hasNetwork = d.hasNetwork || d.hasRDMA || transport == "tcp"
 		if transport == "tcp" {
 			d.tcp = append(d.tcp, device)
 		}
@@ -37,8 +38,8 @@ func readDevices(description string, settings ucx.Settings) (d devices) {
 	return d
 }
 
-// Reach reports whether the context has shared memory, and whether a network.
-func (c *Context) Reach() (memory, network bool) { return c.hasShm, c.hasNetwork }
+// Reach reports whether the context has shared memory, any network, and RDMA.
+func (c *Context) Reach() (memory, network, rdma bool) { return c.hasShm, c.hasNetwork, c.hasRDMA }
 
 // interfaces lists the addresses of each network interface.
 type interfaces map[string][]netip.Addr

@@ -57,6 +57,7 @@ type Endpoint struct {
 
 	transports []string
 	overMemory bool
+	overRDMA   bool
 	onlyCopies bool // no lane could move a Buffer without a copy
 	byAddress  bool // else UCX chooses the transports only during wire-up
 	hearsBye   bool // the peer is a ucxrx worker, and the error mode is PEER
@@ -138,6 +139,7 @@ func (w *Worker) newEndpoint(c *ucx.Endpoint, cfg EndpointConfig) *Endpoint {
 func (ep *Endpoint) readTransports() {
 	ep.transports = parseTransports(ep.c.Describe())
 	ep.overMemory = sharesMemory(ep.transports)
+	ep.overRDMA = ep.w.context.hasRDMA && !ep.overMemory && slices.ContainsFunc(ep.transports, func(t string) bool { return t != "tcp" })
 	ep.onlyCopies = !slices.ContainsFunc(ep.transports, func(t string) bool { return t != "posix" && t != "sysv" })
 }
 
@@ -186,6 +188,9 @@ func (ep *Endpoint) Transports() []string {
 	}
 	return slices.Clone(ep.transports)
 }
+
+// OverRDMA reports that a receive into one span needs no copy. The caller holds the lock.
+func (ep *Endpoint) OverRDMA() bool { return ep.overRDMA }
 
 // Done is closed when the endpoint has ended.
 func (ep *Endpoint) Done() <-chan struct{} { return ep.done }

@@ -57,5 +57,7 @@ var (
 	errContextClosed  = closedError("context")
 	errWorkerClosed   = closedError("worker")
 	errEndpointClosed = closedError("endpoint")
-	errBufferClosed   = closedError("buffer")
+
+	// ErrBufferClosed is for an operation on a Buffer after its Close.
+	ErrBufferClosed = closedError("buffer")
 )

@@ -20,8 +20,9 @@ type op struct {
 	waiters WaitList
 
 	// Kept until the op retires.
-	buffer *Buffer
-	stage  []byte // from the worker's cache
+	buffers []*Buffer
+	stage   []byte // from the worker's cache
+	packed  bool   // UCX has none of its addresses, and its spans may be changed
 
 	// Of a send or a flush, until it settles.
 	endpoint   *Endpoint
@@ -29,8 +30,11 @@ type op struct {
 	seq        uint64
 	abandoned  int // bytes that a cancelled Send left with UCX
 
-	receive *Receive
+	owner opOwner // or nil
 }
+
+// opOwner is told when its op settles.
+type opOwner interface{ finish(c *ucx.Op, err error) }
 
 type opKind uint8
 
@@ -105,7 +109,6 @@ func (w *Worker) settleOp(o *op, err error) {
 	}
 	switch o.kind {
 	case opReceive:
-		o.receive.finish(o.c, err)
 	case opParting:
 		o.endpoint.parting = nil
 	default:
@@ -115,19 +118,20 @@ func (w *Worker) settleOp(o *op, err error) {
 	if err == nil {
 		o.gen++
 	}
-	o.kind, o.endpoint, o.receive = opSettled, nil, nil
+	owner := o.owner
+	o.kind, o.endpoint, o.owner = opSettled, nil, nil
 	o.waiters.WakeAll()
+	if owner != nil {
+		owner.finish(o.c, err)
+	}
 }
 
 func (w *Worker) retireOp(o *op) {
 	if o.stage != nil {
 		w.stages.Put(o.stage)
 	}
-	if o.buffer != nil {
-		o.buffer.giveBack()
-	}
-	o.kind, o.buffer, o.stage = opFree, nil, nil
-	o.c.StopPacking()
+	o.giveBack()
+	o.kind, o.stage, o.packed = opFree, nil, false
 	if o.err != nil { // its Request keeps the Go half, to read the error
 		o = &op{c: o.c}
 		w.ops.all[o.c.ID()] = o

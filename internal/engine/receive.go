@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/ucxrx/ucxrx/internal/ucx"
 )
@@ -23,31 +24,47 @@ func checkFilter(tag, mask uint64) error {
 	return nil
 }
 
-// StartRecv posts a receive into the n bytes of b at off.
-func (w *Worker) StartRecv(tag, mask uint64, b *Buffer, off, n int) (*Receive, error) {
+// StartRecv posts a receive that fills parts, in turn.
+func (w *Worker) StartRecv(tag, mask uint64, parts ...Part) (*Receive, error) {
 	if err := checkFilter(tag, mask); err != nil {
-		return nil, err
-	}
-	p, err := b.borrow(off, n)
-	if err != nil {
 		return nil, err
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	o, err := w.admit()
+	o, err := w.admitReceive(parts)
 	if err != nil {
-		b.giveBack()
 		return nil, err
 	}
-	if s := o.c.Recv(tag, mask, p); s != ucx.OK {
-		b.giveBack()
-		return nil, fmt.Errorf("ucp: post receive: %w", s)
-	}
 	r := &Receive{w: w, op: o}
-	w.takeOp(o, opReceive)
-	o.buffer, o.receive = b, r
+	if err := w.post(o, r, tag, mask, false); err != nil {
+		return nil, err
+	}
 	w.collect() // the message may have been waiting
 	return r, nil
+}
+
+func (w *Worker) admitReceive(parts []Part) (*op, error) {
+	o, err := w.admit()
+	if err == nil {
+		err = o.borrow(parts)
+	}
+	if err == nil && slices.ContainsFunc(o.buffers, (*Buffer).ReadOnly) {
+		o.giveBack()
+		err = errReadOnly
+	}
+	return o, err
+}
+
+// post packs several spans in any case, as UCX would copy into them too.
+func (w *Worker) post(o *op, owner opOwner, tag, mask uint64, packed bool) error {
+	packed = packed || o.c.Spans().Count() != 1 || !w.canPin(o)
+	if s := o.c.Recv(tag, mask, packed); s != ucx.OK {
+		o.giveBack()
+		return fmt.Errorf("ucp: post receive: %w", s)
+	}
+	w.takeOp(o, opReceive)
+	o.owner, o.packed = owner, packed
+	return nil
 }
 
 func (r *Receive) finish(c *ucx.Op, err error) {

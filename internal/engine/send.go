@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"runtime"
-	"unsafe"
 
 	"github.com/ucxrx/ucxrx/internal/ucx"
 )
@@ -36,16 +35,25 @@ func (ep *Endpoint) SendLocked(ctx context.Context, tag uint64, p []byte) error 
 }
 
 func (ep *Endpoint) sendAny(ctx context.Context, tag uint64, p []byte) error {
+	if len(p) > smallMax {
+		return ep.sendLarge(ctx, tag, [][]byte{p})
+	}
+	o, err := ep.admitSend(ctx)
+	if err != nil {
+		return err
+	}
+	return ep.finishSmall(ctx, o, ep.c.SendSmall(o.c, tag, p), len(p))
+}
+
+func (ep *Endpoint) sendLarge(ctx context.Context, tag uint64, parts [][]byte) error {
 	o, err := ep.admitSend(ctx)
 	switch {
 	case err != nil:
 		return err
-	case len(p) <= smallMax:
-		return ep.finishSmall(ctx, o, ep.c.SendSmall(o.c, tag, p), len(p))
 	case ep.canPack():
-		return ep.sendPacked(ctx, o, tag, p)
+		return ep.sendPacked(ctx, o, tag, parts)
 	default:
-		return ep.sendStaged(ctx, tag, p)
+		return ep.sendStaged(ctx, tag, parts)
 	}
 }
 
@@ -164,55 +172,66 @@ func (ep *Endpoint) canPack() bool { return ep.overMemory && ep.canTakeBack() }
 // parting endpoint, which has had no answer, cannot.
 func (ep *Endpoint) canTakeBack() bool { return ep.byAddress && ep.cfg.DetectFailure && ep.answered() }
 
-// sendPacked lets UCX copy from p as it goes, and copies p only if cancelled.
-func (ep *Endpoint) sendPacked(ctx context.Context, o *op, tag uint64, p []byte) error {
+// sendPacked lets UCX copy from parts as it goes, and copies them only if cancelled.
+func (ep *Endpoint) sendPacked(ctx context.Context, o *op, tag uint64, parts [][]byte) error {
+	if err := o.resetSpans(len(parts)); err != nil {
+		return err
+	}
 	var pinner runtime.Pinner
-	pinner.Pin(unsafe.SliceData(p))
 	defer pinner.Unpin()
-	o, err := ep.begun(o, opSend, ep.c.SendPacked(o.c, tag, p))
+	spans := o.c.Spans()
+	for _, p := range parts {
+		if len(p) > 0 {
+			pinner.Pin(&p[0])
+			spans.Add(p)
+		}
+	}
+	size := spans.Size()
+	o, err := ep.startSpans(o, tag, true)
 	if o == nil {
 		return err
 	}
 	gen := o.gen
-	inFlight, err := ep.waitSend(ctx, o, gen, len(p))
+	inFlight, err := ep.waitSend(ctx, o, gen, size)
 	if !inFlight {
 		return err
 	}
-	stage, stageErr := ep.w.stage(p)
+	stage, stageErr := ep.w.stage(parts)
 	switch {
 	case stageErr != nil:
-		ep.end(broken, stageErr) // the only other way to take p back
+		ep.end(broken, stageErr) // the only other way to take the parts back
 	case o.gen != gen || o.err != nil: // it ended during the copy
 		ep.w.stages.Put(stage)
 	default:
 		o.stage = stage
-		o.c.SetMemory(stage)
+		spans.Replace(stage[:size])
 	}
 	return err
 }
 
 // sendStaged sends a copy, which UCX may register with a device. It must not
 // register Go's memory: it would go on using pages that Go has given back.
-func (ep *Endpoint) sendStaged(ctx context.Context, tag uint64, p []byte) error {
-	stage, err := ep.w.stage(p)
+func (ep *Endpoint) sendStaged(ctx context.Context, tag uint64, parts [][]byte) error {
+	stage, err := ep.w.stage(parts)
 	if err != nil {
-		return ep.sendWithoutStage(ctx, tag, p, err)
+		return ep.sendWithoutStage(ctx, tag, parts, err)
 	}
+	size := sizeOf(parts)
 	o, err := ep.admit()
 	if err == nil {
-		o, err = ep.begun(o, opSend, ep.c.SendDirect(o.c, tag, stage[:len(p)]))
+		o, err = ep.begun(o, opSend, ep.c.SendDirect(o.c, tag, stage[:size]))
 	}
 	if o == nil {
 		ep.w.stages.Put(stage)
 		return err
 	}
 	o.stage = stage
-	_, err = ep.waitSend(ctx, o, o.gen, len(p))
+	_, err = ep.waitSend(ctx, o, o.gen, size)
 	return err
 }
 
 // sendWithoutStage packs, which is slower off shared memory but needs no buffer.
-func (ep *Endpoint) sendWithoutStage(ctx context.Context, tag uint64, p []byte, shortage error) error {
+func (ep *Endpoint) sendWithoutStage(ctx context.Context, tag uint64, parts [][]byte, shortage error) error {
 	if !ep.canTakeBack() {
 		return shortage
 	}
@@ -220,53 +239,16 @@ func (ep *Endpoint) sendWithoutStage(ctx context.Context, tag uint64, p []byte, 
 	if err != nil {
 		return err
 	}
-	return ep.sendPacked(ctx, o, tag, p)
+	return ep.sendPacked(ctx, o, tag, parts)
 }
 
-// stage returns a buffer that starts with a copy of p. It drops the lock.
-func (w *Worker) stage(p []byte) ([]byte, error) {
+// stage returns a buffer that starts with a copy of parts. It drops the lock.
+func (w *Worker) stage(parts [][]byte) ([]byte, error) {
 	w.mu.Unlock()
 	defer w.mu.Lock()
-	stage, err := w.stages.Get(len(p))
-	copy(stage, p)
+	stage, err := w.stages.Get(sizeOf(parts))
+	if err == nil {
+		join(stage[:0], parts)
+	}
 	return stage, err
-}
-
-// Request is a send that was started. The zero Request has succeeded.
-type Request struct {
-	w   *Worker
-	op  *op
-	gen uint64
-}
-
-// StartSendLocked starts sending the n bytes of b at off, in place. It keeps the lock.
-func (ep *Endpoint) StartSendLocked(tag uint64, b *Buffer, off, n int) (Request, error) {
-	p, err := b.borrow(off, n)
-	if err != nil {
-		return Request{}, err
-	}
-	o, err := ep.admit()
-	switch {
-	case err != nil:
-	case n > smallMax && ep.onlyCopies && ep.canPack(): // copy.c beats UCX's copy
-		o, err = ep.begun(o, opSend, ep.c.SendPacked(o.c, tag, p))
-	default:
-		o, err = ep.begun(o, opSend, ep.c.SendDirect(o.c, tag, p))
-	}
-	if o == nil {
-		b.giveBack()
-		return Request{}, err
-	}
-	o.buffer = b
-	return Request{w: ep.w, op: o, gen: o.gen}, nil
-}
-
-// Wait returns the send's result, as often as it is called.
-func (r Request) Wait(ctx context.Context) error {
-	if r.op == nil {
-		return nil
-	}
-	r.w.mu.Lock()
-	defer r.w.mu.Unlock()
-	return r.w.waitOp(ctx, r.op, r.gen)
 }

@@ -196,7 +196,9 @@ func (w *Worker) service(own *WaitList) {
 		own = new(WaitList)
 	}
 	seen, collections, refusals, start := own.wakes, w.collections, 0, now()
+	w.serving = true
 	defer func() {
+		w.serving = false
 		w.reportTraffic()
 		if w.collections != collections {
 			w.spinner.afterSleep(start)

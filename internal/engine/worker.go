@@ -23,6 +23,7 @@ type Worker struct {
 	waiting
 	membership
 	background
+	helper
 	closing      bool
 	ops          opTable
 	queues       []*Queue

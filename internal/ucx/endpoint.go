@@ -84,17 +84,14 @@ func (ep *Endpoint) SendDirect(o *Op, tag uint64, p []byte) Status {
 	return Status(C.rx_send_direct(ep.handle(), o.handle(), C.uint64_t(tag), cData(p), C.size_t(len(p))))
 }
 
-// SendPacked takes any memory that is pinned. It is read until o ends, or until
-// o.SetMemory or o.StopPacking.
-func (ep *Endpoint) SendPacked(o *Op, tag uint64, p []byte) Status {
-	return Status(C.rx_send_packed(ep.handle(), o.handle(), C.uint64_t(tag), cData(p), C.size_t(len(p))))
+// SendSpans is SendDirect for o's Spans.
+func (ep *Endpoint) SendSpans(o *Op, tag uint64) Status {
+	return Status(C.rx_send_spans(ep.handle(), o.handle(), C.uint64_t(tag)))
 }
 
-// StopPacking comes before Disconnect, for every op that is in flight.
-func (o *Op) StopPacking() {
-	if o.copier != nil {
-		o.data, o.copier = nil, nil
-	}
+// SendPacked copies from o's Spans, until o ends or they are changed.
+func (ep *Endpoint) SendPacked(o *Op, tag uint64) Status {
+	return Status(C.rx_send_packed(ep.handle(), o.handle(), C.uint64_t(tag)))
 }
 
 // Flush ends when what was sent has left.

@@ -4,6 +4,7 @@
 
 #include <malloc.h>
 #include <sys/mman.h>
+#include <ucm/api/ucm.h>
 
 #define HUGE_PAGE ((size_t)2 << 20)
 
@@ -38,4 +39,34 @@ void rx_trim_heap(void)
 #ifdef __GLIBC__
     malloc_trim(0);
 #endif
+}
+
+/* Registers memory with the context's devices. UCX's cache keeps that
+ * registration, and later sends and receives of any part find it there. */
+ucs_status_t rx_pin(ucp_context_h context, uintptr_t address, size_t size)
+{
+    ucp_mem_map_params_t params = {
+        .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH,
+        .address    = (void *)address,
+        .length     = size,
+    };
+    ucp_mem_h memory;
+    ucs_status_t status = ucp_mem_map(context, &params, &memory);
+
+    return status == UCS_OK ? ucp_mem_unmap(context, memory) : status;
+}
+
+bool rx_try_pin(ucp_context_h context, uintptr_t address, size_t size)
+{
+    OWN_LOG;
+
+    return rx_pin(context, address, size) == UCS_OK;
+}
+
+/* Tells every cache in the process what libc's munmap would. */
+void rx_forget(uintptr_t address, size_t size)
+{
+    OWN_LOG;
+
+    ucm_vm_munmap((void *)address, size);
 }

@@ -32,26 +32,33 @@ static void on_recv(void *request, ucs_status_t status, const ucp_tag_recv_info_
     rx_append(q != NULL ? &q->done : &op->worker->done, op);
 }
 
-static inline ucs_status_t start_recv(rx_op *op, uint64_t tag, uint64_t mask)
+static inline ucs_status_t start_recv(rx_op *op, uint64_t tag, uint64_t mask, void *data, size_t count, ucp_datatype_t type)
 {
     ucp_request_param_t param;
     ucs_status_ptr_t result;
 
     /* Without NO_IMM_CMPL, UCX 1.13 may complete at once and never say what arrived. */
     param.op_attr_mask = UCP_OP_ATTR_FIELD_REQUEST | UCP_OP_ATTR_FIELD_CALLBACK |
-                         UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
+                         UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FLAG_NO_IMM_CMPL |
+                         (type != ucp_dt_make_contig(1) ? UCP_OP_ATTR_FIELD_DATATYPE : 0);
     param.request      = op;
     param.cb.recv      = on_recv;
     param.memory_type  = UCS_MEMORY_TYPE_HOST;
-    result             = ucp_tag_recv_nbx(op->worker->ucp, op->data, op->capacity, tag, mask, &param);
+    param.datatype     = type;
+    result             = ucp_tag_recv_nbx(op->worker->ucp, data, count, tag, mask, &param);
     return UCS_PTR_IS_ERR(result) ? UCS_PTR_STATUS(result) : UCS_OK;
 }
 
-ucs_status_t rx_recv(rx_op *op, uint64_t tag, uint64_t mask)
+/* Receives into op's spans. Unless packed, there is one, which UCX may register. */
+ucs_status_t rx_recv(rx_op *op, uint64_t tag, uint64_t mask, bool packed)
 {
     OWN_LOG;
+    rx_spans *s = &op->spans;
 
-    return start_recv(op, tag, mask);
+    if (packed) {
+        return start_recv(op, tag, mask, s, 1, op->worker->spans_type);
+    }
+    return start_recv(op, tag, mask, (char *)s->list->address, s->size, ucp_dt_make_contig(1));
 }
 
 bool rx_probe(rx_worker *w, uint64_t tag, uint64_t mask, ucp_tag_recv_info_t *info)
@@ -88,7 +95,7 @@ static void post_spare(rx_queue *q)
     *(q->newest != NULL ? &q->newest->next : &q->oldest) = op;
     q->newest = op;
     q->posted++;
-    status = start_recv(op, q->tag, q->mask);
+    status = start_recv(op, q->tag, q->mask, op->data, op->capacity, ucp_dt_make_contig(1));
     if (status != UCS_OK) {
         on_recv(op, status, &nothing, NULL);
     }

@@ -70,7 +70,7 @@ func (o *Op) Message() (tag uint64, size int) { return uint64(o.tag), int(o.leng
 // Seq rises in the order in which a queue's slots were matched.
 func (o *Op) Seq() uint64 { return uint64(o.seq) }
 
-// SetMemory gives the op mapped memory to receive into or to pack from.
+// SetMemory gives a slot mapped memory to receive into.
 func (o *Op) SetMemory(p []byte) { o.data, o.capacity = cData(p), C.size_t(len(p)) }
 
 // Memory is what SetMemory set.

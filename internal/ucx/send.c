@@ -29,51 +29,21 @@ static inline void prepare(ucp_request_param_t *param, rx_op *op, uint32_t attrs
     param->memory_type  = UCS_MEMORY_TYPE_HOST;
 }
 
-/* The slice datatype copies from op->data straight into UCX's segments. UCX
- * never learns the address, so it cannot register it, and a send that has to
- * wait can point op->data at a copy. */
-static void *slice_start(void *context, const void *op, size_t count)
-{
-    return (void *)op;
-}
-
-static size_t slice_size(void *op)
-{
-    return ((rx_op *)op)->length;
-}
-
-static size_t slice_pack(void *state, size_t offset, void *dest, size_t most)
-{
-    rx_op *op = state;
-    size_t n  = op->length - offset < most ? op->length - offset : most;
-
-    if (op->data != NULL) { /* NULL once the endpoint is gone */
-        rx_copy(op->copier, dest, op->data + offset, n);
-    }
-    return n;
-}
-
-static void slice_finish(void *op)
-{
-}
-
-ucs_status_t rx_slice_type_create(ucp_datatype_t *type)
-{
-    static const ucp_generic_dt_ops_t ops = {
-        .start_pack = slice_start, .packed_size = slice_size, .pack = slice_pack, .finish = slice_finish};
-
-    return ucp_dt_create_generic(&ops, NULL, type);
-}
-
-static int send_slice(rx_endpoint *ep, rx_op *op, uint64_t tag, const char *data, size_t length)
+static int send_whole(rx_endpoint *ep, rx_op *op, uint64_t tag, const char *data, size_t length)
 {
     ucp_request_param_t param;
 
-    op->data   = (char *)data;
-    op->length = length;
+    prepare(&param, op, UCP_OP_ATTR_FIELD_MEMORY_TYPE);
+    return outcome(ucp_tag_send_nbx(ep->ucp, data, length, tag, &param));
+}
+
+static int send_typed(rx_endpoint *ep, rx_op *op, uint64_t tag, const void *data, size_t count, ucp_datatype_t type)
+{
+    ucp_request_param_t param;
+
     prepare(&param, op, UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FIELD_DATATYPE);
-    param.datatype = ep->worker->slice_type;
-    return outcome(ucp_tag_send_nbx(ep->ucp, op, 1, tag, &param));
+    param.datatype = type;
+    return outcome(ucp_tag_send_nbx(ep->ucp, data, count, tag, &param));
 }
 
 static inline int send_inline(rx_endpoint *ep, uint64_t tag, const char *data, size_t length)
@@ -124,9 +94,11 @@ static int send_copying_late(rx_endpoint *ep, rx_op *op, uint64_t tag, const cha
     if (op->copy == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
-    op->copier = NULL;
-    status     = send_slice(ep, op, tag, data, length);
-    op->data   = status == UCS_INPROGRESS ? memcpy(op->copy, data, length) : NULL;
+    op->spans = (rx_spans){.list = op->spans.few, .count = 1, .size = length, .few = {{(uintptr_t)data, length}}};
+    status    = send_typed(ep, op, tag, &op->spans, 1, ep->worker->spans_type);
+    if (status == UCS_INPROGRESS) {
+        op->spans.few[0].address = (uintptr_t)memcpy(op->copy, data, length);
+    }
     return status;
 }
 
@@ -183,23 +155,35 @@ void rx_send_batch(uintptr_t handle, uintptr_t op, const rx_batched *batch, int 
     ((rx_op *)op)->status = status;
 }
 
-/* For C memory, which UCX may register and read until op ends. */
+/* For a buffer, which UCX may register and read until op ends. */
 int rx_send_direct(uintptr_t ep, uintptr_t op, uint64_t tag, const char *data, size_t length)
 {
     OWN_LOG;
-    ucp_request_param_t param;
 
-    prepare(&param, (rx_op *)op, UCP_OP_ATTR_FIELD_MEMORY_TYPE);
-    return outcome(ucp_tag_send_nbx(((rx_endpoint *)ep)->ucp, data, length, tag, &param));
+    return send_whole((rx_endpoint *)ep, (rx_op *)op, tag, data, length);
 }
 
-/* For pinned memory, which is read until op ends or op->data is changed. */
-int rx_send_packed(uintptr_t ep, uintptr_t op, uint64_t tag, const char *data, size_t length)
+/* The same for op's spans. */
+int rx_send_spans(uintptr_t ep, uintptr_t op, uint64_t tag)
 {
     OWN_LOG;
+    rx_spans *s = &((rx_op *)op)->spans;
 
-    ((rx_op *)op)->copier = &((rx_endpoint *)ep)->copier;
-    return send_slice((rx_endpoint *)ep, (rx_op *)op, tag, data, length);
+    if (s->count <= 1) {
+        return send_whole((rx_endpoint *)ep, (rx_op *)op, tag, s->count == 1 ? (char *)s->list->address : "", s->size);
+    }
+    return send_typed((rx_endpoint *)ep, (rx_op *)op, tag, s->list, s->count, ucp_dt_make_iov());
+}
+
+/* Copies from op's spans until op ends or they are changed. */
+int rx_send_packed(uintptr_t handle, uintptr_t op, uint64_t tag)
+{
+    OWN_LOG;
+    rx_endpoint *ep = (rx_endpoint *)handle;
+    rx_spans *s     = &((rx_op *)op)->spans;
+
+    s->copier = &ep->copier;
+    return send_typed(ep, (rx_op *)op, tag, s, 1, ep->worker->spans_type);
 }
 
 int rx_flush(rx_endpoint *ep, rx_op *op)

@@ -106,6 +106,8 @@ func Start() ([]ucxfix.Fix, error) {
 
 func cData(p []byte) *C.char { return (*C.char)(unsafe.Pointer(unsafe.SliceData(p))) }
 
+func cAddress(p []byte) C.uintptr_t { return C.uintptr_t(uintptr(unsafe.Pointer(cData(p)))) }
+
 // cText gives s a terminator, for the length of one call.
 func cText(s string) *C.char { return cData([]byte(s + "\x00")) }
 
@@ -176,3 +178,11 @@ func TrimHeap() { C.rx_trim_heap() }
 
 // Unmap undoes Map.
 func Unmap(p []byte) { C.rx_unmap(cData(p), C.size_t(cap(p))) }
+
+// Pin registers p with the context's RDMA devices, and reports whether they took it.
+func (c Context) Pin(p []byte) bool {
+	return bool(C.rx_try_pin(c.handle, cAddress(p), C.size_t(len(p))))
+}
+
+// Forget drops every registration of p, whose pages may then go without UCX seeing it.
+func Forget(p []byte) { C.rx_forget(cAddress(p), C.size_t(len(p))) }

@@ -26,6 +26,23 @@ typedef struct {
     uint32_t copies;
 } rx_copier;
 
+/* It has the layout of ucp_dt_iov_t. */
+typedef struct {
+    uintptr_t address;
+    size_t length; /* never 0 */
+} rx_span;
+
+/* The memory of one message. */
+typedef struct {
+    rx_span *list; /* few, or many */
+    size_t count;  /* 0 once the memory has been taken away */
+    size_t size;
+    size_t at, start;  /* the span last used, and its offset in the message */
+    rx_copier *copier; /* of a large packed send */
+    rx_span few[2];
+    rx_span *many;
+} rx_spans;
+
 /* One operation. UCX's request lies directly in front of it, so no operation
  * allocates one and no request is left to free when the worker goes. */
 struct rx_op {
@@ -43,8 +60,8 @@ struct rx_op {
     size_t capacity;
     void *copy; /* room for the bytes of a small send that has to wait */
     size_t copy_size;
-    rx_copier *copier; /* of a large packed send */
-    void *base;        /* start of the allocation, if it has one of its own */
+    void *base; /* start of the allocation, if it has one of its own */
+    rx_spans spans;
 };
 
 struct rx_queue {
@@ -93,7 +110,7 @@ struct rx_worker {
     bool pinged;     /* a canary's message has arrived */
     rx_endpoint *endpoints;
     size_t request_size;
-    ucp_datatype_t slice_type;
+    ucp_datatype_t spans_type;
 };
 
 static inline void rx_append(rx_list *list, rx_op *op)
@@ -151,6 +168,15 @@ char *rx_map(size_t size);
 void rx_trim(char *data, size_t size);
 void rx_unmap(char *data, size_t size);
 void rx_trim_heap(void);
+ucs_status_t rx_pin(ucp_context_h context, uintptr_t address, size_t size);
+bool rx_try_pin(ucp_context_h context, uintptr_t address, size_t size);
+void rx_forget(uintptr_t address, size_t size);
+
+/* spans.c */
+ucs_status_t rx_spans_type_create(ucp_datatype_t *type);
+bool rx_spans_allocate(rx_spans *spans, size_t count);
+void rx_spans_free(rx_spans *spans);
+void rx_spans_gather(rx_spans *spans, char *to);
 
 /* copy.c */
 void rx_copy(rx_copier *copier, char *to, const char *from, size_t n);
@@ -173,7 +199,7 @@ unsigned rx_progress(rx_worker *worker, bool patient);
 void rx_queue_post(uintptr_t op);
 void rx_queue_unlist(rx_op *op);
 void rx_queue_withdraw(rx_queue *queue);
-ucs_status_t rx_recv(rx_op *op, uint64_t tag, uint64_t mask);
+ucs_status_t rx_recv(rx_op *op, uint64_t tag, uint64_t mask, bool packed);
 bool rx_recv_cancel(rx_op *op);
 bool rx_probe(rx_worker *worker, uint64_t tag, uint64_t mask, ucp_tag_recv_info_t *info);
 
@@ -184,11 +210,11 @@ typedef struct {
     uint64_t length;
     char data[RX_BATCH_BYTES];
 } rx_batched;
-ucs_status_t rx_slice_type_create(ucp_datatype_t *type);
 void rx_send_small(uintptr_t ep, uintptr_t op, uint64_t tag, const char *data, size_t length);
 void rx_send_batch(uintptr_t ep, uintptr_t op, const rx_batched *batch, int count);
 int rx_send_direct(uintptr_t ep, uintptr_t op, uint64_t tag, const char *data, size_t length);
-int rx_send_packed(uintptr_t ep, uintptr_t op, uint64_t tag, const char *data, size_t length);
+int rx_send_spans(uintptr_t ep, uintptr_t op, uint64_t tag);
+int rx_send_packed(uintptr_t ep, uintptr_t op, uint64_t tag);
 int rx_flush(rx_endpoint *ep, rx_op *op);
 
 /* endpoint.c */

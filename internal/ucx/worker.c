@@ -11,21 +11,14 @@
 
 static ucs_status_t try_pinning(ucp_context_h context)
 {
-    ucp_mem_map_params_t params = {
-        .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH,
-        .address    = rx_map(FIRST_BUFFERS),
-        .length     = FIRST_BUFFERS,
-    };
+    char *data = rx_map(FIRST_BUFFERS);
     ucs_status_t status;
-    ucp_mem_h memory;
 
-    if (params.address == NULL) {
+    if (data == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
-    if ((status = ucp_mem_map(context, &params, &memory)) == UCS_OK) {
-        status = ucp_mem_unmap(context, memory);
-    }
-    rx_unmap(params.address, FIRST_BUFFERS);
+    status = rx_pin(context, (uintptr_t)data, FIRST_BUFFERS);
+    rx_unmap(data, FIRST_BUFFERS);
     return status;
 }
 
@@ -49,7 +42,7 @@ ucs_status_t rx_worker_create(ucp_context_h context, rx_worker **worker, int *fd
     }
     if ((status = ucp_context_query(context, &attr)) != UCS_OK ||
         (status = try_pinning(context)) != UCS_OK ||
-        (status = rx_slice_type_create(&w->slice_type)) != UCS_OK ||
+        (status = rx_spans_type_create(&w->spans_type)) != UCS_OK ||
         (status = ucp_worker_create(context, &params, &w->ucp)) != UCS_OK ||
         (status = ucp_worker_get_efd(w->ucp, fd)) != UCS_OK) {
         return status;
@@ -91,8 +84,8 @@ void rx_worker_destroy(rx_worker *w)
     if (w->ucp != NULL) {
         ucp_worker_destroy(w->ucp);
     }
-    if (w->slice_type != 0) {
-        ucp_dt_destroy(w->slice_type);
+    if (w->spans_type != 0) {
+        ucp_dt_destroy(w->spans_type);
     }
     free(w);
 }
@@ -128,6 +121,7 @@ rx_op *rx_op_create(rx_worker *w, int32_t id)
 
 void rx_op_destroy(rx_op *op)
 {
+    rx_spans_free(&op->spans);
     free(op->copy);
     free(op->base);
 }

@@ -83,11 +83,11 @@ func (w *Worker) PlaceOp(p []byte, id int) *Op {
 	return (*Op)(C.rx_op_place(w.c(), cData(p), C.int32_t(id)))
 }
 
-// Recv posts a receive into p, which is mapped memory.
-func (o *Op) Recv(tag, mask uint64, p []byte) Status {
-	o.SetMemory(p)
+// Recv posts a receive into the op's Spans. If packed, they can be dropped at any
+// time. If not, there must be one, which UCX may register and write until o ends.
+func (o *Op) Recv(tag, mask uint64, packed bool) Status {
 	o.tag, o.length = 0, 0
-	return Status(C.rx_recv(o.c(), C.uint64_t(tag), C.uint64_t(mask)))
+	return Status(C.rx_recv(o.c(), C.uint64_t(tag), C.uint64_t(mask), C.bool(packed)))
 }
 
 // Cancel withdraws a receive, unless a message has matched it.

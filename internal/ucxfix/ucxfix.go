@@ -9,7 +9,7 @@ package ucxfix
 // Every version passes this comparison. It is there to be read: when UCX is
 // missing, the go command prints these arguments and nothing else of ours.
 #cgo pkg-config: "ucx != missing:install-libucx-dev"
-#cgo LDFLAGS: -luct -lucs -ldl
+#cgo LDFLAGS: -luct -lucs -lucm -ldl
 #cgo CFLAGS: -Wall -Wno-unused-variable
 #cgo ucxrx_nofixes CFLAGS: -DUCXRX_NO_FIXES
 

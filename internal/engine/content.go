@@ -1,0 +1,83 @@
+package engine
+
+import (
+	"context"
+	"sync"
+)
+
+// Content is the bytes of one message: a slice, or several that count as joined.
+type Content struct {
+	Whole []byte // unless it has over smallMax bytes and came from Gather
+	held  *gathered
+}
+
+// gathered is recycled, so that neither it nor the caller's list is allocated each time.
+type gathered struct {
+	parts  [][]byte
+	size   int // of parts
+	joined [smallMax]byte
+}
+
+var spareGathered = sync.Pool{New: func() any { return new(gathered) }}
+
+// Gather joins small parts, for which a copy is cheapest. The caller calls Done.
+func Gather(parts [][]byte) (Content, error) {
+	if err := checkParts(len(parts)); err != nil {
+		return Content{}, err
+	}
+	g, size := spareGathered.Get().(*gathered), sizeOf(parts)
+	if size <= smallMax {
+		return Content{Whole: join(g.joined[:0], parts), held: g}, nil
+	}
+	g.parts, g.size = append(g.parts, parts...), size
+	return Content{held: g}, nil
+}
+
+// Done ends the use of Gather's result.
+func (c Content) Done() {
+	g := c.held
+	clear(g.parts)
+	g.parts, g.size = g.parts[:0], 0
+	spareGathered.Put(g)
+}
+
+// Len is the size of the message.
+func (c Content) Len() int {
+	if c.held == nil {
+		return len(c.Whole)
+	}
+	return len(c.Whole) + c.held.size
+}
+
+func (c Content) inParts() bool { return c.held != nil && c.held.size > 0 }
+
+// Clone gives a copy that shares nothing.
+func (c Content) Clone() Content {
+	whole := append(make([]byte, 0, c.Len()), c.Whole...)
+	if c.inParts() {
+		whole = join(whole, c.held.parts)
+	}
+	return Content{Whole: whole}
+}
+
+// SendContentLocked is SendLocked.
+func (ep *Endpoint) SendContentLocked(ctx context.Context, tag uint64, c Content) error {
+	if c.inParts() {
+		return ep.sendLarge(ctx, tag, c.held.parts)
+	}
+	return ep.SendLocked(ctx, tag, c.Whole)
+}
+
+func sizeOf(parts [][]byte) (size int) {
+	for _, p := range parts {
+		size += len(p)
+	}
+	return size
+}
+
+func join(to []byte, parts [][]byte) []byte {
+	for _, p := range parts {
+		to = append(to, p...)
+	}
+	return to
+}

@@ -1,0 +1,42 @@
+package engine
+
+import "github.com/ucxrx/ucxrx/internal/ucx"
+
+// The loop goes to sleep at the first gap in a worker's traffic, and a waiting
+// goroutine only after Spin. So for traffic that no goroutine waits for, such as a
+// peer's transfers, a helper goroutine waits.
+type helper struct {
+	serving bool // it is the loop that polls
+	helping bool
+	needed  WaitList
+}
+
+// ExpectMore is for a queue's owner that has answered a message by itself.
+func (w *Worker) ExpectMore() {
+	w.needed.wakes++
+	if !w.serving || w.helping {
+		return
+	}
+	if w.admitDriver() {
+		w.helping = true
+		go w.help()
+	}
+}
+
+// help leaves once it has woken a goroutine, which will poll for itself, or when
+// only other traffic would keep it going.
+func (w *Worker) help() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.spinner.restart()
+	for seen, last := w.needed.wakes, now(); !w.othersWoken() && now()-last < 2*w.spinner.limit; {
+		again := w.turn(&w.needed, w.spinner.slice(), ucx.First)
+		if w.needed.wakes != seen {
+			seen, last = w.needed.wakes, now()
+		} else if !again {
+			break
+		}
+	}
+	w.helping = false
+	w.park()
+}

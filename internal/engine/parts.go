@@ -1,0 +1,152 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/ucxrx/ucxrx/internal/ucx"
+)
+
+// Part is some bytes of a Buffer. It has the layout of ucp.Part.
+type Part struct {
+	Buffer      *Buffer
+	Offset, Len int
+}
+
+const (
+	// maxParts bounds those of one message.
+	maxParts = 1 << 18
+	// InPlaceFrom is the size from which a span is better given to a network than copied.
+	InPlaceFrom = 64 << 10
+)
+
+var errReadOnly = errors.New("ucp: the buffer's memory is read-only: receive into one that is mapped with PROT_WRITE")
+
+func checkParts(count int) error {
+	if count > maxParts {
+		return fmt.Errorf("a message of %d parts is over the limit of %d: join some, or send several", count, maxParts)
+	}
+	return nil
+}
+
+// resetSpans makes room for a message of count parts.
+func (o *op) resetSpans(count int) error {
+	if !o.c.Spans().Reset(count) {
+		return fmt.Errorf("ucp: list %d parts: %w: %w", count, ucx.NoMemory, errMemory)
+	}
+	return nil
+}
+
+// borrow makes parts the spans of o, and keeps their buffers open until giveBack.
+func (o *op) borrow(parts []Part) error {
+	if err := checkParts(len(parts)); err != nil {
+		return fmt.Errorf("ucp: %w", err)
+	}
+	if err := o.resetSpans(len(parts)); err != nil {
+		return err
+	}
+	for i, part := range parts {
+		p, err := part.Buffer.slice(part.Offset, part.Len)
+		if err == nil && (i == 0 || part.Buffer != parts[i-1].Buffer) {
+			err = o.hold(part.Buffer)
+		}
+		if err != nil {
+			o.giveBack()
+			return err
+		}
+		o.c.Spans().Add(p)
+	}
+	return nil
+}
+
+func (o *op) hold(b *Buffer) error {
+	err := b.borrow()
+	if err == nil {
+		o.buffers = append(o.buffers, b)
+	}
+	return err
+}
+
+// giveBack takes the spans away from o.
+func (o *op) giveBack() {
+	o.c.Spans().Drop()
+	o.releaseBuffers()
+}
+
+func (o *op) releaseBuffers() {
+	for i, b := range o.buffers {
+		b.giveBack()
+		o.buffers[i] = nil
+	}
+	o.buffers = o.buffers[:0]
+}
+
+// canPin reports whether UCX may be given the addresses of o's spans.
+func (w *Worker) canPin(o *op) bool {
+	for _, b := range o.buffers {
+		if !w.context.Pin(b) {
+			return false
+		}
+	}
+	return true
+}
+
+// Request is a send that was started. The zero Request has succeeded.
+type Request struct {
+	w   *Worker
+	op  *op
+	gen uint64
+}
+
+// StartSendLocked starts sending parts as one message, in place. It keeps the lock.
+func (ep *Endpoint) StartSendLocked(tag uint64, parts ...Part) (Request, error) {
+	o, err := ep.admitParts(parts)
+	if err != nil {
+		return Request{}, err
+	}
+	spans := o.c.Spans()
+	scattered := spans.Count() > 1 && !hasLargeSpans(spans)
+	copiedAnyway := spans.Size() > smallMax && ep.onlyCopies && ep.canPack() // and copy.c beats UCX's copy
+	o, err = ep.startSpans(o, tag, scattered || copiedAnyway)
+	if o == nil {
+		return Request{}, err
+	}
+	return Request{w: ep.w, op: o, gen: o.gen}, nil
+}
+
+func hasLargeSpans(s *ucx.Spans) bool { return s.Size() >= max(s.Count(), 1)*InPlaceFrom }
+
+func (ep *Endpoint) admitParts(parts []Part) (*op, error) {
+	o, err := ep.admit()
+	if err == nil {
+		err = o.borrow(parts)
+	}
+	return o, err
+}
+
+// startSpans returns o if it is in flight.
+func (ep *Endpoint) startSpans(o *op, tag uint64, packed bool) (*op, error) {
+	var s ucx.Status
+	o.packed = packed || !ep.w.canPin(o)
+	if o.packed {
+		s = ep.c.SendPacked(o.c, tag)
+	} else {
+		s = ep.c.SendSpans(o.c, tag)
+	}
+	if s != ucx.InProgress {
+		o.packed = false
+		o.giveBack()
+	}
+	return ep.begun(o, opSend, s)
+}
+
+// Wait returns the send's result, as often as it is called.
+func (r Request) Wait(ctx context.Context) error {
+	if r.op == nil {
+		return nil
+	}
+	r.w.mu.Lock()
+	defer r.w.mu.Unlock()
+	return r.w.waitOp(ctx, r.op, r.gen)
+}
