@@ -149,7 +149,6 @@ func (p *Peer) receiveVerdict(value uint32) error {
 	case v == verdictWritten && a.step == stepWritten:
 		a.answered()
 	case v > verdictWritten && (a.step == stepReady || a.step == stepWritten || a.step == stepData && a.move.Cancel()):
-		a.size, p.transfers.bytes = 0, p.transfers.bytes-a.size
 		if a.of != nil {
 			p.endTransfer(a.of, p.refusal(a.of, v))
 		}

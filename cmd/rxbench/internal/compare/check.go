@@ -17,6 +17,8 @@ const (
 	Allocations Metric = "allocs_per_message"
 	// ServerCPURatio is the CPU time of the process that answers round trips, over the base's.
 	ServerCPURatio Metric = "server_cpu_ratio"
+	// ResidentGrowth is in MiB, for both processes together.
+	ResidentGrowth Metric = "resident_growth_mib"
 )
 
 // Relation is how a median must stand to its limit.
@@ -106,7 +108,7 @@ func spreadOf(values []float64) Spread {
 
 // evaluate divides within each round, so that the machine's drift cancels.
 func (c Check) evaluate(own, base []harness.Sample) (Spread, Verdict) {
-	if len(own) == 0 || c.Metric != Allocations && len(base) != len(own) {
+	if len(own) == 0 || c.Base != nobody && len(base) != len(own) {
 		return Spread{}, Unmeasured
 	}
 	values := make([]float64, len(own))
@@ -120,6 +122,8 @@ func (c Check) evaluate(own, base []harness.Sample) (Spread, Verdict) {
 			values[i] = s.PeerCPU / base[i].PeerCPU
 		case Allocations:
 			values[i] = s.Allocs
+		case ResidentGrowth:
+			values[i] = float64(s.Growth) / (1 << 20)
 		}
 	}
 	spread := spreadOf(values)

@@ -25,12 +25,22 @@ var (
 	link     = h.Entry{Contender: h.Link}
 	timed    = with(link, h.Variant{Deadline: true})
 	handled  = with(link, h.Variant{Deadline: true, Handle: true})
+	parts    = h.Entry{Contender: h.Reserve, Variant: h.Variant{Source: h.Parts}}
+	read     = h.Entry{Contender: h.Region, Variant: h.Variant{Source: h.Read}}
+	write    = h.Entry{Contender: h.Region, Variant: h.Variant{Source: h.Write}}
+	posted   = h.Entry{Contender: h.Posted, Variant: h.Variant{FastTCP: true}} // as link has it
 	cLoop    = h.Entry{Contender: h.CLoop}
 	cgo      = h.Entry{Contender: h.BareCgo}
 	perftest = h.Entry{Contender: h.Perftest}
 	netConn  = h.Entry{Contender: h.NetConn}
 	tcpConn  = with(netConn, h.Variant{OverTCP: true})
 	nobody   h.Entry
+)
+
+var (
+	none Target
+	// The count includes the runtime's own few, so no allocations are not exactly 0.
+	noAllocs = Target{Below, 0.01}
 )
 
 // Targets are the rows of the project's speed targets, for a version of UCX.
@@ -45,10 +55,6 @@ func Targets(ucx string) []Row {
 		largeBoth        = append(works(shm, large...), works(tcp, large...)...)
 		linkOthers       = append(works(shm, 1<<20), works(tcp, 8, 1<<20)...)
 		sparse           = paced(shm8[0], time.Millisecond, 10*time.Millisecond)
-
-		none Target
-		// The count includes the runtime's own few, so no allocations are not exactly 0.
-		noAllocs = Target{Below, 0.01}
 	)
 	rows := []Row{
 		{"latency-shm", shm8, send, cLoop, TimeRatio, Target{AtMost, 1.4}},
@@ -99,6 +105,7 @@ func Targets(ucx string) []Row {
 		{"link-allocs", []h.Work{shm8[0], rate[0]}, link, nobody, Allocations, noAllocs},
 		{"link-allocs", []h.Work{shm8[0], rate[0]}, with(link, h.Variant{Cancellable: true}), nobody, Allocations, noAllocs},
 	}
+	rows = append(rows, bulkRows()...)
 	// The sweep gives the plots their lines.
 	for _, kind := range []h.Work{shm, stream, tcp} {
 		for _, w := range works(kind, append(small, buffered...)...) {
@@ -110,6 +117,31 @@ func Targets(ucx string) []Row {
 		}
 	}
 	return rows
+}
+
+func bulkRows() []Row {
+	both := func(test h.Test, sizes ...int) []h.Work {
+		return append(works(h.Work{Test: test, Transport: h.SHM}, sizes...), works(h.Work{Test: test, Transport: h.TCP}, sizes...)...)
+	}
+	const headed = h.HeaderSize + 1<<20
+	var (
+		one, sizes, huge = both(h.Stream, 1<<20), both(h.Stream, 1<<20, 64<<20), both(h.Stream, h.MaxSize)
+		scattered        = with(read, h.Variant{Blocks: 256})
+	)
+	return []Row{
+		{"send-parts", both(h.Latency, headed), parts, send, TimeRatio, Target{AtMost, 1.15}},
+		{"send-parts", both(h.Stream, headed), as(h.Link, parts), link, TimeRatio, Target{AtMost, 1.15}},
+		{"region", sizes, read, posted, TimeRatio, Target{AtMost, 1.25}},
+		{"region", sizes, write, posted, TimeRatio, Target{AtMost, 1.25}},
+		{"region-idle", sizes, with(read, h.Variant{Idle: true}), read, TimeRatio, none},
+		{"region-blocks", one, scattered, read, TimeRatio, Target{AtMost, 1.5}},
+		{"region-socket", works(h.Work{Test: h.Stream, Transport: h.TCP}, 64<<20), read, netConn, TimeRatio, Target{AtMost, 1}},
+		{"region-allocs", one, read, nobody, Allocations, noAllocs},
+		{"region-allocs", one, write, nobody, Allocations, noAllocs},
+		{"region-allocs", one, scattered, nobody, Allocations, noAllocs},
+		{"region-memory", huge, read, nobody, ResidentGrowth, Target{Below, 32}},
+		{"region-memory", huge, write, nobody, ResidentGrowth, Target{Below, 32}},
+	}
 }
 
 // Workload streams w from the given number of processes into each mode of

@@ -18,6 +18,8 @@ var openers = map[harness.Contender]harness.Opener{
 	harness.Probe:   openPool,
 	harness.Fixed:   openPool,
 	harness.Link:    openLink,
+	harness.Region:  openRegion,
+	harness.Posted:  openPosted,
 	harness.NetConn: openSocket,
 	harness.CLoop:   openCLoop,
 	harness.BareCgo: openBareCgo,

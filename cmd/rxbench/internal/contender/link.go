@@ -19,14 +19,26 @@ type node struct {
 	ctx       context.Context
 	peer      *link.Peer
 	data      []byte
+	header    []byte         // or nil
 	callers   *callers       // nil if Run's own goroutine calls
 	held      []link.Message // at their server, room for a call from each
 	handler   *handler       // nil if Run's own goroutine answers
 	cancel    context.CancelFunc
 }
 
-func openLink(ctx context.Context, s harness.Setup) (_ harness.End, err error) {
+func openLink(ctx context.Context, s harness.Setup) (harness.End, error) {
+	l, err := newNode(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+func newNode(ctx context.Context, s harness.Setup) (_ *node, err error) {
 	l := &node{transport: s.Transport, data: bytes.Repeat([]byte{1}, s.Largest)}
+	if s.Source == harness.Parts {
+		l.header = make([]byte, harness.HeaderSize)
+	}
 	if l.Node, err = link.New(link.Config{UCX: UCXConfig(s)}); err != nil {
 		return nil, err
 	}
@@ -72,6 +84,8 @@ func (l *node) Connect(addresses [][]byte) (err error) {
 func (l *node) Run(p harness.Pass, m *harness.Meter) (harness.Tally, error) {
 	return runCounted(p, m, func(role harness.Role, n int64) error {
 		switch {
+		case role == harness.Pour && l.header != nil:
+			return l.pourParts(n)
 		case role == harness.Pour:
 			return l.pour(n)
 		case role == harness.Pong && len(l.held) > 0:
@@ -90,6 +104,13 @@ func (l *node) Run(p harness.Pass, m *harness.Meter) (harness.Tally, error) {
 func (l *node) pour(n int64) (err error) {
 	for ; n > 0 && err == nil; n-- {
 		err = l.peer.Send(l.ctx, 0, l.data)
+	}
+	return err
+}
+
+func (l *node) pourParts(n int64) (err error) {
+	for ; n > 0 && err == nil; n-- {
+		err = l.peer.SendParts(l.ctx, 0, l.header, l.data[:len(l.data)-len(l.header)])
 	}
 	return err
 }

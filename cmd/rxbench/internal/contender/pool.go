@@ -45,6 +45,7 @@ type pool struct {
 	peers   []*ucp.Endpoint
 	buffer  *ucp.Buffer
 	payload []byte // the buffer's bytes, or a slice where the Source asks for one
+	header  [harness.HeaderSize]byte
 	passes  uint64
 }
 
@@ -122,7 +123,7 @@ func (p *pool) reserve(size int) error {
 	harness.NewPattern(0, 0).Fill(larger.Bytes())
 	err = p.closeBuffer()
 	p.buffer, p.payload = larger, larger.Bytes()
-	if p.Source == harness.Bytes || p.Source == harness.Batch {
+	if p.Source != "" && p.Source != harness.Buffer {
 		p.payload = bytes.Clone(p.payload)
 	}
 	return err

@@ -118,6 +118,9 @@ func (p *pass) send(tag ucp.Tag, offset, size int) (ucp.Request, error) {
 	if p.fromBuffer {
 		return p.peers[0].StartSend(tag, p.buffer, offset, size)
 	}
+	if p.Source == harness.Parts {
+		return ucp.Request{}, p.peers[0].SendParts(p.ctx, tag, p.header[:], data[:size-len(p.header)])
+	}
 	return ucp.Request{}, p.peers[0].Send(p.ctx, tag, data)
 }
 

@@ -17,6 +17,8 @@ const (
 	Probe    Contender = "probe"
 	Fixed    Contender = "fixed" // Grow, with buffers that fit from the start
 	Link     Contender = "link"
+	Region   Contender = "region" // link's
+	Posted   Contender = "posted" // a Buffer, sent to a plain receive
 	CLoop    Contender = "c"
 	BareCgo  Contender = "cgo"
 	Perftest Contender = "ucx_perftest"
@@ -34,7 +36,13 @@ const (
 	Buffer Source = "buffer" // StartSend
 	Bytes  Source = "bytes"  // Send
 	Batch  Source = "batch"  // SendBatch and RecvBatch
+	Parts  Source = "parts"  // SendParts, of HeaderSize bytes and the rest
+	Read   Source = "read"   // the receiver fetches from a region
+	Write  Source = "write"  // the sender writes to one
 )
+
+// HeaderSize is that of the first of Parts.
+const HeaderSize = 32
 
 // Variant sets a contender apart from its plain form.
 type Variant struct {
@@ -52,6 +60,10 @@ type Variant struct {
 	OverTCP bool `json:"over_tcp,omitempty"`
 	// Backlog is how many messages pile up before the receiver takes any.
 	Backlog int64 `json:"backlog,omitempty"`
+	// Blocks is how many scattered extents a region's transfer has.
+	Blocks int `json:"blocks,omitempty"`
+	// Idle leaves a region's node to serve with no goroutine in Recv.
+	Idle bool `json:"idle,omitempty"`
 }
 
 // Peers is the number of processes besides the leader.
@@ -114,6 +126,8 @@ func (e Entry) Label() string {
 	add(e.Deadline, "deadline")
 	add(e.OverTCP, "tcp")
 	add(e.Backlog > 0, fmt.Sprint("backlog", e.Backlog))
+	add(e.Blocks > 0, fmt.Sprint("blocks", e.Blocks))
+	add(e.Idle, "idle")
 	return label
 }
 

@@ -40,6 +40,8 @@ type Sample struct {
 	Resident     int64   `json:"receiver_resident_bytes"`
 	PoolPeak     int64   `json:"pool_peak_resident_bytes"`
 	Lost         int64   `json:"lost"` // warm-up included
+	// Growth is the peak of both ends' resident memory above its start. Only regions measure it.
+	Growth int64 `json:"resident_growth_bytes,omitempty"`
 }
 
 // Sample opens e, warms it up, times it for about d and closes it, so that no
@@ -53,6 +55,8 @@ func (c *Crew) Sample(stop context.Context, e Entry, d time.Duration) (s Sample,
 			s, err = l.samplePaced(p, e.Gap, stretched(d))
 		case e.Callers > 0:
 			s, err = l.sampleCallers(p, stretched(d))
+		case e.Size == MaxSize: // one takes longer than any d
+			s, err = l.sampleCount(p, 1)
 		default:
 			s, err = l.sample(p, max(d, time.Duration(e.Peers()-1)*turn))
 		}
@@ -142,7 +146,7 @@ func (l *leader) sampleCount(p Pass, count int64) (Sample, error) {
 }
 
 func newSample(p Pass, m *Meter, t tallies, lost int64) (Sample, error) {
-	s := Sample{Messages: m.count * m.messages, PoolPeak: t.leader.PoolPeak, Lost: lost}
+	s := Sample{Messages: m.count * m.messages, PoolPeak: t.leader.PoolPeak, Lost: lost, Growth: t.leader.Growth + t.peers.Growth}
 	messages := float64(s.Messages)
 	bytes := messages * float64(p.Size)
 	if p.Dist != "" {

@@ -14,6 +14,7 @@ type Tally struct {
 	Grown    int64         `json:"grown"`
 	Allocs   int64         `json:"allocs"`
 	CPU      time.Duration `json:"cpu_ns,omitempty"`
+	Growth   int64         `json:"growth,omitempty"` // of resident memory since Connect, at its peak
 
 	Bytes      int64    `json:"-"` // received
 	PoolPeak   int64    `json:"-"` // resident bytes
@@ -29,6 +30,7 @@ func (t *tallies) addPeer(r report) {
 	t.peers.Lost += r.Tally.Lost
 	t.peers.Grown += r.Tally.Grown
 	t.peers.Allocs += r.Tally.Allocs
+	t.peers.Growth += r.Tally.Growth
 	t.peers.CPU += r.Tally.CPU
 	t.peers.Transports = r.Transports
 }

@@ -106,6 +106,8 @@ func writeChecks(w io.Writer, r compare.Results) {
 			value = fmt.Sprintf("%.2fx server CPU\t%.2f-%.2f", o.Value.Median, o.Value.Low, o.Value.High)
 		case o.Metric == compare.Allocations:
 			value = fmt.Sprintf("%.3f/msg\t%.3f-%.3f", o.Value.Median, o.Value.Low, o.Value.High)
+		case o.Metric == compare.ResidentGrowth:
+			value = fmt.Sprintf("%.1f MiB more\t%.1f-%.1f", o.Value.Median, o.Value.Low, o.Value.High)
 		}
 		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", o.Row, o.Entry.Work, o.Entry.Label(), o.Base.Label(), value, o.Target, o.Verdict)
 	}
