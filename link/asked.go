@@ -12,7 +12,7 @@ import (
 // in UCX. All of these need the peer's lock.
 
 const (
-	pieceSize = 1 << 20
+	pieceSize = 512 << 10
 	// pieceWindow bounds the bytes under way, behind which a call may have to wait.
 	pieceWindow = 2 << 20
 )

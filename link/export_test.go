@@ -21,19 +21,25 @@ func Violations() map[string][]RawFrame {
 		return frames
 	}
 	return map[string][]RawFrame{
-		"no credit":     series(100, kindMessage, 0),
-		"gap":           series(maxEarly+1, kindUnask, 1),
-		"repeat":        append(series(1, kindMessage, 5), series(1, kindMessage, 5)...),
-		"no grant":      {{size: smallMax + 1}},
-		"over MaxSize":  {{header{kind: kindReply}, 1<<20 + 1}},
-		"bad pack":      {{header{kind: kindPack}, 13}},
-		"huge ask":      {{header: header{kind: kindAsk, value: 1 << 31}}},
-		"two asks":      {{header: header{kind: kindAsk, value: 100}}, {header: header{kind: kindAsk, seq: 1, value: 100}}},
-		"unknown form":  {{header: header{kind: kindReply, seq: 99}}},
-		"cut failure":   {{header{kind: kindReply, seq: uint32(formFailure)}, codeSize - 1}},
-		"long failure":  {{header{kind: kindReply, seq: uint32(formFailure)}, 2 * page}},
-		"full cancel":   {{header{kind: kindCredit, seq: uint32(formCancelled)}, 1}},
-		"unowed credit": {{header: header{kind: kindCredit, value: 1}}},
+		"no credit":       series(100, kindMessage, 0),
+		"gap":             series(maxEarly+1, kindUnask, 1),
+		"repeat":          append(series(1, kindMessage, 5), series(1, kindMessage, 5)...),
+		"no grant":        {{size: smallMax + 1}},
+		"over MaxSize":    {{header{kind: kindReply}, 1<<20 + 1}},
+		"bad pack":        {{header{kind: kindPack}, 13}},
+		"huge ask":        {{header: header{kind: kindAsk, value: 1 << 31}}},
+		"two asks":        {{header: header{kind: kindAsk, value: 100}}, {header: header{kind: kindAsk, seq: 1, value: 100}}},
+		"unknown form":    {{header: header{kind: kindReply, seq: 99}}},
+		"cut failure":     {{header{kind: kindReply, seq: uint32(formFailure)}, codeSize - 1}},
+		"long failure":    {{header{kind: kindReply, seq: uint32(formFailure)}, 2 * page}},
+		"full cancel":     {{header{kind: kindCredit, seq: uint32(formCancelled)}, 1}},
+		"cut request":     {{pieceHeader(0, formRead, 0), requestHead + 1}},
+		"long request":    {{pieceHeader(0, formWrite, 0), requestHead + (maxRanges+1)*rangeSize}},
+		"no such slot":    {{pieceHeader(0, formRead, pieceSlots), requestHead}},
+		"unasked read":    {{pieceHeader(0, formReadData, 0), 8}},
+		"unasked write":   {{pieceHeader(0, formWriteData, 0), 1 << 20}},
+		"unasked verdict": {{header: pieceHeader(0, formVerdict, 0)}},
+		"unowed credit":   {{header: header{kind: kindCredit, value: 1}}},
 	}
 }
 
@@ -88,3 +94,15 @@ func FailLane(p *Peer) (release func()) {
 
 // SetSecondChance is how long Recv's user has to follow a reply that was too large with another.
 func SetSecondChance(n *Node, d time.Duration) { n.secondChance = d }
+
+// SetMaxRegions returns the limit that it replaces.
+func SetMaxRegions(n *Node, most int) (before int) {
+	before, n.maxRegions = n.maxRegions, most
+	return before
+}
+
+// Held reports whether UCX has a piece of r for a peer.
+func Held(r *Region) (held bool) {
+	r.eachPeer(func(p *Peer) { held = held || p.holds(r) })
+	return held
+}

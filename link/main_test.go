@@ -114,10 +114,12 @@ func (r *remote) Run(j Job, n *int) (err error) {
 
 func (r *remote) Halt(bool, *bool) error { r.halted.Store(true); return nil }
 
-// Echo answers calls with their own content, and drops other messages.
-func (r *remote) Echo(bool, *bool) error {
+func (r *remote) Echo(bool, *bool) error { return echo(r.node.Load()) }
+
+// echo answers calls with their own content, and drops other messages.
+func echo(n *link.Node) error {
 	for ctx := context.Background(); ; {
-		m, err := r.node.Load().Recv(ctx)
+		m, err := n.Recv(ctx)
 		if err != nil {
 			return err
 		}

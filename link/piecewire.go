@@ -12,7 +12,7 @@ const (
 	// Each side has this many slots for the pieces that it asks for.
 	pieceSlots = 64
 	// maxPiece is the most bytes that a request may name.
-	maxPiece = 4 << 20
+	maxPiece = 1 << 20
 
 	secretSize  = 16
 	keySize     = secretSize + 8

@@ -34,7 +34,7 @@ func hideAdditions(note []byte) []byte {
 	if releasedTests != "" {
 		return note
 	}
-	return []byte(strings.NewReplacer(`"calls":`, `"_alls":`, `"seen":`, `"_een":`).Replace(string(note)))
+	return []byte(strings.NewReplacer(`"calls":`, `"_alls":`, `"seen":`, `"_een":`, `"regions":`, `"_egions":`).Replace(string(note)))
 }
 
 func (c oldConn) Write(p []byte) (int, error) { return c.Conn.Write(hideAdditions(p)) }
@@ -70,7 +70,15 @@ func (r *rig) exchange(old child, p *link.Peer) {
 // useOld sends what an old peer would choke on if it were not known to be old.
 func (r *rig) useOld(old child, p *link.Peer) {
 	require.ErrorIs(r, second(p.Call(tp.Impatient(r), 0, nil)), context.DeadlineExceeded)
+	local := r.register(make([]byte, 8), 0)
+	for _, move := range directions {
+		require.ErrorIs(r, move(p, tp.Context(r), local, local.Key(), whole(8)), errors.ErrUnsupported)
+	}
 	old.start("Echo")
+	reply, err := p.CallParts(tp.Context(r), 0, make([]byte, 32), make([]byte, mib/2))
+	require.NoError(r, err)
+	require.Len(r, reply.Bytes(), 32+mib/2)
+	reply.Release()
 	require.NoError(r, second(Job{N: 5000, Sizes: []int{8, 100}}.run(tp.Context(r), p, nil)))
 	require.NoError(r, second(Job{N: 40, Sizes: edgeSizes}.run(tp.Context(r), p, nil)))
 	echoes(r, p, edgeSizes...) // with a deadline

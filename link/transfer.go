@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/ucxrx/ucxrx/internal/engine"
@@ -95,6 +96,7 @@ func (n *Node) checkTransfer(f form, local *Region, k []byte, extents int) error
 }
 
 func (t *transfer) setExtents(extents []Extent) error {
+	t.extents = slices.Grow(t.extents, len(extents))
 	for i, e := range extents {
 		switch {
 		case !within(e.Local, e.Len, t.local.size):

@@ -96,6 +96,45 @@ func FuzzFailure(f *testing.F) {
 	})
 }
 
+func FuzzRequest(f *testing.F) {
+	for _, last := range [][2]int{{90, 10}, {91, 10}, {-1, 1}, {math.MaxInt, 2}, {0, math.MaxUint32}} {
+		f.Add([]byte(startRequest(nil, new(key), 100).add(0, 1).add(last[0], last[1])))
+	}
+	f.Add([]byte(startRequest(nil, new(key), -1)))
+	f.Add([]byte(startRequest(nil, new(key), math.MaxInt).add(0, maxPiece).add(0, 1)))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		r := pieceRequest(data)
+		if !pieceHeader(0, formRead, 0).hasValidForm(len(data)) {
+			return
+		}
+		size, ok := r.check()
+		if !ok {
+			return
+		}
+		// Whatever passes must lie within any region that holds its reach.
+		require.True(t, r.reach() >= 0 && size <= maxPiece && r.ranges() <= maxRanges)
+		for i := range r.ranges() {
+			offset, length := r.at(i)
+			require.True(t, offset >= 0 && uint64(offset)+uint64(length) <= uint64(r.reach()))
+			size -= length
+		}
+		require.Zero(t, size)
+	})
+}
+
+// Over RDMA, only a piece of one extent goes without a copy.
+func TestLargeExtentsGetPiecesOfTheirOwn(t *testing.T) {
+	const large = 64 << 10
+	for alone, want := range map[bool][]int{false: {pieceSize, 2*large + 31}, true: {20, large, large, pieceSize, 11}} {
+		tr := &transfer{local: new(Region), left: []Extent{{Len: 10}, {Len: 10}, {Len: large}, {Len: large}, {Len: pieceSize + 1}, {Len: 10}}}
+		var sizes []int
+		for a := new(askedPiece); len(tr.left) > 0; sizes = append(sizes, a.size) {
+			a.cut(tr, nil, alone)
+		}
+		require.Equal(t, want, sizes)
+	}
+}
+
 func FuzzTimeout(f *testing.F) {
 	for _, left := range []int64{math.MinInt64, 0, 1, 1<<24 + 1, 0x7fc00000, 0xff800000, int64(time.Hour), math.MaxInt64} {
 		f.Add(left)
@@ -165,6 +204,7 @@ func TestWireVersion1(t *testing.T) {
 		"UCXL\x01\x00\x00\x00\x29" + `{"type":"goodbye","frames":5,"replies":2}`:      {Type: noteGoodbye, Frames: 5, Replies: 2},
 		"UCXL\x01\x00\x00\x00\x0f" + `{"type":"done"}`:                                {Type: noteDone},
 		"UCXL\x01\x00\x00\x00\x1d" + `{"type":"hello","calls":true}`:                  {Type: noteHello, Calls: true},
+		"UCXL\x01\x00\x00\x00\x1f" + `{"type":"hello","regions":true}`:                {Type: noteHello, Regions: true},
 		"UCXL\x01\x00\x00\x00\x2c" + `{"type":"shutdown","seen":0,"shutdown":true}`:   {Type: noteShutdown, Seen: new(uint64), Shutdown: true},
 	} {
 		got, err := readNote(strings.NewReader(sample), want.Type)
@@ -185,4 +225,12 @@ func TestWireVersion1(t *testing.T) {
 	require.Equal(t, "\x94\x01\x00\x00no", string(packFailure(&RemoteError{Code: 404, Text: "no"})))
 	require.Equal(t, "\x29\x6b\x6e\x4e\x00\x00\x02\x00\x09\x00\x00\x00\x00\x00\x01\x00",
 		string(appendRecord(appendTimeout(make([]byte, 0, 16), newTimeout(time.Second)), kindCall, 9, nil)))
+
+	require.Equal(t, []form{5, 6, 7, 8, 9}, []form{formRead, formWrite, formReadData, formWriteData, formVerdict})
+	require.Equal(t, []verdict{0, 1, 2, 3, 4, 5}, []verdict{verdictReady, verdictWritten, verdictNoKey, verdictOutside, verdictForbidden, verdictNoMemory})
+	require.Equal(t, ucp.Tag(0xe0000c09_00000207), pieceHeader(3, formVerdict, 7|uint32(verdictNoKey)<<verdictShift).tag())
+	k := key([]byte("sixteen secrets!\x00\x01\x00\x00\x00\x00\x00\x00"))
+	require.EqualValues(t, 256, k.regionSize())
+	require.Equal(t, string(k[:])+"\x09\x00\x00\x00\x00\x00\x00\x00"+"\x04\x00\x00\x00\x00\x00\x00\x00\x05\x00\x00\x00",
+		string(startRequest(nil, &k, 9).add(4, 5)))
 }

@@ -5,11 +5,9 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
-	"runtime/debug"
 	"slices"
 	"strconv"
 	"testing"
-	"unsafe"
 
 	"github.com/stretchr/testify/require"
 
@@ -28,19 +26,39 @@ func TestSlicesSentAcrossFreeOSMemory(t *testing.T) {
 		}
 		peer, ep := r.receiver(ucp.EndpointConfig{})
 		peer.StartPool(rxpool.Config{})
-		seen := make(map[uintptr]bool)
-		for tag, reused := ucp.Tag(0), 0; reused < 4; tag++ {
-			require.Less(r, int(tag), 50, "Go never reused an address")
-			p := tp.Fill(tag, make([]byte, 4*mib))
-			at := uintptr(unsafe.Pointer(&p[0]))
-			if seen[at] {
-				reused++
-			}
-			seen[at] = true
-			require.NoError(r, ep.Send(tp.Context(r), tag, p))
+		tp.AcrossFreeOSMemory(r, 4*mib, func(tag ucp.Tag, p []byte) {
+			require.NoError(r, ep.Send(tp.Context(r), tag, tp.Fill(tag, p)))
 			require.Equal(r, []tp.Msg{{Tag: tag, Size: 4 * mib}}, peer.Receive(1))
-			debug.FreeOSMemory()
+		})
+	})
+}
+
+// A registered slice is given to the device, whose registration must go with the Buffer.
+func TestSlicesRegisteredAcrossFreeOSMemory(t *testing.T) {
+	t.Parallel()
+	everywhere(t, func(r *rig) {
+		if tp.RanApart(r.T) {
+			return
 		}
+		const size = 2 * mib
+		peer, ep := r.receiver(ucp.EndpointConfig{})
+		peer.Connect(tp.Target{Address: r.worker.Address()})
+		peer.StartPool(rxpool.Config{})
+		tp.AcrossFreeOSMemory(r, size, func(tag ucp.Tag, p []byte) {
+			b, err := r.context.Register(tp.Fill(tag, p))
+			require.NoError(r, err)
+			request, err := ep.StartSend(tag, b, 0, size)
+			require.NoError(r, err)
+			require.NoError(r, request.Wait(tp.Context(r)))
+			require.Equal(r, []tp.Msg{{Tag: tag, Size: size}}, peer.Receive(1))
+
+			receive, err := r.worker.StartRecv(ucp.Filter{}, b, 0, size)
+			require.NoError(r, err)
+			peer.Send(tp.Msg{Tag: 100 + tag, Size: size})
+			require.NoError(r, second(receive.Wait(tp.Context(r))))
+			require.NoError(r, b.Close())
+			require.True(r, tp.Intact(100+tag, p))
+		})
 	})
 }
 

@@ -9,6 +9,7 @@ type helper struct {
 	serving bool // it is the loop that polls
 	helping bool
 	needed  WaitList
+	runHelp func() // made once, as each go statement would allocate it
 }
 
 // ExpectMore is for a queue's owner that has answered a message by itself.
@@ -19,7 +20,7 @@ func (w *Worker) ExpectMore() {
 	}
 	if w.admitDriver() {
 		w.helping = true
-		go w.help()
+		go w.runHelp()
 	}
 }
 

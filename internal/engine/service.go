@@ -51,6 +51,7 @@ type background struct {
 
 // startService fails only before the loop can have run anything.
 func (w *Worker) startService(fd int) (err error) {
+	w.runHelp = w.help
 	w.resume = w.forLoop(func() {
 		w.queued = false
 		w.attend()

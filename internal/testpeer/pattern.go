@@ -36,3 +36,12 @@ func Fill(tag ucp.Tag, p []byte) []byte {
 
 // Intact checks every byte against Fill.
 func Intact(tag ucp.Tag, p []byte) bool { return walk(tag, p, bytes.Equal) }
+
+// Split cuts p at random places into n parts, some of them empty, each in memory of its own.
+func Split(random *rand.Rand, p []byte, n int) (parts [][]byte) {
+	for ; n > 1; n-- {
+		size := random.IntN(min(2*len(p)/n, len(p)) + 1)
+		parts, p = append(parts, bytes.Clone(p[:size])), p[size:]
+	}
+	return append(parts, bytes.Clone(p))
+}

@@ -126,6 +126,7 @@ func bulkRows() []Row {
 	const headed = h.HeaderSize + 1<<20
 	var (
 		one, sizes, huge = both(h.Stream, 1<<20), both(h.Stream, 1<<20, 64<<20), both(h.Stream, h.MaxSize)
+		short            = both(h.Stream, 64<<10) // so that a pass has enough for the runtime's own not to count
 		scattered        = with(read, h.Variant{Blocks: 256})
 	)
 	return []Row{
@@ -136,9 +137,9 @@ func bulkRows() []Row {
 		{"region-idle", sizes, with(read, h.Variant{Idle: true}), read, TimeRatio, none},
 		{"region-blocks", one, scattered, read, TimeRatio, Target{AtMost, 1.5}},
 		{"region-socket", works(h.Work{Test: h.Stream, Transport: h.TCP}, 64<<20), read, netConn, TimeRatio, Target{AtMost, 1}},
-		{"region-allocs", one, read, nobody, Allocations, noAllocs},
-		{"region-allocs", one, write, nobody, Allocations, noAllocs},
-		{"region-allocs", one, scattered, nobody, Allocations, noAllocs},
+		{"region-allocs", short, read, nobody, Allocations, noAllocs},
+		{"region-allocs", short, write, nobody, Allocations, noAllocs},
+		{"region-allocs", short, scattered, nobody, Allocations, noAllocs},
 		{"region-memory", huge, read, nobody, ResidentGrowth, Target{Below, 32}},
 		{"region-memory", huge, write, nobody, ResidentGrowth, Target{Below, 32}},
 	}

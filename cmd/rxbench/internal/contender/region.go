@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"time"
 
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 	"github.com/ucxrx/ucxrx/link"
@@ -18,6 +19,7 @@ type region struct {
 	theirs  []byte // key
 	extents []link.Extent
 	memory  harness.Growth
+	read    uint64 // of an idle owner, in all
 }
 
 func openRegion(ctx context.Context, s harness.Setup) (harness.End, error) {
@@ -72,7 +74,7 @@ func (r *region) Run(p harness.Pass, m *harness.Meter) (t harness.Tally, err err
 		case role == harness.Pour && r.Source == harness.Write:
 			return r.transfer(r.peer.Write, n)
 		case r.Idle:
-			return nil
+			return r.sleepThrough(uint64(n) * uint64(p.Size))
 		}
 		return r.take(1)
 	})
@@ -93,4 +95,13 @@ func (r *region) transfer(move func(context.Context, *link.Region, []byte, []lin
 		return nil
 	}
 	return r.pour(1)
+}
+
+// sleepThrough returns when the peer has read this much more, so that the end of the
+// pass at this end does not compete with it.
+func (r *region) sleepThrough(bytes uint64) error {
+	for r.read += bytes; r.peer.Stats().RegionBytesSent < r.read && r.peer.Err() == nil; {
+		time.Sleep(5 * time.Millisecond)
+	}
+	return r.peer.Err()
 }
