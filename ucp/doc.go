@@ -3,7 +3,8 @@
 // A [Context] holds the transports. A [Worker] on it has an [Address], which
 // peers get by any means and pass to [Worker.Connect] for an [Endpoint] to send
 // on. To receive, put an [github.com/ucxrx/ucxrx/rxpool.Pool] on the
-// worker, or use [Worker.StartRecv] when sizes are known.
+// worker, or use [Worker.StartRecv] when sizes are known. [Context.Register] lets
+// messages go from and into the program's own memory, whole or in parts.
 //
 // Every zero-valued config works, and every method is safe from any goroutine.
 // Nobody has to call a progress function: a goroutine that waits drives the

@@ -4,7 +4,8 @@
 //	paramserver serve HOST:PORT
 //	paramserver push HOST:PORT STEPS
 //
-// A push is a message and a pull is a call, tagged with the tensor's index.
+// No tensor becomes a message. A call has a tensor's index and the key of the client's
+// memory, which the server reads a gradient from or writes the tensor to.
 package main
 
 import (
@@ -25,15 +26,19 @@ import (
 
 var tensorBytes = []int{1 << 10, 16 << 10, 256 << 10, 4 << 20, 32 << 20}
 
-// floats needs no copy, since link aligns its messages.
+const (
+	pushTag = iota
+	pullTag
+)
+
+// floats needs no copy, since Go aligns slices of these sizes.
 func floats(p []byte) []float32 {
 	return unsafe.Slice((*float32)(unsafe.Pointer(unsafe.SliceData(p))), len(p)/4)
 }
 
 func main() {
 	warnings := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
-	// However many clients push at once, 128 MiB is all that waits here.
-	node, err := link.New(link.Config{Name: fmt.Sprint("process ", os.Getpid()), MaxSize: 32 << 20, Logger: warnings})
+	node, err := link.New(link.Config{Name: fmt.Sprint("process ", os.Getpid()), MaxSize: 1 << 10, Logger: warnings})
 	switch args := os.Args[1:]; {
 	case err != nil:
 	case len(args) == 2 && args[0] == "serve":
@@ -48,35 +53,76 @@ func main() {
 	}
 }
 
-func serve(node *link.Node, addr string) error {
+// tensor is memory that transfers can reach.
+type tensor struct {
+	*link.Region
+	bytes []byte
+}
+
+func newTensor(node *link.Node, size int, access link.Access) (t tensor, err error) {
+	t.bytes = make([]byte, size)
+	t.Region, err = node.Register(t.bytes, access)
+	return t, err
+}
+
+type server struct {
+	node     *link.Node
+	model    []tensor
+	gradient tensor // however many clients push at once, this is all the room that they take
+}
+
+func serve(node *link.Node, addr string) (err error) {
+	s := &server{node: node, model: make([]tensor, len(tensorBytes))}
+	for i, size := range tensorBytes {
+		if s.model[i], err = newTensor(node, size, 0); err != nil {
+			return err
+		}
+	}
+	if s.gradient, err = newTensor(node, slices.Max(tensorBytes), 0); err != nil {
+		return err
+	}
 	listener, err := net.Listen("tcp", addr)
 	if err != nil {
 		return err
 	}
 	log.Print("serving at ", listener.Addr())
 	go func() { log.Fatal(node.Serve(listener)) }()
-	var model [][]byte
-	for _, size := range tensorBytes {
-		model = append(model, make([]byte, size))
-	}
-	// One handler at a time needs no lock, and keeps each client's order.
-	return node.Handle(context.Background(), 1, func(ctx context.Context, m link.Message) error { return apply(ctx, model, m) })
+	return node.Handle(context.Background(), 1, s.handle) // one at a time needs no lock
 }
 
-func apply(ctx context.Context, model [][]byte, m link.Message) error {
-	if int(m.Tag()) >= len(model) {
-		return fmt.Errorf("there is no tensor %d", m.Tag())
+func (s *server) handle(ctx context.Context, m link.Message) (err error) {
+	call := m.Bytes()
+	if len(call) == 0 || int(call[0]) >= len(s.model) {
+		return errors.New("there is no such tensor")
 	}
-	tensor := model[m.Tag()]
-	if m.IsCall() {
-		return m.Reply(ctx, tensor)
+	t, key := s.model[call[0]], call[1:]
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second) // the others wait for a stopped client
+	defer cancel()
+	if m.Tag() == pullTag {
+		err = m.From().Write(ctx, t.Region, key, []link.Extent{{Len: len(t.bytes)}})
+	} else {
+		err = s.add(ctx, t, m.From(), key)
 	}
-	if len(m.Bytes()) != len(tensor) {
-		return fmt.Errorf("tensor %d has %d bytes, not %d", m.Tag(), len(tensor), len(m.Bytes()))
+	if err != nil {
+		return err
 	}
-	sum := floats(tensor)
-	for i, gradient := range floats(m.Bytes()) {
-		sum[i] += gradient
+	return m.Reply(ctx, nil)
+}
+
+func (s *server) add(ctx context.Context, t tensor, client *link.Peer, key []byte) error {
+	if err := client.Read(ctx, s.gradient.Region, key, []link.Extent{{Len: len(t.bytes)}}); err != nil {
+		// A part of it may still arrive, and must not mix with the next gradient.
+		fresh, freshErr := newTensor(s.node, len(s.gradient.bytes), 0)
+		if freshErr != nil {
+			log.Fatal(freshErr)
+		}
+		spoilt := s.gradient
+		s.gradient = fresh
+		return errors.Join(err, spoilt.Close())
+	}
+	sum, gradient := floats(t.bytes), floats(s.gradient.bytes)
+	for i := range sum {
+		sum[i] += gradient[i]
 	}
 	return nil
 }
@@ -89,29 +135,32 @@ func push(node *link.Node, addr, count string) error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute)
 	defer cancel()
-	server, err := node.Dial(ctx, addr)
+	own, err := newTensor(node, slices.Max(tensorBytes), link.Readable|link.Writable)
 	if err != nil {
 		return err
 	}
-	gradient := make([]byte, slices.Max(tensorBytes))
-	for i := range floats(gradient) {
-		floats(gradient)[i] = 1
+	client := node.Client(addr)
+	call := func(tag uint32, index int) error {
+		reply, err := client.CallParts(ctx, tag, []byte{byte(index)}, own.Key())
+		reply.Release()
+		return err
+	}
+	for i := range floats(own.bytes) {
+		floats(own.bytes)[i] = 1
 	}
 	for range steps {
-		for tag, size := range tensorBytes {
-			if err := server.Send(ctx, uint32(tag), gradient[:size]); err != nil {
+		for index := range tensorBytes {
+			if err := call(pushTag, index); err != nil {
 				return err
 			}
 		}
 	}
-	for tag := range tensorBytes {
-		reply, err := server.Call(ctx, uint32(tag), nil) // comes after this client's pushes
-		if err != nil {
+	for index, size := range tensorBytes {
+		if err := call(pullTag, index); err != nil {
 			return err
 		}
-		values := floats(reply.Bytes())
-		fmt.Printf("tensor %d: %d values from %v to %v\n", tag, len(values), slices.Min(values), slices.Max(values))
-		reply.Release()
+		values := floats(own.bytes[:size])
+		fmt.Printf("tensor %d: %d values from %v to %v\n", index, len(values), slices.Min(values), slices.Max(values))
 	}
 	return nil
 }
