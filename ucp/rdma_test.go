@@ -1,6 +1,7 @@
 package ucp_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -60,6 +61,45 @@ func TestSlicesRegisteredAcrossFreeOSMemory(t *testing.T) {
 			require.True(r, tp.Intact(100+tag, p))
 		})
 	})
+}
+
+func TestBufferIsRegisteredWithTheDeviceOnce(t *testing.T) {
+	t.Parallel()
+	if !slices.Contains(tp.Transports(), "rc") {
+		t.Skip("only RDMA registers memory; scripts/test-rdma runs this")
+	}
+	const size, part = 75 * 64 * kib, 13*64*kib + 1 // lengths that none of UCX's own has
+	registered := func(least, most int) (n int) {
+		out, err := exec.Command("rdma", "resource", "show", "mr").CombinedOutput()
+		require.NoError(t, err, "%s", out)
+		for _, found := range regexp.MustCompile(` mrlen (\d+) `).FindAllSubmatch(out, -1) {
+			if length, _ := strconv.Atoi(string(found[1])); length >= least && length <= most {
+				n++
+			}
+		}
+		return n
+	}
+	r := newRig(t, "rc")
+	b := r.register(tp.Mapped(t, size))
+	require.Equal(t, 1, registered(size, size))
+	sender, receiver := r.worker, newRig(t, "rc") // a second context, which registers at first use
+	ep, err := sender.Connect(receiver.worker.Address(), ucp.EndpointConfig{})
+	require.NoError(t, err)
+	tp.Fill(1, b.Bytes()[1:][:part])
+	receive, err := receiver.worker.StartRecv(ucp.Filter{}, b, size-part, part)
+	require.NoError(t, err)
+	request, err := ep.StartSend(1, b, 1, part)
+	require.NoError(t, err)
+	require.NoError(t, errors.Join(second(receive.Wait(tp.Context(t))), request.Wait(tp.Context(t))))
+	require.True(t, tp.Intact(1, b.Bytes()[size-part:]))
+	require.Equal(t, 2, registered(size, size))
+	require.Zero(t, registered(part, part+8*kib))
+
+	require.NoError(t, ep.Close())
+	require.NoError(t, receiver.context.Close())
+	require.Equal(t, 1, registered(size, size))
+	require.NoError(t, b.Close())
+	require.Zero(t, registered(size, size), "the pages stay pinned")
 }
 
 // queuePairs counts a process's live ones. On soft-RoCE those that UCX has closed

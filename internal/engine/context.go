@@ -19,6 +19,7 @@ type Context struct {
 	loop   *evloop.Loop
 	agreed address.Agreed
 	once   sync.Once
+	loans  loans
 	devices
 
 	// In error mode NONE, UCX cannot cut a send off, so its memory stays
@@ -55,6 +56,7 @@ func NewContext(settings ucx.Settings) (_ *Context, ucxLog string, err error) {
 	}
 	return &Context{
 		c: handle, loop: loop, workers: make(map[*Worker]struct{}),
+		loans:  loans{all: make(map[*loan]struct{})},
 		agreed: address.ReadAgreed(settings), devices: readDevices(handle.Describe(), settings),
 	}, r.Log, nil
 }
@@ -95,6 +97,7 @@ func (c *Context) Close() (err error) {
 		workers := slices.Collect(maps.Keys(c.workers))
 		c.mu.Unlock()
 		err = errors.Join(closeAll(workers), c.loop.Close())
+		c.unpinAll()
 		if !c.strandedSends.Load() {
 			c.c.Destroy()
 		}

@@ -82,16 +82,6 @@ func (o *op) releaseBuffers() {
 	o.buffers = o.buffers[:0]
 }
 
-// canPin reports whether UCX may be given the addresses of o's spans.
-func (w *Worker) canPin(o *op) bool {
-	for _, b := range o.buffers {
-		if !w.context.Pin(b) {
-			return false
-		}
-	}
-	return true
-}
-
 // Request is a send that was started. The zero Request has succeeded.
 type Request struct {
 	w   *Worker

@@ -20,9 +20,7 @@ type loan struct {
 	pinner   runtime.Pinner
 	returned chan struct{}
 	end      func() // once
-
-	mu     sync.Mutex
-	pinned map[*Context]bool // whether its RDMA devices took the memory
+	pins     pins
 }
 
 // Register is Borrow, and then Pin.
@@ -45,6 +43,7 @@ func Borrow(p []byte) (*Buffer, error) {
 		return nil, err
 	}
 	l := &loan{mem: p, readOnly: readOnly, returned: make(chan struct{})}
+	l.pins.in = make(map[*Context]ucx.Pinned)
 	l.end = sync.OnceFunc(l.giveBack)
 	if len(p) > 0 {
 		l.pinner.Pin(&p[0])
@@ -55,10 +54,12 @@ func Borrow(p []byte) (*Buffer, error) {
 }
 
 // giveBack comes before the program can free the pages, which UCX might not see.
+// In the other order, its cache would keep them pinned for a while.
 func (l *loan) giveBack() {
 	if len(l.mem) > 0 {
 		ucx.Forget(l.mem)
 	}
+	l.unpinEverywhere()
 	l.pinner.Unpin()
 	l.mem = nil
 	close(l.returned)
@@ -69,25 +70,6 @@ func (b *Buffer) ReadOnly() bool { return b.loan != nil && b.loan.readOnly }
 
 // Returned is closed once a borrowed Buffer is closed and UCX is done with it.
 func (b *Buffer) Returned() <-chan struct{} { return b.loan.returned }
-
-// Pin reports whether UCX may be given addresses in b. RDMA devices refuse some
-// memory, which must then be copied. The first call registers the whole of b with
-// them, as registering it part by part would repeat the parts that share a page.
-func (c *Context) Pin(b *Buffer) bool {
-	l := b.loan
-	if l == nil || !c.hasRDMA || len(l.mem) == 0 {
-		return true
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if _, tried := l.pinned[c]; !tried {
-		if l.pinned == nil {
-			l.pinned = make(map[*Context]bool)
-		}
-		l.pinned[c] = c.c.Pin(l.mem)
-	}
-	return l.pinned[c]
-}
 
 // protection finds p among the process's mappings, since a wrong guess would be a
 // fault in C, at a moment of a peer's choosing.

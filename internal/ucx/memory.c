@@ -41,26 +41,36 @@ void rx_trim_heap(void)
 #endif
 }
 
-/* Registers memory with the context's devices. UCX's cache keeps that
- * registration, and later sends and receives of any part find it there. */
-ucs_status_t rx_pin(ucp_context_h context, uintptr_t address, size_t size)
+ucs_status_t rx_register(ucp_context_h context, void *address, size_t size, ucp_mem_h *pinned)
 {
     ucp_mem_map_params_t params = {
         .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH,
-        .address    = (void *)address,
+        .address    = address,
         .length     = size,
     };
-    ucp_mem_h memory;
-    ucs_status_t status = ucp_mem_map(context, &params, &memory);
 
-    return status == UCS_OK ? ucp_mem_unmap(context, memory) : status;
+    return ucp_mem_map(context, &params, pinned);
 }
 
-bool rx_try_pin(ucp_context_h context, uintptr_t address, size_t size)
+ucp_mem_h rx_pin(ucp_context_h context, uintptr_t address, size_t size)
 {
     OWN_LOG;
+    ucp_mem_h pinned;
 
-    return rx_pin(context, address, size) == UCS_OK;
+    return rx_register(context, (void *)address, size, &pinned) == UCS_OK ? pinned : NULL;
+}
+
+/* After rx_forget, this frees the pages. UCX's cache may have put the forgetting
+ * off until its next use, so it gets one. */
+void rx_unpin(ucp_context_h context, ucp_mem_h pinned)
+{
+    OWN_LOG;
+    static char any;
+
+    ucp_mem_unmap(context, pinned);
+    if (rx_register(context, &any, sizeof(any), &pinned) == UCS_OK) {
+        ucp_mem_unmap(context, pinned);
+    }
 }
 
 /* Tells every cache in the process what libc's munmap would. */

@@ -32,20 +32,19 @@ static void on_recv(void *request, ucs_status_t status, const ucp_tag_recv_info_
     rx_append(q != NULL ? &q->done : &op->worker->done, op);
 }
 
-static inline ucs_status_t start_recv(rx_op *op, uint64_t tag, uint64_t mask, void *data, size_t count, ucp_datatype_t type)
+/* The caller has set param's mask, and the fields that it names. */
+static inline ucs_status_t start_recv(rx_op *op, uint64_t tag, uint64_t mask, void *data, size_t count,
+                                      ucp_request_param_t *param)
 {
-    ucp_request_param_t param;
     ucs_status_ptr_t result;
 
     /* Without NO_IMM_CMPL, UCX 1.13 may complete at once and never say what arrived. */
-    param.op_attr_mask = UCP_OP_ATTR_FIELD_REQUEST | UCP_OP_ATTR_FIELD_CALLBACK |
-                         UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FLAG_NO_IMM_CMPL |
-                         (type != ucp_dt_make_contig(1) ? UCP_OP_ATTR_FIELD_DATATYPE : 0);
-    param.request      = op;
-    param.cb.recv      = on_recv;
-    param.memory_type  = UCS_MEMORY_TYPE_HOST;
-    param.datatype     = type;
-    result             = ucp_tag_recv_nbx(op->worker->ucp, data, count, tag, mask, &param);
+    param->op_attr_mask |= UCP_OP_ATTR_FIELD_REQUEST | UCP_OP_ATTR_FIELD_CALLBACK |
+                           UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
+    param->request     = op;
+    param->cb.recv     = on_recv;
+    param->memory_type = UCS_MEMORY_TYPE_HOST;
+    result             = ucp_tag_recv_nbx(op->worker->ucp, data, count, tag, mask, param);
     return UCS_PTR_IS_ERR(result) ? UCS_PTR_STATUS(result) : UCS_OK;
 }
 
@@ -53,12 +52,15 @@ static inline ucs_status_t start_recv(rx_op *op, uint64_t tag, uint64_t mask, vo
 ucs_status_t rx_recv(rx_op *op, uint64_t tag, uint64_t mask, bool packed)
 {
     OWN_LOG;
-    rx_spans *s = &op->spans;
+    rx_spans *s               = &op->spans;
+    ucp_request_param_t param = {.datatype = op->worker->spans_type, .memh = s->pinned};
 
     if (packed) {
-        return start_recv(op, tag, mask, s, 1, op->worker->spans_type);
+        param.op_attr_mask = UCP_OP_ATTR_FIELD_DATATYPE;
+        return start_recv(op, tag, mask, s, 1, &param);
     }
-    return start_recv(op, tag, mask, (char *)s->list->address, s->size, ucp_dt_make_contig(1));
+    param.op_attr_mask = s->pinned != NULL ? UCP_OP_ATTR_FIELD_MEMH : 0;
+    return start_recv(op, tag, mask, (char *)s->list->address, s->size, &param);
 }
 
 bool rx_probe(rx_worker *w, uint64_t tag, uint64_t mask, ucp_tag_recv_info_t *info)
@@ -86,6 +88,7 @@ static void post_spare(rx_queue *q)
 {
     static const ucp_tag_recv_info_t nothing;
     rx_op *op = q->spare;
+    ucp_request_param_t param;
     ucs_status_t status;
 
     q->spare = op->next;
@@ -95,7 +98,8 @@ static void post_spare(rx_queue *q)
     *(q->newest != NULL ? &q->newest->next : &q->oldest) = op;
     q->newest = op;
     q->posted++;
-    status = start_recv(op, q->tag, q->mask, op->data, op->capacity, ucp_dt_make_contig(1));
+    param.op_attr_mask = 0;
+    status             = start_recv(op, q->tag, q->mask, op->data, op->capacity, &param);
     if (status != UCS_OK) {
         on_recv(op, status, &nothing, NULL);
     }

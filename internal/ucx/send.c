@@ -29,11 +29,12 @@ static inline void prepare(ucp_request_param_t *param, rx_op *op, uint32_t attrs
     param->memory_type  = UCS_MEMORY_TYPE_HOST;
 }
 
-static int send_whole(rx_endpoint *ep, rx_op *op, uint64_t tag, const char *data, size_t length)
+static int send_whole(rx_endpoint *ep, rx_op *op, uint64_t tag, const char *data, size_t length, ucp_mem_h pinned)
 {
     ucp_request_param_t param;
 
-    prepare(&param, op, UCP_OP_ATTR_FIELD_MEMORY_TYPE);
+    prepare(&param, op, UCP_OP_ATTR_FIELD_MEMORY_TYPE | (pinned != NULL ? UCP_OP_ATTR_FIELD_MEMH : 0));
+    param.memh = pinned;
     return outcome(ucp_tag_send_nbx(ep->ucp, data, length, tag, &param));
 }
 
@@ -160,7 +161,7 @@ int rx_send_direct(uintptr_t ep, uintptr_t op, uint64_t tag, const char *data, s
 {
     OWN_LOG;
 
-    return send_whole((rx_endpoint *)ep, (rx_op *)op, tag, data, length);
+    return send_whole((rx_endpoint *)ep, (rx_op *)op, tag, data, length, NULL);
 }
 
 /* The same for op's spans. */
@@ -169,8 +170,11 @@ int rx_send_spans(uintptr_t ep, uintptr_t op, uint64_t tag)
     OWN_LOG;
     rx_spans *s = &((rx_op *)op)->spans;
 
-    if (s->count <= 1) {
-        return send_whole((rx_endpoint *)ep, (rx_op *)op, tag, s->count == 1 ? (char *)s->list->address : "", s->size);
+    if (s->count == 0) {
+        return send_whole((rx_endpoint *)ep, (rx_op *)op, tag, "", 0, NULL);
+    }
+    if (s->count == 1) {
+        return send_whole((rx_endpoint *)ep, (rx_op *)op, tag, (char *)s->list->address, s->size, s->pinned);
     }
     return send_typed((rx_endpoint *)ep, (rx_op *)op, tag, s->list, s->count, ucp_dt_make_iov());
 }

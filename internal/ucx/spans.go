@@ -15,7 +15,8 @@ func (s *Spans) c() *C.rx_spans { return (*C.rx_spans)(s) }
 
 // Reset makes room for count spans, and reports whether there was memory for that.
 func (s *Spans) Reset(count int) bool {
-	s.list, s.count, s.size, s.at, s.start = &s.few[0], 0, 0, 0, 0
+	s.count, s.size, s.at, s.start = 0, 0, 0, 0
+	s.list, s.pinned = &s.few[0], nil
 	if count <= len(s.few) {
 		return true
 	}
@@ -38,6 +39,9 @@ func (s *Spans) Add(p []byte) {
 		unsafe.Slice(s.list, s.count)[last+1] = next
 	}
 }
+
+// LieIn spares UCX the search for a registration of the spans.
+func (s *Spans) LieIn(p Pinned) { s.pinned = p.handle }
 
 // Count is how many spans there are.
 func (s *Spans) Count() int { return int(s.count) }

@@ -179,10 +179,16 @@ func TrimHeap() { C.rx_trim_heap() }
 // Unmap undoes Map.
 func Unmap(p []byte) { C.rx_unmap(cData(p), C.size_t(cap(p))) }
 
-// Pin registers p with the context's RDMA devices, and reports whether they took it.
-func (c Context) Pin(p []byte) bool {
-	return bool(C.rx_try_pin(c.handle, cAddress(p), C.size_t(len(p))))
+// Pinned is memory that is registered with a context's devices. The zero Pinned is none.
+type Pinned struct{ handle C.ucp_mem_h }
+
+// Pin gives none if they refuse p.
+func (c Context) Pin(p []byte) Pinned {
+	return Pinned{C.rx_pin(c.handle, cAddress(p), C.size_t(len(p)))}
 }
+
+// Unpin comes before Destroy.
+func (c Context) Unpin(p Pinned) { C.rx_unpin(c.handle, p.handle) }
 
 // Forget drops every registration of p, whose pages may then go without UCX seeing it.
 func Forget(p []byte) { C.rx_forget(cAddress(p), C.size_t(len(p))) }

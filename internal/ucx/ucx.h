@@ -39,6 +39,7 @@ typedef struct {
     size_t size;
     size_t at, start;  /* the span last used, and its offset in the message */
     rx_copier *copier; /* of a large packed send */
+    ucp_mem_h pinned;  /* holds all of them, or is NULL */
     rx_span few[2];
     rx_span *many;
 } rx_spans;
@@ -168,8 +169,9 @@ char *rx_map(size_t size);
 void rx_trim(char *data, size_t size);
 void rx_unmap(char *data, size_t size);
 void rx_trim_heap(void);
-ucs_status_t rx_pin(ucp_context_h context, uintptr_t address, size_t size);
-bool rx_try_pin(ucp_context_h context, uintptr_t address, size_t size);
+ucs_status_t rx_register(ucp_context_h context, void *address, size_t size, ucp_mem_h *pinned);
+ucp_mem_h rx_pin(ucp_context_h context, uintptr_t address, size_t size);
+void rx_unpin(ucp_context_h context, ucp_mem_h pinned);
 void rx_forget(uintptr_t address, size_t size);
 
 /* spans.c */

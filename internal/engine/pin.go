@@ -1,0 +1,107 @@
+package engine
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/ucxrx/ucxrx/internal/ucx"
+)
+
+// A borrowed Buffer is registered with a context's RDMA devices as a whole, and once.
+// Left to itself, UCX would register each message's bytes, and again all the
+// earlier ones that they share a page with. The registration ends with the Buffer
+// or with the context, whichever is first.
+
+// pins is a loan's registrations. Its mutex is taken before that of a context's loans.
+type pins struct {
+	mu sync.Mutex
+	in map[*Context]ucx.Pinned // unpinned where the devices have refused
+}
+
+var unpinned ucx.Pinned
+
+// loans is those that a context has registered.
+type loans struct {
+	mu     sync.Mutex
+	all    map[*loan]struct{}
+	closed bool
+}
+
+// Pin registers b now, which its first use would otherwise do.
+func (c *Context) Pin(b *Buffer) { c.pinned(b) }
+
+// pinned reports whether UCX may be given addresses in b. If not, its bytes must be
+// copied. The registration is unpinned where none is needed.
+func (c *Context) pinned(b *Buffer) (registration ucx.Pinned, ok bool) {
+	l := b.loan
+	switch {
+	case l == nil || !c.hasRDMA || len(b.mem) == 0:
+		return unpinned, true
+	case l.readOnly: // UCX asks devices to write to all that it registers
+		return unpinned, false
+	}
+	l.pins.mu.Lock()
+	defer l.pins.mu.Unlock()
+	registration, tried := l.pins.in[c]
+	if !tried && c.loans.add(l) {
+		registration = c.c.Pin(b.mem)
+		l.pins.in[c] = registration
+	}
+	return registration, registration != unpinned
+}
+
+func (s *loans) add(l *loan) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.closed {
+		s.all[l] = struct{}{}
+	}
+	return !s.closed
+}
+
+// unpin needs the mutex of l's pins.
+func (c *Context) unpin(l *loan) {
+	if registration := l.pins.in[c]; registration != unpinned {
+		c.c.Unpin(registration)
+	}
+	delete(l.pins.in, c)
+	c.loans.mu.Lock()
+	defer c.loans.mu.Unlock()
+	delete(c.loans.all, l)
+}
+
+func (l *loan) unpinEverywhere() {
+	l.pins.mu.Lock()
+	defer l.pins.mu.Unlock()
+	for c := range l.pins.in {
+		c.unpin(l)
+	}
+}
+
+// unpinAll comes after the end of the workers.
+func (c *Context) unpinAll() {
+	c.loans.mu.Lock()
+	c.loans.closed = true
+	all := slices.Collect(maps.Keys(c.loans.all))
+	c.loans.mu.Unlock()
+	for _, l := range all {
+		l.pins.mu.Lock()
+		c.unpin(l)
+		l.pins.mu.Unlock()
+	}
+}
+
+// canPin reports whether UCX may be given the addresses of o's spans.
+func (w *Worker) canPin(o *op) bool {
+	for _, b := range o.buffers {
+		registration, ok := w.context.pinned(b)
+		if !ok {
+			return false
+		}
+		if len(o.buffers) == 1 {
+			o.c.Spans().LieIn(registration)
+		}
+	}
+	return true
+}
