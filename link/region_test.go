@@ -3,11 +3,13 @@ package link_test
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
 	"github.com/ucxrx/ucxrx/link"
@@ -135,6 +137,76 @@ func TestRegionClosesUnderItsOwnTransfers(t *testing.T) {
 		} else {
 			require.True(r, errors.Is(err, ucp.ErrClosed) || errors.Is(err, ucp.ErrPeerGone), err)
 		}
+	})
+}
+
+// Destroy closes a region and takes its memory away.
+func (r *remote) Destroy(key []byte, _ *bool) error {
+	o := offerOf(key)
+	if err := o.Close(); err != nil {
+		return err
+	}
+	return unix.Mprotect(o.memory, unix.PROT_NONE)
+}
+
+func TestTransfersRaceCancelsAndClosesAtBothEnds(t *testing.T) {
+	t.Parallel()
+	everywhere(t, link.Config{}, func(r *rig) {
+		o := r.owner()
+		o.start("Echo")
+		random := rand.New(rand.NewPCG(1, 3))
+		soon := func(f func() error) <-chan error {
+			delay := time.Duration(random.IntN(1<<random.IntN(14))) * time.Microsecond
+			return later(func() error { time.Sleep(delay); return f() })
+		}
+		for range tp.Rounds(600) {
+			size := 1 + random.IntN(1<<(10+random.IntN(13)))
+			memory := tp.Fill(1, tp.Mapped(r, size))
+			local, key := r.register(memory, 0), o.offer(Offer{Size: size, Access: readWrite, Tag: 1})
+			ctx, cancel := context.WithCancel(tp.Context(r))
+			var transfers []<-chan error
+			for i := range 8 {
+				move := directions[[]string{"Read", "Write"}[i%2]]
+				transfers = append(transfers, later(func() (err error) {
+					for ctx := []context.Context{ctx, r.Context()}[i/4]; err == nil; {
+						err = move(o.Peer, ctx, local, key, whole(size))
+					}
+					return err
+				}))
+			}
+			for _, done := range []<-chan error{
+				soon(func() error { cancel(); return nil }),
+				soon(func() error { return <-tp.Go(o.Process, "Destroy", key, new(bool)) }),
+				soon(func() error { return second(callText(tp.Context(r), o.Peer, 0, "hello")) }),
+				soon(local.Close),
+			} {
+				r.succeeds(done)
+			}
+			require.True(r, tp.Intact(1, memory), "a piece that was cut off has brought other bytes")
+			tp.Forbid(r, memory)
+			for _, result := range transfers {
+				err := tp.Await(r, result)
+				require.True(r, errors.Is(err, context.Canceled) || errors.Is(err, link.ErrAccess) || errors.Is(err, ucp.ErrClosed), err)
+			}
+		}
+		require.NoError(r, o.Close())
+	})
+}
+
+func TestTransfersGoOnDuringShutdownUntilTheAnswer(t *testing.T) {
+	t.Parallel()
+	everywhere(t, link.Config{}, func(r *rig) {
+		const size = 4 * mib
+		o := r.owner()
+		local, key := r.register(filled(1, size), 0), o.offer(Offer{Size: size, Access: link.Writable})
+		called := o.run(Job{N: 1, Sizes: []int{0}, Calls: true})
+		m := r.recv()
+		down := r.shutdown()
+		require.NoError(r, o.Write(tp.Context(r), local, key, whole(size)))
+		require.NoError(r, m.Reply(tp.Context(r), nil))
+		r.succeeds(called)
+		r.succeeds(down)
+		o.holds(key, filled(1, size))
 	})
 }
 
