@@ -88,7 +88,7 @@ func (p *Peer) askForPiece(t *transfer) error {
 	all.bytes += a.size
 	a.step, a.of, a.local = next, t, t.local
 	t.open++
-	p.signal(pieceHeader(0, t.form, a.slot), engine.Part{Buffer: all.requests, Offset: at, Len: len(request)})
+	p.post(pieceHeader(0, t.form, a.slot), engine.Part{Buffer: all.requests, Offset: at, Len: len(request)})
 	return nil
 }
 

@@ -160,13 +160,16 @@ func (p *Peer) nextHeader(k kind, value uint32) header {
 	return header{kind: k, peer: p.out.number, seq: uint32(p.out.frames-1) & seqMask, value: value}
 }
 
-// signal sends a frame, mostly an empty one, without waiting. If that fails, so does the endpoint.
-func (p *Peer) signal(h header, payload ...engine.Part) {
+// signal sends an empty frame without waiting.
+func (p *Peer) signal(h header) { p.post(h, engine.Part{Buffer: p.out.ring}) }
+
+// post sends a frame without waiting. If that fails, so does the endpoint.
+func (p *Peer) post(h header, payload engine.Part) {
 	if p.ended() {
 		return
 	}
 	h.peer = p.out.number
-	_, err := p.ep.StartSendLocked(uint64(h.tag()), payload...)
+	_, err := p.ep.StartSendLocked(uint64(h.tag()), payload)
 	if err != nil && p.phase != leaving {
 		p.end(failed, err)
 	}

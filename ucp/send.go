@@ -65,7 +65,11 @@ type Request engine.Request
 // a failure also shows in Flush and Err. A worker takes up to 262,144 pending
 // sends and receives.
 func (ep *Endpoint) StartSend(t Tag, b *Buffer, off, n int) (Request, error) {
-	return ep.StartSendParts(t, Part{b, off, n})
+	mu := ep.engine().Mutex()
+	mu.Lock()
+	defer mu.Unlock()
+	r, err := ep.engine().StartSendLocked(uint64(t), engine.Part{Buffer: b.engine(), Offset: off, Len: n})
+	return Request(r), err
 }
 
 // StartSendParts is StartSend for one message that is made of parts, as if they were joined.
@@ -73,7 +77,7 @@ func (ep *Endpoint) StartSendParts(t Tag, parts ...Part) (Request, error) {
 	mu := ep.engine().Mutex()
 	mu.Lock()
 	defer mu.Unlock()
-	r, err := ep.engine().StartSendLocked(uint64(t), engineParts(parts)...)
+	r, err := ep.engine().StartPartsLocked(uint64(t), engineParts(parts))
 	return Request(r), err
 }
 

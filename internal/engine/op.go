@@ -108,10 +108,9 @@ func (w *Worker) settleOp(o *op, err error) {
 		w.c.AddPending(-1)
 	}
 	switch o.kind {
-	case opReceive:
 	case opParting:
 		o.endpoint.parting = nil
-	default:
+	case opSend, opFlush:
 		o.endpoint.unlist(o)
 	}
 	o.err = err

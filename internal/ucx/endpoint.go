@@ -89,9 +89,10 @@ func (ep *Endpoint) SendSpans(o *Op, tag uint64) Status {
 	return Status(C.rx_send_spans(ep.handle(), o.handle(), C.uint64_t(tag)))
 }
 
-// SendPacked copies from o's Spans, until o ends or they are changed.
-func (ep *Endpoint) SendPacked(o *Op, tag uint64) Status {
-	return Status(C.rx_send_packed(ep.handle(), o.handle(), C.uint64_t(tag)))
+// SendPacked copies from o's Spans, until o ends or they are changed. With mayStream,
+// which is for shared memory, it uses the endpoint too: Drop them before Disconnect.
+func (ep *Endpoint) SendPacked(o *Op, tag uint64, mayStream bool) Status {
+	return Status(C.rx_send_packed(ep.handle(), o.handle(), C.uint64_t(tag), C.bool(mayStream)))
 }
 
 // Flush ends when what was sent has left.

@@ -180,13 +180,13 @@ int rx_send_spans(uintptr_t ep, uintptr_t op, uint64_t tag)
 }
 
 /* Copies from op's spans until op ends or they are changed. */
-int rx_send_packed(uintptr_t handle, uintptr_t op, uint64_t tag)
+int rx_send_packed(uintptr_t handle, uintptr_t op, uint64_t tag, bool may_stream)
 {
     OWN_LOG;
     rx_endpoint *ep = (rx_endpoint *)handle;
     rx_spans *s     = &((rx_op *)op)->spans;
 
-    s->copier = &ep->copier;
+    s->copier = may_stream ? &ep->copier : NULL;
     return send_typed(ep, (rx_op *)op, tag, s, 1, ep->worker->spans_type);
 }
 

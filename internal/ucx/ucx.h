@@ -38,7 +38,7 @@ typedef struct {
     size_t count;  /* 0 once the memory has been taken away */
     size_t size;
     size_t at, start;  /* the span last used, and its offset in the message */
-    rx_copier *copier; /* of a large packed send */
+    rx_copier *copier; /* of a packed send that may stream */
     ucp_mem_h pinned;  /* holds all of them, or is NULL */
     rx_span few[2];
     rx_span *many;
@@ -216,7 +216,7 @@ void rx_send_small(uintptr_t ep, uintptr_t op, uint64_t tag, const char *data, s
 void rx_send_batch(uintptr_t ep, uintptr_t op, const rx_batched *batch, int count);
 int rx_send_direct(uintptr_t ep, uintptr_t op, uint64_t tag, const char *data, size_t length);
 int rx_send_spans(uintptr_t ep, uintptr_t op, uint64_t tag);
-int rx_send_packed(uintptr_t ep, uintptr_t op, uint64_t tag);
+int rx_send_packed(uintptr_t ep, uintptr_t op, uint64_t tag, bool may_stream);
 int rx_flush(rx_endpoint *ep, rx_op *op);
 
 /* endpoint.c */
