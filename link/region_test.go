@@ -28,11 +28,11 @@ type Use struct {
 func (r *remote) Use(u Use, _ *bool) error {
 	memory := filled(u.Tag, u.Size)
 	local, err := r.node.Load().Register(memory, 0)
-	for again := true; again && err == nil; again = u.Forever {
+	for turn := 0; (turn == 0 || u.Forever) && err == nil; turn++ {
 		if u.Direction == "Read" {
 			clear(memory)
 		}
-		err = directions[u.Direction](r.peer.Load(), context.Background(), local, u.Key, whole(u.Size))
+		err = directions[u.Direction](r.peer.Load(), context.Background(), local, u.Key, covering(u.Size, turn))
 		if err == nil && !tp.Intact(u.Tag, memory) {
 			return errors.New("a transfer succeeded with wrong bytes")
 		}
@@ -169,7 +169,7 @@ func TestTransfersRaceCancelsAndClosesAtBothEnds(t *testing.T) {
 				move := directions[[]string{"Read", "Write"}[i%2]]
 				transfers = append(transfers, later(func() (err error) {
 					for ctx := []context.Context{ctx, r.Context()}[i/4]; err == nil; {
-						err = move(o.Peer, ctx, local, key, whole(size))
+						err = move(o.Peer, ctx, local, key, covering(size, i))
 					}
 					return err
 				}))

@@ -98,6 +98,16 @@ func filled(tag ucp.Tag, size int) []byte { return tp.Fill(tag, make([]byte, siz
 
 func whole(size int) []link.Extent { return []link.Extent{{Len: size}} }
 
+// covering gives, by turns, each shape of extents that travels in its own way.
+func covering(size, turn int) (extents []link.Extent) {
+	block := []int{size, 128 * kib, 4 * kib}[turn%3]
+	for at := 0; at < size; at += block {
+		extents = append(extents, link.Extent{Local: at, Remote: at, Len: min(block, size-at)})
+	}
+	slices.Reverse(extents) // or they would be merged
+	return extents
+}
+
 type transferFunc func(p *link.Peer, ctx context.Context, local *link.Region, key []byte, extents []link.Extent) error
 
 var directions = map[string]transferFunc{"Read": (*link.Peer).Read, "Write": (*link.Peer).Write}
@@ -163,7 +173,7 @@ func TestRandomExtentsMatchAPlainCopy(t *testing.T) {
 		for _, result := range results {
 			r.succeeds(result)
 		}
-		stats := o.Peer.Stats()
+		stats := o.Stats()
 		require.Equal(r, moved[0]+moved[1]+moved[2], stats.RegionBytesSent+stats.RegionBytesReceived)
 		require.Zero(r, stats.MessagesSent+stats.MessagesReceived)
 	})
@@ -278,7 +288,7 @@ func TestCallsAndSmallTransfersPassALongRead(t *testing.T) {
 		for ctx := tp.Context(r); len(read) == 0; {
 			_, err := callText(ctx, o.Peer, 0, "hello")
 			require.NoError(r, errors.Join(err, o.Read(ctx, small, key, whole(8))))
-			if arrived := o.Peer.Stats().RegionBytesReceived; arrived > mib && arrived < size {
+			if arrived := o.Stats().RegionBytesReceived; arrived > mib && arrived < size {
 				passed++
 			}
 		}
@@ -346,8 +356,8 @@ func TestTransfersEndWithTheirPeer(t *testing.T) {
 func repeat(t testing.TB, move transferFunc, p *link.Peer, local *link.Region, key []byte, size int) <-chan error {
 	ctx := tp.Context(t)
 	return later(func() (err error) {
-		for err == nil {
-			err = move(p, ctx, local, key, whole(size))
+		for turn := 0; err == nil; turn++ {
+			err = move(p, ctx, local, key, covering(size, turn))
 		}
 		return err
 	})

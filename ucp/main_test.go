@@ -42,6 +42,16 @@ func everywhere(t *testing.T, f func(*rig)) {
 	tp.EachTransport(t, func(t *testing.T, transport string) { f(newRig(t, transport)) })
 }
 
+// inBothErrorModes is everywhere, with and without failure detection.
+func inBothErrorModes(t *testing.T, f func(*rig, ucp.EndpointConfig)) {
+	for name, cfg := range map[string]ucp.EndpointConfig{"peer": {}, "none": {NoFailureDetection: true}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			everywhere(t, func(r *rig) { f(r, cfg) })
+		})
+	}
+}
+
 // receiver starts a peer, and connects to it.
 func (r *rig) receiver(cfg ucp.EndpointConfig) (*tp.Peer, *ucp.Endpoint) {
 	r.Helper()

@@ -39,47 +39,42 @@ func bytesOf(p ucp.Part) []byte { return p.Buffer.Bytes()[p.Offset:][:p.Len] }
 
 func TestPartsAreOneMessage(t *testing.T) {
 	t.Parallel()
-	for name, cfg := range map[string]ucp.EndpointConfig{"peer": {}, "none": {NoFailureDetection: true}} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			everywhere(t, func(r *rig) {
-				peer, ep := r.receiver(cfg)
-				peer.Connect(tp.Target{Address: r.worker.Address(), Endpoint: cfg})
-				peer.StartPool(rxpool.Config{})
-				buffers := [2]*ucp.Buffer{r.buffer(2 * mib), r.register(make([]byte, 2*mib))}
-				random := rand.New(rand.NewPCG(1, 2))
-				for _, m := range tp.Series(0, 4*len(edgeSizes), edgeSizes...) {
-					most := []int{1, 2, 5, 300}[m.Tag%4]
-					pieces := tp.Split(random, tp.Fill(m.Tag, make([]byte, m.Size)), most)
-					require.NoError(r, ep.SendParts(tp.Context(r), m.Tag, pieces...))
+	inBothErrorModes(t, func(r *rig, cfg ucp.EndpointConfig) {
+		peer, ep := r.receiver(cfg)
+		peer.Connect(tp.Target{Address: r.worker.Address(), Endpoint: cfg})
+		peer.StartPool(rxpool.Config{})
+		buffers := [2]*ucp.Buffer{r.buffer(2 * mib), r.register(make([]byte, 2*mib))}
+		random := rand.New(rand.NewPCG(1, 2))
+		for _, m := range tp.Series(0, 4*len(edgeSizes), edgeSizes...) {
+			most := []int{1, 2, 5, 300}[m.Tag%4]
+			pieces := tp.Split(random, tp.Fill(m.Tag, make([]byte, m.Size)), most)
+			require.NoError(r, ep.SendParts(tp.Context(r), m.Tag, pieces...))
 
-					parts := scatter(buffers, pieces)
-					for i, p := range parts {
-						copy(bytesOf(p), pieces[i])
-					}
-					request, err := ep.StartSendParts(m.Tag, parts...)
-					require.NoError(r, err)
-					require.NoError(r, request.Wait(tp.Context(r)))
-					require.Equal(r, []tp.Msg{m, m}, peer.Receive(2))
+			parts := scatter(buffers, pieces)
+			for i, p := range parts {
+				copy(bytesOf(p), pieces[i])
+			}
+			request, err := ep.StartSendParts(m.Tag, parts...)
+			require.NoError(r, err)
+			require.NoError(r, request.Wait(tp.Context(r)))
+			require.Equal(r, []tp.Msg{m, m}, peer.Receive(2))
 
-					parts = scatter(buffers, tp.Split(random, make([]byte, m.Size), most))
-					receive, err := r.worker.StartRecvParts(ucp.Exact(m.Tag), parts...)
-					require.NoError(r, err)
-					sent := peer.Send(m)
-					info, err := receive.Wait(tp.Context(r))
-					require.NoError(r, err)
-					require.Equal(r, m, info)
-					var joined []byte
-					for _, p := range parts {
-						joined = append(joined, bytesOf(p)...)
-					}
-					require.True(r, tp.Intact(m.Tag, joined), "%+v", m)
-					require.NoError(r, tp.Await(r, sent))
-				}
-				require.NoError(r, buffers[1].Close())
-			})
-		})
-	}
+			parts = scatter(buffers, tp.Split(random, make([]byte, m.Size), most))
+			receive, err := r.worker.StartRecvParts(ucp.Exact(m.Tag), parts...)
+			require.NoError(r, err)
+			sent := peer.Send(m)
+			info, err := receive.Wait(tp.Context(r))
+			require.NoError(r, err)
+			require.Equal(r, m, info)
+			var joined []byte
+			for _, p := range parts {
+				joined = append(joined, bytesOf(p)...)
+			}
+			require.True(r, tp.Intact(m.Tag, joined), "%+v", m)
+			require.NoError(r, tp.Await(r, sent))
+		}
+		require.NoError(r, buffers[1].Close())
+	})
 }
 
 func TestPartsTruncateAndCancelAsOneBufferDoes(t *testing.T) {

@@ -16,43 +16,38 @@ var edgeSizes = []int{0, 1, 64, 65, 92, 93, 8 * kib, 16 * kib, 16*kib + 1, 64 * 
 
 func TestEveryWayToSendKeepsBytesAndOrder(t *testing.T) {
 	t.Parallel()
-	for name, cfg := range map[string]ucp.EndpointConfig{"peer": {}, "none": {NoFailureDetection: true}} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			everywhere(t, func(r *rig) {
-				peer, ep := r.receiver(ucp.EndpointConfig{NoFailureDetection: cfg.NoFailureDetection, Linger: tp.Patience})
-				peer.StartPool(rxpool.Config{Ordered: true, Depth: 1000})
-				msgs := append(tp.Series(0, 22, edgeSizes...), tp.Series(100, 500, 8, 0, 64)...)
+	inBothErrorModes(t, func(r *rig, cfg ucp.EndpointConfig) {
+		peer, ep := r.receiver(ucp.EndpointConfig{NoFailureDetection: cfg.NoFailureDetection, Linger: tp.Patience})
+		peer.StartPool(rxpool.Config{Ordered: true, Depth: 1000})
+		msgs := append(tp.Series(0, 22, edgeSizes...), tp.Series(100, 500, 8, 0, 64)...)
 
-				r.send(ep, msgs...)
-				require.Equal(r, msgs, peer.Receive(len(msgs)))
+		r.send(ep, msgs...)
+		require.Equal(r, msgs, peer.Receive(len(msgs)))
 
-				batch := make([]ucp.Outgoing, len(msgs))
-				for i, m := range msgs {
-					batch[i] = ucp.Outgoing{Tag: m.Tag, Data: tp.Fill(m.Tag, make([]byte, m.Size))}
-				}
-				sent, err := ep.SendBatch(tp.Context(r), batch)
-				require.NoError(r, err)
-				require.Equal(r, len(msgs), sent)
-				require.Equal(r, msgs, peer.Receive(len(msgs)))
+		batch := make([]ucp.Outgoing, len(msgs))
+		for i, m := range msgs {
+			batch[i] = ucp.Outgoing{Tag: m.Tag, Data: tp.Fill(m.Tag, make([]byte, m.Size))}
+		}
+		sent, err := ep.SendBatch(tp.Context(r), batch)
+		require.NoError(r, err)
+		require.Equal(r, len(msgs), sent)
+		require.Equal(r, msgs, peer.Receive(len(msgs)))
 
-				b, off := r.buffer(4*mib), 0
-				var last ucp.Request
-				for _, m := range batch {
-					copy(b.Bytes()[off:], m.Data)
-					last, err = ep.StartSend(m.Tag, b, off, len(m.Data))
-					require.NoError(r, err)
-					off += len(m.Data)
-				}
-				require.NoError(r, ep.Flush(tp.Context(r)))
-				require.NoError(r, b.Close(), "Flush has waited for every send")
-				require.NoError(r, last.Wait(tp.Context(r)))
-				require.NoError(r, last.Wait(tp.Context(r)))
-				require.Equal(r, msgs, peer.Receive(len(msgs)))
-				require.NoError(r, ep.Close())
-			})
-		})
-	}
+		b, off := r.buffer(4*mib), 0
+		var last ucp.Request
+		for _, m := range batch {
+			copy(b.Bytes()[off:], m.Data)
+			last, err = ep.StartSend(m.Tag, b, off, len(m.Data))
+			require.NoError(r, err)
+			off += len(m.Data)
+		}
+		require.NoError(r, ep.Flush(tp.Context(r)))
+		require.NoError(r, b.Close(), "Flush has waited for every send")
+		require.NoError(r, last.Wait(tp.Context(r)))
+		require.NoError(r, last.Wait(tp.Context(r)))
+		require.Equal(r, msgs, peer.Receive(len(msgs)))
+		require.NoError(r, ep.Close())
+	})
 }
 
 func TestTransportsNamesUCXsChoice(t *testing.T) {

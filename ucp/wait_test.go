@@ -104,29 +104,24 @@ func TestSpinningReceiverLetsSendersIn(t *testing.T) {
 
 func TestCancelledSendLeavesTheSliceAlone(t *testing.T) {
 	t.Parallel()
-	for name, cfg := range map[string]ucp.EndpointConfig{"peer": {}, "none": {NoFailureDetection: true}} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			everywhere(t, func(r *rig) {
-				peer, ep := r.receiver(cfg)
-				p := make([]byte, 16*mib)
-				msgs := tp.Series(0, 4, len(p))
-				for _, m := range append(msgs, tp.Msg{Tag: 99}) { // the last is past the limit, and never starts
-					tp.Fill(m.Tag, p)
-					start := time.Now()
-					err := ep.Send(tp.Impatient(r), m.Tag, p)
-					require.ErrorIs(r, err, context.DeadlineExceeded)
-					require.Equal(r, m.Tag != 99, errors.Is(err, ucp.ErrInFlight))
-					require.Less(r, time.Since(start), tp.Promised(tp.Slack))
-					clear(p)
-				}
-				last := later(func() error { return ep.Send(tp.Context(r), 4, nil) })
-				peer.StartPool(rxpool.Config{Ordered: true})
-				require.NoError(r, tp.Await(r, last))
-				require.Equal(r, append(msgs, tp.Msg{Tag: 4}), peer.Receive(5))
-			})
-		})
-	}
+	inBothErrorModes(t, func(r *rig, cfg ucp.EndpointConfig) {
+		peer, ep := r.receiver(cfg)
+		p := make([]byte, 16*mib)
+		msgs := tp.Series(0, 4, len(p))
+		for _, m := range append(msgs, tp.Msg{Tag: 99}) { // the last is past the limit, and never starts
+			tp.Fill(m.Tag, p)
+			start := time.Now()
+			err := ep.Send(tp.Impatient(r), m.Tag, p)
+			require.ErrorIs(r, err, context.DeadlineExceeded)
+			require.Equal(r, m.Tag != 99, errors.Is(err, ucp.ErrInFlight))
+			require.Less(r, time.Since(start), tp.Promised(tp.Slack))
+			clear(p)
+		}
+		last := later(func() error { return ep.Send(tp.Context(r), 4, nil) })
+		peer.StartPool(rxpool.Config{Ordered: true})
+		require.NoError(r, tp.Await(r, last))
+		require.Equal(r, append(msgs, tp.Msg{Tag: 4}), peer.Receive(5))
+	})
 }
 
 func TestSendCancelledInMidTransferArrivesWhole(t *testing.T) {

@@ -32,7 +32,7 @@ func (s *Spans) Add(p []byte) {
 	s.size += next.length
 	switch last := len(list) - 1; {
 	case len(p) == 0:
-	case last >= 0 && list[last].address+C.uintptr_t(list[last].length) == next.address:
+	case last >= 0 && list[last].address+list[last].length == next.address:
 		list[last].length += next.length
 	default:
 		s.count++
