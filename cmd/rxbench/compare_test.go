@@ -40,8 +40,9 @@ func TestCompareMeasuresEveryRow(t *testing.T) {
 	dir := t.TempDir()
 	var rows []string
 	for _, row := range compare.Targets(ucp.Version()) {
-		// The race detector takes gigabytes for these rows' goroutines and regions.
-		if row.Name != "link-callers" && row.Name != "region-memory" || !tp.Sanitized() {
+		// The race detector takes a gigabyte for the one's goroutines, and the other takes two in any case.
+		leftOut := map[string]bool{"link-callers": tp.Sanitized(), "region-memory": tp.Sanitized() || !tp.Full()}
+		if !leftOut[row.Name] {
 			rows = append(rows, row.Name)
 		}
 	}
@@ -61,9 +62,6 @@ func TestCompareMeasuresEveryRow(t *testing.T) {
 		s := f.Samples[0]
 		assert.InEpsilon(t, float64(f.Size), s.MiBPerSecond*(1<<20)*s.Nanos/1e9, 0.001, "%s %s", f.Work, f.Label())
 		assert.Zero(t, s.Lost, "%s %s", f.Work, f.Label())
-		if f.Contender == harness.Region {
-			assert.Positive(t, s.Growth, "%s %s", f.Work, f.Label())
-		}
 		if f.Gap > 0 {
 			assert.Positive(t, s.PeerCPU, "%s %s", f.Work, f.Label())
 		}

@@ -21,6 +21,8 @@ const (
 	ResidentGrowth Metric = "resident_growth_mib"
 )
 
+func (m Metric) isRatio() bool { return m == TimeRatio || m == RateRatio || m == ServerCPURatio }
+
 // Relation is how a median must stand to its limit.
 type Relation string
 
@@ -108,7 +110,7 @@ func spreadOf(values []float64) Spread {
 
 // evaluate divides within each round, so that the machine's drift cancels.
 func (c Check) evaluate(own, base []harness.Sample) (Spread, Verdict) {
-	if len(own) == 0 || c.Base != nobody && len(base) != len(own) {
+	if len(own) == 0 || c.Metric.isRatio() && len(base) != len(own) {
 		return Spread{}, Unmeasured
 	}
 	values := make([]float64, len(own))

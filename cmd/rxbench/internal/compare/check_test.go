@@ -11,7 +11,7 @@ import (
 
 func samples(nanos ...float64) (s []harness.Sample) {
 	for _, n := range nanos {
-		s = append(s, harness.Sample{Nanos: n, Allocs: n, LeaderCPU: 1, PeerCPU: n * n})
+		s = append(s, harness.Sample{Nanos: n, Allocs: n, LeaderCPU: 1, PeerCPU: n * n, Growth: int64(n) << 21})
 	}
 	return s
 }
@@ -37,6 +37,7 @@ func TestEvaluate(t *testing.T) {
 		{ServerCPURatio, Target{AtMost, 3}, base, Spread{4, 2.5, 10}, Missed},
 		{ServerCPURatio, Target{AtMost, 3}, nil, Spread{}, Unmeasured},
 		{Allocations, Target{Below, 9}, nil, Spread{8, 4.5, 14}, Met},
+		{ResidentGrowth, Target{Below, 16}, nil, Spread{16, 9, 28}, Missed},
 	} {
 		spread, verdict := Check{Metric: c.metric, Target: c.target}.evaluate(own, c.base)
 		assert.Equal(t, c.spread, spread, "%v", c)
@@ -46,7 +47,7 @@ func TestEvaluate(t *testing.T) {
 
 func TestRatiosStayWithinAHeat(t *testing.T) {
 	for _, c := range checksOf(Targets("1.13.1")) {
-		if c.Metric != "" && c.Metric != Allocations {
+		if c.Metric.isRatio() {
 			assert.True(t, c.Entry.Work == c.Base.Work && c.Entry != c.Base, "%v", c)
 		}
 	}
