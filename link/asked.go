@@ -19,8 +19,8 @@ const (
 
 // transfers is this side's Reads and Writes with one peer.
 type transfers struct {
-	line     line
-	pieces   []*askedPiece // by slot
+	line     line[transfer] // those that have more to ask for
+	pieces   []*askedPiece  // by slot
 	free     []*askedPiece
 	bytes    int            // of the pieces under way
 	requests *engine.Buffer // a page for each slot
@@ -35,8 +35,8 @@ type askedPiece struct {
 	move engine.Move
 
 	step  step
-	of    *transfer // nil once that has ended
-	local *Region
+	of    *transfer     // nil once that has ended
+	local *Region       // nil while the slot is free
 	parts []engine.Part // of local
 	size  int
 }
@@ -52,18 +52,16 @@ const (
 	stepSent // the peer's answer has overtaken the end of the send
 )
 
-func (a *askedPiece) uses(r *Region) bool { return a.step != stepNone && a.local == r }
-
 // askForPieces fills the window. Transfers take turns, a piece at a time.
 func (p *Peer) askForPieces() {
 	all := &p.transfers
 	for all.line.first != nil && all.bytes < pieceWindow && len(all.pieces)-len(all.free) < pieceSlots {
-		t := all.line.first
-		all.line.remove(t)
+		t := all.line.first.of
+		all.line.remove(&t.turn)
 		if err := p.askForPiece(t); err != nil {
 			p.endTransfer(t, err)
 		} else if len(t.left) > 0 && !t.ended {
-			all.line.push(t)
+			all.line.push(&t.turn, t)
 		}
 	}
 }
@@ -79,7 +77,7 @@ func (p *Peer) askForPiece(t *transfer) error {
 	next := stepReady
 	if t.form == formRead {
 		next = stepData
-		if err := a.move.Receive(p.ep, uint64(pieceHeader(p.number, formReadData, a.slot).tag()), a.parts); err != nil {
+		if err := a.move.Receive(p.ep, dataTag(p.number, formReadData, a.slot), a.parts); err != nil {
 			clear(a.parts)
 			return localError(err)
 		}
@@ -164,7 +162,7 @@ var errOutOfTurn = violation("a piece out of turn")
 // sendData sends none for a transfer that has ended, which changes no byte.
 func (a *askedPiece) sendData() error {
 	p := a.peer
-	tag := uint64(pieceHeader(p.out.number, formWriteData, a.slot).tag())
+	tag := dataTag(p.out.number, formWriteData, a.slot)
 	a.step = stepWritten
 	if t := a.of; t != nil {
 		err := a.move.Send(p.ep, tag, a.parts)
@@ -220,7 +218,7 @@ func (a *askedPiece) finish() {
 	p.askForPieces()
 }
 
-// abandonPieces keeps what is on its way from the local region, where that can be done.
+// abandonPieces has the data of a read discarded, where that can be done.
 func (p *Peer) abandonPieces(t *transfer) {
 	for _, a := range p.transfers.pieces {
 		if a.of != t {
@@ -235,7 +233,7 @@ func (p *Peer) abandonPieces(t *transfer) {
 
 func (p *Peer) letGoAsked(r *Region) {
 	for _, a := range p.transfers.pieces {
-		if !a.uses(r) {
+		if a.local != r {
 			continue
 		}
 		if a.of != nil {
@@ -248,7 +246,7 @@ func (p *Peer) letGoAsked(r *Region) {
 // endLine fails the transfers that have more to ask for. The others may still succeed.
 func (p *Peer) endLine() {
 	for p.transfers.line.first != nil {
-		p.endTransfer(p.transfers.line.first, p.cause)
+		p.endTransfer(p.transfers.line.first.of, p.cause)
 	}
 }
 

@@ -262,10 +262,7 @@ func TestCloseEndsHandlers(t *testing.T) {
 func TestHandleAllocatesOnceForACall(t *testing.T) {
 	t.Parallel()
 	everywhere(t, link.Config{}, func(r *rig) {
-		if tp.Sanitized() {
-			r.Skip("sanitizers move values to the heap; the plain run covers this")
-		}
-		if tp.RanApart(r.T) {
+		if tp.MeasuredApart(r.T) {
 			return
 		}
 		r.handle(4, func(ctx context.Context, m link.Message) error { return m.Reply(ctx, m.Bytes()) })

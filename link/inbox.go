@@ -1,7 +1,7 @@
 package link
 
 // Each peer has a queue of the frames that have messages for Recv. The node has a
-// list of the peers whose queues are not empty, and takes from them in turn.
+// line of the peers whose queues are not empty, and takes from them in turn.
 // The node's lock guards both.
 
 type queue struct {
@@ -10,34 +10,7 @@ type queue struct {
 	calls       uint64 // returned by Recv so far
 	owed        int    // window that Recv has freed, and that is not yet credited
 
-	prevReady, nextReady *Peer
-}
-
-type readyList struct{ first, last *Peer }
-
-func (r *readyList) push(p *Peer) {
-	p.queue.prevReady, p.queue.nextReady = r.last, nil
-	if r.first == nil {
-		r.first = p
-	} else {
-		r.last.queue.nextReady = p
-	}
-	r.last = p
-}
-
-func (r *readyList) remove(p *Peer) {
-	prev, next := p.queue.prevReady, p.queue.nextReady
-	if prev == nil {
-		r.first = next
-	} else {
-		prev.queue.nextReady = next
-	}
-	if next == nil {
-		r.last = prev
-	} else {
-		next.queue.prevReady = prev
-	}
-	p.queue.prevReady, p.queue.nextReady = nil, nil
+	ready spot[Peer] // in the node's line
 }
 
 // enqueue hands a frame from the lane to the node. It needs the peer's lock alone.
@@ -56,7 +29,7 @@ func (p *Peer) enqueue(f *frame) {
 	n.messages += f.has.count - f.has.calls
 	if q.first == nil {
 		q.first = f
-		n.ready.push(p)
+		n.ready.push(&q.ready, p)
 	} else {
 		q.last.next = f
 	}
@@ -100,11 +73,11 @@ func (n *Node) take(p *Peer) Message {
 	}
 	switch {
 	case q.first == nil:
-		n.ready.remove(p)
+		n.ready.remove(&q.ready)
 		p.leaveBacklog()
-	case q.nextReady != nil:
-		n.ready.remove(p)
-		n.ready.push(p)
+	case q.ready.next != nil:
+		n.ready.remove(&q.ready)
+		n.ready.push(&q.ready, p)
 	}
 	return m
 }
@@ -137,7 +110,7 @@ func (n *Node) dropInbox() {
 	n.group.Lock()
 	defer n.group.Unlock()
 	for n.ready.first != nil {
-		m := n.take(n.ready.first)
+		m := n.take(n.ready.first.of)
 		cause := func(d *Drops) { d.Unreceived++ }
 		if n.graceful && m.place.role == roleRefused {
 			cause = func(d *Drops) { d.Refused++ }

@@ -105,10 +105,7 @@ func warmGoroutines(n int) {
 func TestMemoryComesBackAfterBursts(t *testing.T) {
 	t.Parallel()
 	everywhere(t, link.Config{}, func(r *rig) {
-		if tp.Sanitized() {
-			r.Skip("sanitizers keep memory for every goroutine and allocation; the plain run covers this")
-		}
-		if tp.RanApart(r.T) {
+		if tp.MeasuredApart(r.T) {
 			return
 		}
 		var clients []child

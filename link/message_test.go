@@ -149,10 +149,7 @@ func TestCancelledSendsLeaveNoGap(t *testing.T) {
 func TestSteadyFlowAllocatesNothing(t *testing.T) {
 	t.Parallel()
 	everywhere(t, link.Config{}, func(r *rig) {
-		if tp.Sanitized() {
-			r.Skip("sanitizers move values to the heap; the plain run covers this")
-		}
-		if tp.RanApart(r.T) {
+		if tp.MeasuredApart(r.T) {
 			return
 		}
 		c, p := r.client("client")

@@ -34,7 +34,7 @@ type Node struct {
 	stage   stage
 	peers   map[*Peer]struct{}
 	regions map[key]*Region
-	ready   readyList
+	ready   line[Peer]
 	joining int // handshakes that have been given room
 
 	backlog   list.List // of the clients that Accept has not returned

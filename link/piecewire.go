@@ -88,3 +88,8 @@ const verdictShift = 8
 func pieceHeader(peer uint32, f form, value uint32) header {
 	return header{kind: kindGrant, peer: peer, seq: uint32(f), value: value}
 }
+
+// dataTag is that of a piece's data, which have a receive of their own.
+func dataTag(peer uint32, f form, slot uint32) uint64 {
+	return uint64(pieceHeader(peer, f, slot).tag())
+}

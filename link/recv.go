@@ -21,7 +21,7 @@ func (n *Node) Recv(ctx context.Context) (Message, error) {
 				return Message{}, err
 			}
 		}
-		m := n.take(n.ready.first)
+		m := n.take(n.ready.first.of)
 		n.unlockAfterTake(m.from)
 		if m.place.role != roleRefused {
 			return m, nil

@@ -161,8 +161,8 @@ func (r *Region) returnsWithin(d time.Duration) bool {
 
 // holds reports whether UCX still has some of r's memory for p.
 func (p *Peer) holds(r *Region) bool {
-	return slices.ContainsFunc(p.transfers.pieces, func(a *askedPiece) bool { return a.uses(r) && a.move.Holds() }) ||
-		slices.ContainsFunc(p.served, func(s *servedPiece) bool { return s.uses(r) && s.move.Holds() })
+	return slices.ContainsFunc(p.transfers.pieces, func(a *askedPiece) bool { return a.local == r && a.move.Holds() }) ||
+		slices.ContainsFunc(p.served, func(s *servedPiece) bool { return s.region == r && s.move.Holds() })
 }
 
 // closeRegions comes after the end of every worker, so none is in use.

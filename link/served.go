@@ -18,13 +18,11 @@ type servedPiece struct {
 
 	// While the move is in flight.
 	form    form
-	region  *Region
+	region  *Region // and else nil
 	size    int
 	revoked bool   // the rest of a write is being discarded
 	next    *frame // a request that has overtaken the end of the last one's send
 }
-
-func (s *servedPiece) uses(r *Region) bool { return s.move.InFlight() && s.region == r }
 
 // receiveRequest takes over f. An error ends the peer.
 func (p *Peer) receiveRequest(f *frame) error {
@@ -84,9 +82,9 @@ func (s *servedPiece) start(r *Region, request pieceRequest) {
 	}
 	var err error
 	if s.form == formRead {
-		err = s.move.Send(p.ep, uint64(pieceHeader(p.out.number, formReadData, s.slot).tag()), parts)
+		err = s.move.Send(p.ep, dataTag(p.out.number, formReadData, s.slot), parts)
 	} else {
-		err = s.move.Receive(p.ep, uint64(pieceHeader(p.number, formWriteData, s.slot).tag()), parts)
+		err = s.move.Receive(p.ep, dataTag(p.number, formWriteData, s.slot), parts)
 	}
 	if s.move.InFlight() {
 		s.region = r
@@ -152,7 +150,7 @@ func (s *servedPiece) confirm(size int, err error) error {
 
 func (p *Peer) letGoServed(r *Region) {
 	for _, s := range p.served {
-		if s.uses(r) && s.move.LetGo() {
+		if s.region == r && s.move.LetGo() {
 			s.revoked = true
 		}
 	}

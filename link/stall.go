@@ -114,7 +114,7 @@ func (p *Peer) stopsReceiver() bool {
 	n, w := p.node, &p.watched
 	before := w.received
 	w.received = 0
-	othersWait := n.ready.first != nil && (n.ready.first != p || n.ready.last != p)
+	othersWait := n.ready.first != nil && (n.ready.first.of != p || n.ready.last.of != p)
 	ownFault := p.answer.bytes == 0 // else the Reply waits for other peers
 	if p.replies.open > 0 && ownFault && othersWait {
 		w.received = n.received + 1

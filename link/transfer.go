@@ -49,10 +49,10 @@ type transfer struct {
 	left    []Extent // what no piece has taken yet
 	open    int      // pieces
 
-	prev, next *transfer // in the line, or nil
-	ended      bool
-	err        error
-	waiter     engine.WaitList
+	turn   spot[transfer]
+	ended  bool
+	err    error
+	waiter engine.WaitList
 }
 
 var spareTransfers = sync.Pool{New: func() any { return new(transfer) }}
@@ -125,7 +125,7 @@ func (p *Peer) run(ctx context.Context, t *transfer) error {
 	case !p.knowsRegions:
 		return errOldOwner
 	}
-	p.transfers.line.push(t)
+	p.transfers.line.push(&t.turn, t)
 	p.askForPieces()
 	for !t.ended {
 		if err := p.await(ctx, &t.waiter); err != nil {
@@ -141,7 +141,7 @@ func (p *Peer) endTransfer(t *transfer, err error) {
 		return
 	}
 	t.ended, t.err = true, err
-	p.transfers.line.remove(t)
+	p.transfers.line.remove(&t.turn)
 	if t.open > 0 {
 		p.abandonPieces(t)
 	}
@@ -161,32 +161,4 @@ func (p *Peer) refusal(t *transfer, v verdict) error {
 		return accessError(fmt.Sprintf("peer %q has not registered the region as Writable", p.name))
 	}
 	return fmt.Errorf("link: peer %q has no memory to serve the transfer: %w", p.name, denials[1])
-}
-
-// line is the transfers that have more to ask for, in the order of their turns.
-type line struct{ first, last *transfer }
-
-func (l *line) push(t *transfer) {
-	t.prev = l.last
-	if l.last == nil {
-		l.first = t
-	} else {
-		l.last.next = t
-	}
-	l.last = t
-}
-
-// remove does nothing if t is not in the line.
-func (l *line) remove(t *transfer) {
-	if t.prev != nil {
-		t.prev.next = t.next
-	} else if l.first == t {
-		l.first = t.next
-	}
-	if t.next != nil {
-		t.next.prev = t.prev
-	} else if l.last == t {
-		l.last = t.prev
-	}
-	t.prev, t.next = nil, nil
 }

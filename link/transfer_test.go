@@ -372,11 +372,8 @@ func (r *rig) awaitMoving(p *link.Peer) {
 
 func TestTransfersAndPartsAllocateNothing(t *testing.T) {
 	t.Parallel()
-	if tp.Sanitized() {
-		t.Skip("a sanitizer allocates, and empties sync.Pool at random")
-	}
 	everywhere(t, link.Config{}, func(r *rig) {
-		if tp.RanApart(r.T) {
+		if tp.MeasuredApart(r.T) {
 			return
 		}
 		const size = 3 * mib

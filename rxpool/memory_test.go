@@ -144,10 +144,7 @@ func TestProbeKeepsItsBudget(t *testing.T) {
 func TestSteadyCycleAllocatesNothing(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(r *rig) {
-		if tp.Sanitized() {
-			r.Skip("sanitizers move values to the heap; the plain run covers this")
-		}
-		if tp.RanApart(r.T) {
+		if tp.MeasuredApart(r.T) {
 			return
 		}
 		p, peer := r.pool(rxpool.Config{InitialSize: mib}), r.sender()

@@ -131,10 +131,7 @@ func TestSenderWaitsForALargeMessageToBeReceived(t *testing.T) {
 func TestSenderGivesBackTheMemoryOfABurst(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(r *rig) {
-		if tp.Sanitized() {
-			r.Skip("sanitizers keep freed memory; the plain run covers this")
-		}
-		if tp.RanApart(r.T) {
+		if tp.MeasuredApart(r.T) {
 			return
 		}
 		peer, ep := r.receiver(ucp.EndpointConfig{})

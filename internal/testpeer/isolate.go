@@ -46,6 +46,15 @@ func RanApart(t *testing.T) bool {
 	return true
 }
 
+// MeasuredApart is RanApart for a test of allocations or resident memory, which it skips under a sanitizer.
+func MeasuredApart(t *testing.T) bool {
+	t.Helper()
+	if Sanitized() {
+		t.Skip("sanitizers allocate, and keep freed memory; the plain run covers this")
+	}
+	return RanApart(t)
+}
+
 // Shell runs a script that must succeed, such as one that changes what RanApart has set apart.
 func Shell(t testing.TB, script string, wrapper ...string) {
 	t.Helper()

@@ -41,7 +41,7 @@ void rx_trim_heap(void)
 #endif
 }
 
-ucs_status_t rx_register(ucp_context_h context, void *address, size_t size, ucp_mem_h *pinned)
+static ucs_status_t pin(ucp_context_h context, void *address, size_t size, ucp_mem_h *pinned)
 {
     ucp_mem_map_params_t params = {
         .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH,
@@ -52,12 +52,20 @@ ucs_status_t rx_register(ucp_context_h context, void *address, size_t size, ucp_
     return ucp_mem_map(context, &params, pinned);
 }
 
+ucs_status_t rx_pin_briefly(ucp_context_h context, void *address, size_t size)
+{
+    ucp_mem_h pinned;
+    ucs_status_t status = pin(context, address, size, &pinned);
+
+    return status == UCS_OK ? ucp_mem_unmap(context, pinned) : status;
+}
+
 ucp_mem_h rx_pin(ucp_context_h context, uintptr_t address, size_t size)
 {
     OWN_LOG;
     ucp_mem_h pinned;
 
-    return rx_register(context, (void *)address, size, &pinned) == UCS_OK ? pinned : NULL;
+    return pin(context, (void *)address, size, &pinned) == UCS_OK ? pinned : NULL;
 }
 
 /* After rx_forget, this frees the pages. UCX's cache may have put the forgetting
@@ -68,9 +76,7 @@ void rx_unpin(ucp_context_h context, ucp_mem_h pinned)
     static char any;
 
     ucp_mem_unmap(context, pinned);
-    if (rx_register(context, &any, sizeof(any), &pinned) == UCS_OK) {
-        ucp_mem_unmap(context, pinned);
-    }
+    rx_pin_briefly(context, &any, sizeof(any));
 }
 
 /* Tells every cache in the process what libc's munmap would. */

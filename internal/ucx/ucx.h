@@ -169,7 +169,7 @@ char *rx_map(size_t size);
 void rx_trim(char *data, size_t size);
 void rx_unmap(char *data, size_t size);
 void rx_trim_heap(void);
-ucs_status_t rx_register(ucp_context_h context, void *address, size_t size, ucp_mem_h *pinned);
+ucs_status_t rx_pin_briefly(ucp_context_h context, void *address, size_t size);
 ucp_mem_h rx_pin(ucp_context_h context, uintptr_t address, size_t size);
 void rx_unpin(ucp_context_h context, ucp_mem_h pinned);
 void rx_forget(uintptr_t address, size_t size);

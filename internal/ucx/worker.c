@@ -13,14 +13,11 @@ static ucs_status_t try_pinning(ucp_context_h context)
 {
     char *data = rx_map(FIRST_BUFFERS);
     ucs_status_t status;
-    ucp_mem_h pinned;
 
     if (data == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
-    if ((status = rx_register(context, data, FIRST_BUFFERS, &pinned)) == UCS_OK) {
-        status = ucp_mem_unmap(context, pinned);
-    }
+    status = rx_pin_briefly(context, data, FIRST_BUFFERS);
     rx_unmap(data, FIRST_BUFFERS);
     return status;
 }

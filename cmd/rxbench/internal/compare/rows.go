@@ -52,7 +52,7 @@ func Targets(ucx string) []Row {
 		stream       = h.Work{Test: h.Stream, Transport: h.SHM}
 
 		shm8, tcp8, rate = works(shm, 8), works(tcp, 8), works(stream, 8)
-		largeBoth        = append(works(shm, large...), works(tcp, large...)...)
+		largeBoth        = both(h.Latency, large...)
 		linkOthers       = append(works(shm, 1<<20), works(tcp, 8, 1<<20)...)
 		sparse           = paced(shm8[0], time.Millisecond, 10*time.Millisecond)
 	)
@@ -120,9 +120,6 @@ func Targets(ucx string) []Row {
 }
 
 func bulkRows() []Row {
-	both := func(test h.Test, sizes ...int) []h.Work {
-		return append(works(h.Work{Test: test, Transport: h.SHM}, sizes...), works(h.Work{Test: test, Transport: h.TCP}, sizes...)...)
-	}
 	const headed = h.HeaderSize + 1<<20
 	var (
 		one, sizes, huge = both(h.Stream, 1<<20), both(h.Stream, 1<<20, 64<<20), both(h.Stream, h.MaxSize)
@@ -184,6 +181,11 @@ func works(w h.Work, sizes ...int) (list []h.Work) {
 		list = append(list, w)
 	}
 	return list
+}
+
+// both is works over shared memory, and then TCP.
+func both(test h.Test, sizes ...int) []h.Work {
+	return append(works(h.Work{Test: test, Transport: h.SHM}, sizes...), works(h.Work{Test: test, Transport: h.TCP}, sizes...)...)
 }
 
 func paced(w h.Work, gaps ...time.Duration) (list []h.Work) {

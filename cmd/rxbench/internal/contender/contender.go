@@ -91,6 +91,10 @@ func runCounted(p harness.Pass, m *harness.Meter, loop func(role harness.Role, n
 	})
 }
 
+func wrongSize(sent, arrived int) error {
+	return fmt.Errorf("a message of %d bytes arrived with %d", sent, arrived)
+}
+
 // messenger moves n messages at a time.
 type messenger interface {
 	send(n int64) error

@@ -22,7 +22,7 @@ func startHandler(ctx context.Context, l *node) *handler {
 	go func() {
 		h.ended <- l.Handle(ctx, handlerLimit, func(ctx context.Context, m link.Message) error {
 			if len(m.Bytes()) != len(l.data) {
-				return l.wrongSize(len(m.Bytes()))
+				return wrongSize(len(l.data), len(m.Bytes()))
 			}
 			err := m.Reply(ctx, l.data)
 			if h.owed.Add(-1) == 0 {

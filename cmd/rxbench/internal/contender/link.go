@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
@@ -124,7 +123,7 @@ func (l *node) call(n int64) error {
 		size := len(reply.Bytes())
 		reply.Release()
 		if size != len(l.data) {
-			return l.wrongSize(size)
+			return wrongSize(len(l.data), size)
 		}
 	}
 	return nil
@@ -138,7 +137,7 @@ func (l *node) take(n int64) error {
 		switch {
 		case err != nil:
 		case len(m.Bytes()) != len(l.data):
-			err = l.wrongSize(len(m.Bytes()))
+			err = wrongSize(len(l.data), len(m.Bytes()))
 		case m.IsCall():
 			err = m.Reply(l.ctx, l.data)
 		}
@@ -167,10 +166,6 @@ func (l *node) serveCallers(n int64) (err error) {
 		}
 	}
 	return l.take(n - int64(len(first)))
-}
-
-func (l *node) wrongSize(size int) error {
-	return fmt.Errorf("a message of %d bytes arrived with %d", len(l.data), size)
 }
 
 func (l *node) Close() error {

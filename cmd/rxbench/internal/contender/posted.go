@@ -3,7 +3,6 @@ package contender
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 	"github.com/ucxrx/ucxrx/ucp"
@@ -72,7 +71,7 @@ func (p *posted) fetch(size int) error {
 	}
 	info, err := receive.Wait(p.ctx)
 	if err == nil && info.Size != size {
-		err = fmt.Errorf("a message of %d bytes arrived with %d", size, info.Size)
+		err = wrongSize(size, info.Size)
 	}
 	return err
 }
