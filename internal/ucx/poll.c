@@ -49,9 +49,10 @@ static inline ucs_status_t start_recv(rx_op *op, uint64_t tag, uint64_t mask, vo
 }
 
 /* Receives into op's spans. Unless packed, there is one, which UCX may register. */
-ucs_status_t rx_recv(rx_op *op, uint64_t tag, uint64_t mask, bool packed)
+ucs_status_t rx_recv(uintptr_t handle, uint64_t tag, uint64_t mask, bool packed)
 {
     OWN_LOG;
+    rx_op *op                 = (rx_op *)handle;
     rx_spans *s               = &op->spans;
     ucp_request_param_t param = {.datatype = op->worker->spans_type, .memh = s->pinned};
 

@@ -201,7 +201,7 @@ unsigned rx_progress(rx_worker *worker, bool patient);
 void rx_queue_post(uintptr_t op);
 void rx_queue_unlist(rx_op *op);
 void rx_queue_withdraw(rx_queue *queue);
-ucs_status_t rx_recv(rx_op *op, uint64_t tag, uint64_t mask, bool packed);
+ucs_status_t rx_recv(uintptr_t op, uint64_t tag, uint64_t mask, bool packed);
 bool rx_recv_cancel(rx_op *op);
 bool rx_probe(rx_worker *worker, uint64_t tag, uint64_t mask, ucp_tag_recv_info_t *info);
 

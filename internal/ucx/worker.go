@@ -87,7 +87,7 @@ func (w *Worker) PlaceOp(p []byte, id int) *Op {
 // time. If not, there must be one, which UCX may register and write until o ends.
 func (o *Op) Recv(tag, mask uint64, packed bool) Status {
 	o.tag, o.length = 0, 0
-	return Status(C.rx_recv(o.c(), C.uint64_t(tag), C.uint64_t(mask), C.bool(packed)))
+	return Status(C.rx_recv(o.handle(), C.uint64_t(tag), C.uint64_t(mask), C.bool(packed)))
 }
 
 // Cancel withdraws a receive, unless a message has matched it.
