@@ -144,6 +144,7 @@ func (p *Peer) hearRefusal(n note) {
 		return
 	}
 	p.calls.refused, p.calls.seen, p.calls.shutdown = true, *n.Seen, n.Shutdown
+	p.spent.Store(true)
 	p.wakeSenders()
 	p.calls.wakeAll()
 }

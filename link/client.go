@@ -61,34 +61,51 @@ func (c *Client) CallParts(ctx context.Context, tag uint32, parts ...[]byte) (Me
 
 func (c *Client) call(ctx context.Context, tag uint32, data engine.Content) (Message, error) {
 	for {
-		p := c.current.Load()
-		if p == nil {
-			if err := c.awaitPeer(ctx); err != nil {
-				return Message{}, unseenError{err}
-			}
-			continue
+		p, err := c.Peer(ctx)
+		if err != nil {
+			return Message{}, unseenError{err}
 		}
 		reply, err := p.call(ctx, tag, data)
-		if err == nil {
-			return reply, nil
-		}
-		if !c.retire(p) || !errors.Is(err, ErrNotProcessed) {
+		if err == nil || !p.spent.Load() || !errors.Is(err, ErrNotProcessed) {
 			return reply, err
 		}
 	}
 }
 
-// retire reports whether p takes no more calls, and then stops using it.
-func (c *Client) retire(p *Peer) bool {
+// Peer gives the connection that Call would use now, and waits for one as Call does.
+// It is for an exchange of several messages, which must all reach one server. Ask
+// again for each exchange: a server that is shutting down finishes what it has
+// begun, while this gives the next one. The Client closes its peers.
+func (c *Client) Peer(ctx context.Context) (*Peer, error) { return c.peer(ctx, untilAnswered) }
+
+// TryPeer is Peer, but fails with the cause once each address has failed. The
+// dialing goes on, and until it succeeds further calls fail at once.
+func (c *Client) TryPeer(ctx context.Context) (*Peer, error) { return c.peer(ctx, untilAllFailed) }
+
+func (c *Client) peer(ctx context.Context, wait patience) (*Peer, error) {
+	for {
+		switch p := c.current.Load(); {
+		case p == nil:
+			if err := c.awaitPeer(ctx, wait); err != nil {
+				return nil, err
+			}
+		case p.spent.Load():
+			c.retire(p)
+		default:
+			return p, nil
+		}
+	}
+}
+
+func (c *Client) retire(p *Peer) {
 	mu := p.lock()
-	spent, answered := p.cause != nil || p.calls.refused, p.in.replies > 0
+	answered := p.in.replies > 0
 	mu.Unlock()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if spent && c.current.CompareAndSwap(p, nil) && answered {
+	if c.current.CompareAndSwap(p, nil) && answered {
 		c.misses = 0
 	}
-	return spent
 }
 
 // Close closes the client's connections as Peer.Close does, which fails its open

@@ -239,3 +239,57 @@ func TestClientBacksOffUntilItsCallOrItEnds(t *testing.T) {
 	require.NoError(t, node.Close())
 	require.ErrorIs(t, tp.Await(t, waiting), ucp.ErrClosed)
 }
+
+func TestClientLendsItsPeerUntilThatTakesNoMoreCalls(t *testing.T) {
+	t.Parallel()
+	transport, ctx := tp.Transports()[0], tp.Context(t)
+	first := newRig(t, transport, link.Config{})
+	addr := first.serve(net.Listen("unix", filepath.Join(t.TempDir(), "s")))
+	client := newNode(t, link.Config{UCX: tp.Config(transport)}).Client(addr)
+	p, err := client.TryPeer(ctx)
+	require.NoError(t, err)
+	require.Equal(t, addr, p.RemoteAddr().String())
+	same, err := client.Peer(ctx)
+	require.NoError(t, err)
+	require.Same(t, p, same)
+
+	called := later(func() error { return second(p.Call(ctx, theTag, nil)) })
+	call := first.recv()
+	require.Equal(t, addr, call.From().LocalAddr().String())
+	shutDown := later(func() error { return first.node.Shutdown(ctx) })
+	tp.Eventually(t, tp.Patience, "the client gives the peer up", func() bool { return second(client.TryPeer(ctx)) != nil })
+	require.NoError(t, p.Send(ctx, theTag, nil), "the exchange goes on")
+	require.Same(t, call.From(), first.recv().From())
+	require.NoError(t, call.Reply(ctx, nil))
+	first.succeeds(called)
+	first.succeeds(shutDown)
+}
+
+func TestTryPeerFailsOnceEachAddressHas(t *testing.T) {
+	t.Parallel()
+	transport, ctx, dir := tp.Transports()[0], tp.Context(t), t.TempDir()
+	late, asked := filepath.Join(dir, "late"), make(chan struct{})
+	var mayAsk sync.Once
+	node := newNode(t, link.Config{UCX: tp.Config(transport), Dial: func(ctx context.Context, network, addr string) (net.Conn, error) {
+		if addr == late {
+			mayAsk.Do(func() { <-asked })
+		}
+		return new(net.Dialer).DialContext(ctx, network, addr)
+	}})
+	client := node.Client(filepath.Join(dir, "absent"), late)
+	waiting := tp.Blocked(t, func(ctx context.Context) error { return second(client.Peer(ctx)) })
+	require.ErrorIs(t, second(client.TryPeer(tp.Within(t, 50*time.Millisecond))), context.DeadlineExceeded, "one address is still open")
+	close(asked)
+	for range 2 {
+		err := second(client.TryPeer(ctx))
+		require.ErrorIs(t, err, syscall.ENOENT)
+		require.ErrorContains(t, err, late)
+	}
+
+	newRig(t, transport, link.Config{}).serve(net.Listen("unix", late))
+	require.NoError(t, tp.Await(t, waiting))
+	require.NoError(t, second(client.TryPeer(ctx)))
+	require.NoError(t, client.Close())
+	require.ErrorIs(t, second(client.TryPeer(ctx)), ucp.ErrClosed)
+	require.ErrorContains(t, second(node.Client("no port").TryPeer(ctx)), "host:port")
+}

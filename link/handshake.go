@@ -36,11 +36,11 @@ func socketOf(conn net.Conn) net.Conn {
 // handshake runs one side's steps. If they fail, it tells the other side why
 // and closes conn.
 func (p *Peer) handshake(ctx context.Context, conn net.Conn, steps func(context.Context, net.Conn) error) error {
-	remote := conn.RemoteAddr()
+	local, remote := conn.LocalAddr(), conn.RemoteAddr()
 	mu := p.lock()
 	if !p.ended() {
 		p.phase, p.conn = handshaking, conn // so that the socket closes before the lane does
-		p.remote = remote
+		p.local, p.remote = local, remote
 	}
 	mu.Unlock()
 	if tcp, ok := socketOf(conn).(*net.TCPConn); ok {

@@ -16,6 +16,12 @@ func (p *Peer) RemoteAddr() net.Addr {
 	return p.remote
 }
 
+// LocalAddr is this end of the peer's socket, or nil before there is one.
+func (p *Peer) LocalAddr() net.Addr {
+	defer p.lock().Unlock()
+	return p.local
+}
+
 // Identity is what Config.Identify made of this client, or nil.
 func (p *Peer) Identity() any {
 	defer p.lock().Unlock()

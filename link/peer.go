@@ -56,36 +56,37 @@ type Peer struct {
 	dialed string          // the address, or empty for a client
 	life   context.Context // ends with the peer
 	kill   context.CancelFunc
-	noteMu sync.Mutex // orders the writes to conn
+	noteMu sync.Mutex  // orders the writes to conn
+	spent  atomic.Bool // it takes no more calls
 
 	// guard is the peer's lock: one of its own until it has a lane, and then that
 	// of the lane's worker, so that one lock covers a send or an arrival.
 	guard atomic.Pointer[engine.Mutex]
 
 	// Guarded by it, or fixed once the handshake has set them.
-	phase        phase
-	cause        error // why nothing may be sent; nil while wired or connected
-	name         string
-	maxSize      int
-	conn         net.Conn
-	remote       net.Addr
-	identity     any
-	knowsCalls   bool // its greeting offered them
-	knowsRegions bool
-	lane         *lane
-	number       uint32 // in the frames that it sends
-	ep           *engine.Endpoint
-	in           inbound
-	out          outbound
-	replies      replies
-	calls        calls
-	requests     requests
-	transfers    transfers
-	served       []*servedPiece // by slot
-	traffic      traffic
-	watched      watch
-	changed      engine.WaitList // for credit, a grant or a step of the goodbye
-	parting      parting
+	phase         phase
+	cause         error // why nothing may be sent; nil while wired or connected
+	name          string
+	maxSize       int
+	conn          net.Conn
+	local, remote net.Addr
+	identity      any
+	knowsCalls    bool // its greeting offered them
+	knowsRegions  bool
+	lane          *lane
+	number        uint32 // in the frames that it sends
+	ep            *engine.Endpoint
+	in            inbound
+	out           outbound
+	replies       replies
+	calls         calls
+	requests      requests
+	transfers     transfers
+	served        []*servedPiece // by slot
+	traffic       traffic
+	watched       watch
+	changed       engine.WaitList // for credit, a grant or a step of the goodbye
+	parting       parting
 
 	// Guarded by the node's lock.
 	queue   queue
@@ -176,6 +177,7 @@ func (p *Peer) await(ctx context.Context, list *engine.WaitList) error {
 
 // interrupt shows a new cause to the peer's senders, readers, handlers and transfers.
 func (p *Peer) interrupt() {
+	p.spent.Store(true)
 	p.wakeSenders()
 	p.in.arrival.WakeAll()
 	p.requests.abandon()

@@ -23,10 +23,21 @@ type search struct {
 	cancel context.CancelFunc
 	done   chan struct{}
 	err    error // if every address has failed for good
+
+	tried   chan struct{} // closed when every address has failed once, or with done
+	setback error         // their latest failures, from then on; the client's lock guards it
 }
 
+// patience is how long a caller waits for a search.
+type patience uint8
+
+const (
+	untilAnswered patience = iota
+	untilAllFailed
+)
+
 // awaitPeer gives nil when the client has a peer, or should look again.
-func (c *Client) awaitPeer(ctx context.Context) error {
+func (c *Client) awaitPeer(ctx context.Context, wait patience) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -34,14 +45,30 @@ func (c *Client) awaitPeer(ctx context.Context) error {
 	if s == nil {
 		return err
 	}
+	over := s.done
+	if wait == untilAllFailed {
+		over = s.tried
+	}
 	select {
-	case <-s.done:
-		return s.err
+	case <-over:
 	case <-ctx.Done():
+		return c.unanswered(ctx.Err())
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	err = fmt.Errorf("link: no server has answered at %q: %w", c.addrs, ctx.Err())
+	switch {
+	case c.closed || c.current.Load() != nil:
+		return nil
+	case s.err == nil && s.setback != nil && wait == untilAllFailed:
+		return fmt.Errorf("link: no server answers at %q: %w", c.addrs, s.setback)
+	}
+	return s.err
+}
+
+func (c *Client) unanswered(cause error) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	err := fmt.Errorf("link: no server has answered at %q: %w", c.addrs, cause)
 	if last := errors.Join(c.setbacks...); last != nil {
 		err = fmt.Errorf("%w; the last answers were: %w", err, last)
 	}
@@ -68,7 +95,8 @@ func (c *Client) joinSearch() (*search, error) {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(n.life, searchTime)
-	s, first, misses := &search{cancel: cancel, done: make(chan struct{})}, c.next, c.misses
+	s := &search{cancel: cancel, done: make(chan struct{}), tried: make(chan struct{})}
+	first, misses := c.next, c.misses
 	c.search = s
 	c.misses++
 	clear(c.setbacks)
@@ -113,7 +141,7 @@ func (c *Client) dialOne(ctx context.Context, s *search, at int, endTurn func())
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if c.search == s {
-			c.setbacks[at] = err
+			c.noteSetback(at, err)
 		}
 		endTurn()
 	}
@@ -123,6 +151,18 @@ func (c *Client) dialOne(ctx context.Context, s *search, at int, endTurn func())
 	} else if !c.adopt(s, p, at) {
 		_ = p.Close() // nothing was sent
 	}
+}
+
+func (c *Client) noteSetback(at int, err error) {
+	s := c.search
+	c.setbacks[at] = err
+	if slices.Contains(c.setbacks, nil) {
+		return
+	}
+	if s.setback == nil {
+		close(s.tried)
+	}
+	s.setback = errors.Join(c.setbacks...)
 }
 
 // adopt reports false if the client has no use for p.
@@ -143,5 +183,8 @@ func (c *Client) adopt(s *search, p *Peer, at int) bool {
 func (c *Client) endSearch() {
 	c.search.cancel()
 	close(c.search.done)
+	if c.search.setback == nil {
+		close(c.search.tried)
+	}
 	c.search = nil
 }
