@@ -1,0 +1,192 @@
+package grpclink_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	tp "github.com/ucxrx/ucxrx/internal/testpeer"
+)
+
+// passTime is about how long each contender works in a round.
+const passTime = 200 * time.Millisecond
+
+// work does n calls, or moves n messages.
+type work func(ctx context.Context, conn anyConn, n int) error
+
+// BenchmarkAgainstGRPCGo sets grpclink against grpc-go over loopback TCP, each with
+// its server in another process. An iteration is a round, in which they take turns.
+// It reports medians, and fails if a ratio of times is over its target.
+func BenchmarkAgainstGRPCGo(b *testing.B) {
+	type targets map[string]float64 // by transport
+	for _, row := range []struct {
+		name    string
+		work    work
+		targets targets
+	}{
+		{"unary-64B", unaryCalls(64, 1), targets{"sm": 0.1, "tcp": 0.3}},
+		{"unary-64B-16-callers", unaryCalls(64, 16), targets{"sm": 0.3, "tcp": 0.6}},
+		{"unary-1MiB", unaryCalls(mib, 1), targets{"sm": 0.7, "tcp": 1}},
+		{"server-stream-64B", download(64), targets{"sm": 0.5, "tcp": 1}},
+		{"client-stream-64B", upload(64), targets{"sm": 0.5, "tcp": 1}},
+		{"ping-pong-64B", pingPong(64), targets{"sm": 0.5, "tcp": 1}},
+		{"server-stream-1MiB", download(mib), nil},
+		{"new-stream", newStreams, nil},
+	} {
+		for _, transport := range tp.Transports() {
+			b.Run(row.name+"/"+transport, func(b *testing.B) {
+				ratio := compare(b, row.work, transport)
+				if target, ok := row.targets[transport]; ok && ratio > target {
+					b.Errorf("%.2f times grpc-go's time, and the target is %v", ratio, target)
+				}
+			})
+		}
+	}
+}
+
+func compare(b *testing.B, w work, transport string) (ratio float64) {
+	theirPass, ourPass := newPass(b, w, grpcGo), newPass(b, w, transport)
+	var theirs, ours, ratios []float64
+	for b.Loop() {
+		their, our := theirPass(), ourPass()
+		theirs, ours, ratios = append(theirs, their), append(ours, our), append(ratios, our/their)
+	}
+	b.ReportMetric(median(ours), "ns/op")
+	b.ReportMetric(median(theirs), "grpc-go-ns/op")
+	b.ReportMetric(median(ratios), "ratio")
+	return median(ratios)
+}
+
+// newPass warms a contender up. Its result times one pass, in nanoseconds for each operation.
+func newPass(b *testing.B, w work, transport string) func() float64 {
+	_, conn := connected(b, Setup{Transport: transport})
+	n := 16
+	pass := func() float64 {
+		ctx, cancel := context.WithTimeout(context.Background(), tp.Patience)
+		defer cancel()
+		start := time.Now()
+		require.NoError(b, w(ctx, conn, n))
+		return float64(time.Since(start)) / float64(n)
+	}
+	for pass()*float64(n) < float64(passTime/4) {
+		n *= 2
+	}
+	n = 16 * int(1+float64(passTime)/pass()/16)
+	return pass
+}
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+func repeat(n int, f func() error) (err error) {
+	for ; n > 0 && err == nil; n-- {
+		err = f()
+	}
+	return err
+}
+
+func checkSize(m *blob, size int) error {
+	if len(m.GetValue()) != size {
+		return fmt.Errorf("got %d bytes, and not %d", len(m.GetValue()), size)
+	}
+	return nil
+}
+
+func unaryCalls(size, callers int) work {
+	return func(ctx context.Context, conn anyConn, n int) (err error) {
+		var results []<-chan error
+		for range callers {
+			request := sized(size)
+			call := func() error {
+				response := new(blob)
+				return errors.Join(conn.Invoke(ctx, echo, request, response), checkSize(response, size))
+			}
+			results = append(results, later(func() error { return repeat(n/callers, call) }))
+		}
+		for _, result := range results {
+			err = errors.Join(err, <-result)
+		}
+		return err
+	}
+}
+
+var source = streamMethod("Source", downward, func(s serverStream) error {
+	order, err := s.Recv()
+	if err != nil {
+		return err
+	}
+	var n, size int
+	if _, err := fmt.Sscan(string(order.GetValue()), &n, &size); err != nil {
+		return err
+	}
+	m := sized(size)
+	return repeat(n, func() error { return s.Send(m) })
+})
+
+func download(size int) work {
+	return func(ctx context.Context, conn anyConn, n int) error {
+		s, err := openStream(ctx, conn, downward, source)
+		if err != nil {
+			return err
+		}
+		if err := s.Send(text(fmt.Sprint(n, size))); err != nil {
+			return err
+		}
+		got := 0
+		err = eachReceived(s.Recv, func(m *blob) error { got++; return checkSize(m, size) })
+		if err == nil && got != n {
+			err = fmt.Errorf("got %d messages of %d", got, n)
+		}
+		return err
+	}
+}
+
+func newStreams(ctx context.Context, conn anyConn, n int) error {
+	return repeat(n, func() error { return download(64)(ctx, conn, 1) })
+}
+
+var sink = streamMethod("Sink", upward, func(s serverStream) error {
+	bytes := 0
+	if err := eachReceived(s.Recv, func(m *blob) error { bytes += len(m.GetValue()); return nil }); err != nil {
+		return err
+	}
+	return s.SendAndClose(text(strconv.Itoa(bytes)))
+})
+
+func upload(size int) work {
+	return func(ctx context.Context, conn anyConn, n int) error {
+		s, err := openStream(ctx, conn, upward, sink)
+		if err != nil {
+			return err
+		}
+		m := sized(size)
+		if err := repeat(n, func() error { return s.Send(m) }); err != nil {
+			return err
+		}
+		count, err := s.CloseAndRecv()
+		if got := string(count.GetValue()); err == nil && got != strconv.Itoa(n*size) {
+			err = fmt.Errorf("the server got %s bytes of %d", got, n*size)
+		}
+		return err
+	}
+}
+
+func pingPong(size int) work {
+	return func(ctx context.Context, conn anyConn, n int) error {
+		s, err := openStream(ctx, conn, bothWays, echoStream)
+		if err != nil {
+			return err
+		}
+		m := sized(size)
+		return repeat(n, func() error {
+			sendErr := s.Send(m)
+			back, err := s.Recv()
+			return errors.Join(sendErr, err, checkSize(back, size))
+		})
+	}
+}

@@ -1,0 +1,146 @@
+package grpclink
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/ucxrx/ucxrx/link"
+)
+
+// ClientConfig sets up a Conn.
+type ClientConfig struct {
+	// Link selects transports, TLS for the handshake and a logger. Its MaxSize is at
+	// least 64 KiB. Zero leaves the size of responses to grpc.MaxCallRecvMsgSize.
+	Link link.Config
+	// Interceptors run in order, the first outermost. The *grpc.ClientConn that they
+	// get makes its calls through this Conn, and is always idle.
+	UnaryInterceptors  []grpc.UnaryClientInterceptor
+	StreamInterceptors []grpc.StreamClientInterceptor
+	// CallOptions come before each call's own.
+	CallOptions []grpc.CallOption
+}
+
+// Conn is a client's connection to one server. It connects on first use, and again after a loss.
+type Conn struct {
+	// front runs the interceptors, which must be given a *grpc.ClientConn. The
+	// innermost ones are ours, so it never connects.
+	front    *grpc.ClientConn
+	node     *link.Node
+	client   *link.Client
+	defaults settings
+	life     context.Context // ends at Close
+	kill     context.CancelFunc
+
+	router     router
+	lastNumber atomic.Uint32
+
+	mu      sync.Mutex
+	reading map[*link.Peer]chan struct{}
+}
+
+var _ grpc.ClientConnInterface = (*Conn)(nil)
+
+// NewClient returns a client of the grpclink server at target: "host:port", also
+// behind "dns:///" or "passthrough:///", or "unix:path" or "unix-abstract:name".
+func NewClient(target string, cfg ClientConfig) (*Conn, error) {
+	target = strings.TrimSpace(target)
+	addr, authority, err := parseTarget(target)
+	if err != nil {
+		return nil, err
+	}
+	c := &Conn{reading: make(map[*link.Peer]chan struct{})}
+	c.defaults = settings{coder: newCoder(maxMessage, defaultMaxRecv), authority: authority}
+	if c.node, err = newNode(cfg.Link, maxMessage); err != nil {
+		return nil, err
+	}
+	c.front, err = grpc.NewClient(target,
+		grpc.WithChainUnaryInterceptor(append(slices.Clone(cfg.UnaryInterceptors), c.invoke)...),
+		grpc.WithChainStreamInterceptor(append(slices.Clone(cfg.StreamInterceptors), c.newStream)...),
+		grpc.WithDefaultCallOptions(cfg.CallOptions...),
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithContextDialer(neverDial))
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("grpclink: %w", err), c.node.Close())
+	}
+	c.client = c.node.Client(addr)
+	c.life, c.kill = context.WithCancel(context.Background())
+	return c, nil
+}
+
+func neverDial(context.Context, string) (net.Conn, error) {
+	return nil, errors.New("grpclink: an interceptor's ClientConn has no connection of its own")
+}
+
+// minSize holds any batch, with room to spare for a status.
+const minSize = 64 << 10
+
+// newNode by default takes messages of this size, with all that may come with them.
+func newNode(cfg link.Config, size int) (*link.Node, error) {
+	if cfg.MaxSize == 0 {
+		cfg.MaxSize = cmp.Or(min(cfg.MaxBytes, size+3*maxMetadata), size+3*maxMetadata)
+	}
+	if cfg.MaxSize < minSize {
+		return nil, fmt.Errorf("grpclink: Link.MaxSize or MaxBytes is %d: use at least %d, and limit messages as in gRPC", cfg.MaxSize, minSize)
+	}
+	return link.New(cfg)
+}
+
+// Invoke makes a unary call. Generated stubs use it.
+func (c *Conn) Invoke(ctx context.Context, method string, request, response any, options ...grpc.CallOption) error {
+	return c.front.Invoke(ctx, method, request, response, options...)
+}
+
+// NewStream starts a stream, and waits until the server has taken or refused it. Generated stubs use it.
+func (c *Conn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {
+	return c.front.NewStream(ctx, desc, method, options...)
+}
+
+// Close fails open and later calls with codes.Canceled. It waits up to Link.Linger
+// for the server's goodbye. Later calls return nil.
+func (c *Conn) Close() error {
+	c.kill()
+	_ = c.front.Close()  // it fails only the second time
+	_ = c.client.Close() // each call that is cut short gets an error of its own
+	return c.node.Close()
+}
+
+// enrol gives a call its number, and has p's frames read. drained is closed when
+// p has ended and all of them have been.
+func (c *Conn) enrol(p *link.Peer, to receiver) (id callID, drained <-chan struct{}) {
+	for id.peer = p; !c.router.add(id, to); {
+		id.number = c.lastNumber.Add(1)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.reading[p] == nil {
+		c.reading[p] = make(chan struct{})
+		go c.read(p)
+	}
+	return id, c.reading[p]
+}
+
+// read keeps the order of p's frames, on which a header and an ending rely.
+func (c *Conn) read(p *link.Peer) {
+	for {
+		m, err := p.Recv(context.Background())
+		if err != nil {
+			break
+		}
+		c.router.route(m)
+		m.Release()
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	close(c.reading[p])
+	delete(c.reading, p)
+}

@@ -1,0 +1,49 @@
+package grpclink
+
+import (
+	"context"
+	"sync/atomic"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// Calls cannot wait in link's queue, where the frames of running streams would be
+// stuck behind them. So each waits on one of link's goroutines, and these limits
+// leave a quarter of those for frames.
+const (
+	linkHandlers = 1 << 16
+	mostHandlers = 1 << 15
+	mostWaiting  = 1 << 14
+	waitingBytes = 256 << 20
+)
+
+// gate holds a server to MaxHandlers. Calls pass it in the order in which they come.
+type gate struct {
+	running chan struct{}
+	waiting atomic.Int64 // bytes
+}
+
+var errBusy = status.Error(codes.ResourceExhausted, "grpclink: too many calls wait for a handler: try later, or raise the server's MaxHandlers")
+
+// enter's caller calls leave, unless it fails.
+func (g *gate) enter(ctx context.Context, requestSize int) error {
+	select {
+	case g.running <- struct{}{}:
+		return nil
+	default:
+	}
+	charge := int64(max(requestSize, waitingBytes/mostWaiting))
+	defer g.waiting.Add(-charge)
+	if before := g.waiting.Add(charge) - charge; before >= waitingBytes {
+		return errBusy
+	}
+	select {
+	case g.running <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (g *gate) leave() { <-g.running }

@@ -1,0 +1,90 @@
+package grpclink
+
+import (
+	"bytes"
+	"context"
+	"sync/atomic"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/mem"
+
+	"github.com/ucxrx/ucxrx/link"
+)
+
+// invoke is the innermost interceptor. A unary call is one link call, made on the caller's goroutine.
+func (c *Conn) invoke(ctx context.Context, method string, request, response any, _ *grpc.ClientConn, _ grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	call := unaryCall{clientCall: clientCall{conn: c, method: method, options: options}}
+	err := call.run(ctx, request, response)
+	call.report(&call.heard, err)
+	return err
+}
+
+type unaryCall struct {
+	clientCall
+	heard outcome
+	reply link.Message
+}
+
+func (c *unaryCall) run(ctx context.Context, request, response any) error {
+	if err := c.prepare(ctx); err != nil {
+		return err
+	}
+	data, err := c.encode(request)
+	if err != nil {
+		return err
+	}
+	err = c.attempt(ctx, opening{}, func(o opening) error { return c.send(ctx, &o, data) })
+	data.Free()
+	if err != nil {
+		return err
+	}
+	defer c.reply.Release()
+	message, err := c.heard.parse(c.reply.Bytes())
+	if err != nil {
+		return err
+	}
+	c.heard.ended = true
+	switch {
+	case c.heard.code != codes.OK:
+		return c.heard.status()
+	case !c.heard.hasMessage:
+		return errNoResponse
+	}
+	return c.decodeBorrowed(message, response)
+}
+
+func (c *unaryCall) send(ctx context.Context, o *opening, data mem.BufferSlice) (err error) {
+	parts := appendParts(append(make([][]byte, 0, 4), o.appendTo(make([]byte, 0, 128))), data)
+	if !c.wantsHeader {
+		c.reply, err = c.peer.CallParts(ctx, 0, parts...)
+		return err
+	}
+	early := new(earlyHeader)
+	id, drained := c.conn.enrol(c.peer, early)
+	defer c.conn.router.remove(id)
+	c.reply, err = c.peer.CallParts(ctx, id.number, parts...)
+	if err == nil {
+		return nil
+	}
+	if c.peer.Err() != nil {
+		<-drained
+	}
+	if body := early.body.Load(); body != nil {
+		header, malformed := parseHeader(*body)
+		c.heard.header, c.heard.hasHeader = header, malformed == nil
+	}
+	return err
+}
+
+// earlyHeader takes what grpc.SendHeader has sent, for a unary call that then gets no reply.
+type earlyHeader struct{ body atomic.Pointer[[]byte] }
+
+func (e *earlyHeader) receive(fr frame) {
+	if fr.kind == frameHeader {
+		body := bytes.Clone(fr.body)
+		e.body.Store(&body)
+	}
+}
+
+func (*earlyHeader) end(error) {}

@@ -1,0 +1,25 @@
+package grpclink
+
+import (
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/peer"
+
+	"github.com/ucxrx/ucxrx/link"
+)
+
+// describe has the addresses of the socket that set the connection up.
+func describe(p *link.Peer) *peer.Peer {
+	return &peer.Peer{Addr: p.RemoteAddr(), LocalAddr: p.LocalAddr(), AuthInfo: authInfo(p)}
+}
+
+func authInfo(p *link.Peer) credentials.AuthInfo {
+	if own, ok := p.Identity().(credentials.AuthInfo); ok {
+		return own
+	}
+	state := p.TLS()
+	if state == nil {
+		return nil
+	}
+	// TLS has covered the handshake, and none of the calls.
+	return credentials.TLSInfo{State: *state, CommonAuthInfo: credentials.CommonAuthInfo{SecurityLevel: credentials.NoSecurity}}
+}

@@ -1,0 +1,175 @@
+package grpclink
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/mem"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+)
+
+// These make a serverCall a grpc.ServerStream. As in grpc-go, a failure to send or
+// to receive a message ends the call with that status.
+
+var (
+	errCallOver   = status.Error(codes.Canceled, "grpclink: the call has ended")
+	errHeaderSent = status.Error(codes.Internal, "grpclink: the header has been sent: set it before SendHeader and the first message")
+)
+
+func (c *serverCall) Context() context.Context { return &c.ctx }
+
+func (c *serverCall) SetHeader(md metadata.MD) error {
+	if err := checkMetadata(md); err != nil || len(md) == 0 {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.addToHeader(md)
+}
+
+func (c *serverCall) SendHeader(md metadata.MD) error {
+	if err := checkMetadata(md); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.finished {
+		return c.endStatus()
+	}
+	if err := c.addToHeader(md); err != nil {
+		return err
+	}
+	return c.sendHeader()
+}
+
+func (c *serverCall) addToHeader(md metadata.MD) error {
+	if c.ending.hasHeader || c.finished {
+		return errHeaderSent
+	}
+	c.ending.header = metadata.Join(c.ending.header, md)
+	return nil
+}
+
+// sendHeader needs the lock. A unary call has a number if its caller wants the
+// header, which goes in the reply again since that may arrive first.
+func (c *serverCall) sendHeader() error {
+	e := &c.ending
+	e.hasHeader = true
+	body := encodeHeader(e.header)
+	if c.flow != nil {
+		e.header = nil
+		return c.sendStatus(c.flow.signal(frameHeader, body))
+	}
+	if number := c.message.Tag(); number != 0 {
+		if err := c.message.From().SendParts(&c.ctx, number, frame{kind: frameHeader}.appendHead(nil), body); err != nil {
+			return linkStatus(&c.ctx, err)
+		}
+	}
+	return nil
+}
+
+func (c *serverCall) sendStatus(err error) error {
+	if errors.Is(err, errEnded) {
+		return c.endStatus()
+	}
+	return err
+}
+
+func (c *serverCall) SetTrailer(md metadata.MD) { _ = c.addToTrailer(md) }
+
+func (c *serverCall) addToTrailer(md metadata.MD) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.finished {
+		return errCallOver
+	}
+	c.ending.trailer = metadata.Join(c.ending.trailer, md)
+	return nil
+}
+
+func (c *serverCall) SendMsg(m any) error {
+	err := c.send(m)
+	if err != nil {
+		_ = c.finish(err) // serve gets that error again
+	}
+	return err
+}
+
+func (c *serverCall) send(m any) error {
+	data, err := c.encode(m)
+	if err != nil {
+		return err
+	}
+	defer data.Free()
+	if err := c.beginResponse(data); err != nil || c.flow == nil {
+		return err
+	}
+	return c.sendStatus(c.flow.send(data))
+}
+
+// beginResponse settles the header. A unary call keeps data for its reply.
+func (c *serverCall) beginResponse(data mem.BufferSlice) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch e := &c.ending; {
+	case c.finished:
+		return c.endStatus()
+	case c.flow == nil && e.hasMessage:
+		return errManyResponses
+	case c.flow == nil:
+		data.Ref()
+		c.response, e.hasMessage = data, true
+	case len(e.header) > 0:
+		return c.sendHeader()
+	}
+	c.ending.hasHeader = true
+	return nil
+}
+
+func (c *serverCall) RecvMsg(m any) error {
+	first := !c.received
+	c.received = true
+	var err error
+	if c.flow == nil {
+		err = c.recvUnary(m, first)
+	} else {
+		err = c.recvStreamed(m, first)
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		_ = c.finish(err) // serve gets that error again
+	}
+	return err
+}
+
+func (c *serverCall) recvUnary(m any, first bool) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case !first:
+		return io.EOF
+	case c.finished:
+		return c.endStatus()
+	}
+	defer c.message.Release() // a handler may run for long
+	return c.decodeBorrowed(c.request, m)
+}
+
+func (c *serverCall) recvStreamed(m any, first bool) error {
+	takesOne := !c.method.stream.ClientStreams
+	message, err := c.flow.next()
+	if errors.Is(err, io.EOF) && takesOne && first {
+		return errNoRequest
+	}
+	if err == nil {
+		err = c.decode(message, m)
+	}
+	if err != nil || !takesOne {
+		return err
+	}
+	_, err = c.flow.next()
+	return withoutEOF(cmp.Or(err, errManyRequests))
+}
