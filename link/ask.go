@@ -21,8 +21,6 @@ func (p *Peer) receiveAsk(seq uint32, size int) error {
 	}
 	granted := n.incoming.enter(&p.ask, min(size, n.cfg.MaxSize))
 	n.notePeak()
-	p.queue.owed += page
-	credit := p.takeCredit()
 	n.group.Unlock()
 	p.in.askSeq, p.in.promised, p.in.denied = seq, false, false
 	if granted {
@@ -30,9 +28,7 @@ func (p *Peer) receiveAsk(seq uint32, size int) error {
 	} else if p.in.readers > 0 {
 		p.hurryAsk()
 	}
-	if credit > 0 {
-		p.sendCredit(credit)
-	}
+	p.freeWindow(page)
 	return nil
 }
 
@@ -105,7 +101,7 @@ func (p *Peer) denialError(code uint32, size int) error {
 	return fmt.Errorf("link: peer %q has no memory for %d bytes, which were not sent: %w", p.name, size, denials[code])
 }
 
-// withdrawAsk ends the peer's ask, if any, without a message.
+// withdrawAsk ends the peer's ask, if any, and keeps nothing of its budget.
 func (p *Peer) withdrawAsk() {
 	n := p.node
 	if p.in.reserved != nil {

@@ -7,7 +7,7 @@
 //
 // A server answers calls with [Node.Handle], and makes way for its successor with
 // [Node.Shutdown]. A [Client] calls it through such restarts. Beneath these are
-// [Node.Dial], [Node.Recv] and [Peer.Send].
+// [Node.Dial], [Node.Recv] and [Peer.Send]. A [Mailbox] takes one tag aside.
 //
 // Bulk data need not become messages. A [Region] is the program's own memory, which
 // peers that have its key reach with [Peer.Read] and [Peer.Write].

@@ -20,7 +20,7 @@ type frame struct {
 	form  form
 	value uint32
 	has   contents
-	held  int // of the window or the budget
+	held  int // of the window or the budget; in a mailbox, of data
 
 	// Guarded by the lane's lock.
 	gen        uint32                               // rises when the frame is recycled
@@ -102,6 +102,21 @@ func (s *frameStore) newFrame() (*frame, error) {
 	}
 	s.empty, f.mem = f.next, nil
 	f.slot.SetMemory(nil)
+	return f, nil
+}
+
+// newPack gives an empty pack of at least this size, for its caller to fill.
+func (s *frameStore) newPack(size int) (*frame, error) {
+	f, err := s.newFrame()
+	if err != nil {
+		return nil, err
+	}
+	if f.mem, err = s.buffers.Get(max(size, page)); err != nil {
+		f.recycle()
+		return nil, err
+	}
+	f.slot.SetMemory(f.mem)
+	f.kind, f.data, f.held, f.unreleased = kindPack, f.mem, 0, 0
 	return f, nil
 }
 

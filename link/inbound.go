@@ -170,6 +170,11 @@ func (p *Peer) inOrder(f *frame) error {
 	k, value := f.kind, f.value
 	if k <= kindPack {
 		p.traffic.received(f.has.count, f.has.bytes)
+		if len(p.mailboxes) > 0 {
+			if left, err := p.divert(f); !left {
+				return err
+			}
+		}
 		p.noteCalls(f)
 		p.enqueue(f)
 		return nil
@@ -201,6 +206,17 @@ func (p *Peer) noteCalls(f *frame) {
 			p.requests.arrive()
 			left--
 		}
+	}
+}
+
+// freeWindow is for what never enters the queue.
+func (p *Peer) freeWindow(bytes int) {
+	p.node.group.Lock()
+	p.queue.owed += bytes
+	credit := p.takeCredit()
+	p.node.group.Unlock()
+	if credit > 0 {
+		p.sendCredit(credit)
 	}
 }
 

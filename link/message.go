@@ -54,19 +54,23 @@ func (m Message) Bytes() []byte {
 
 // Release gives the memory back. A second Release does nothing.
 func (m Message) Release() {
-	f := m.f
-	if f == nil {
+	if m.f == nil {
 		return
 	}
-	f.store.mu.Lock()
-	switch {
+	mu := m.f.store.mu
+	mu.Lock()
+	m.releaseLocked()
+	mu.Unlock()
+}
+
+func (m Message) releaseLocked() {
+	switch f := m.f; {
 	case f.gen != m.place.gen:
 	case f.kind != kindPack:
 		f.recycle()
 	default:
 		f.releaseRecord(m.place.offset / recordHeader)
 	}
-	f.store.mu.Unlock()
 }
 
 func (f *frame) releaseRecord(at uint16) {

@@ -81,6 +81,7 @@ type Peer struct {
 	replies       replies
 	calls         calls
 	requests      requests
+	mailboxes     map[uint32]*Mailbox // by tag
 	transfers     transfers
 	served        []*servedPiece // by slot
 	traffic       traffic
@@ -180,6 +181,9 @@ func (p *Peer) interrupt() {
 	p.spent.Store(true)
 	p.wakeSenders()
 	p.in.arrival.WakeAll()
+	for _, b := range p.mailboxes {
+		b.arrival.WakeAll()
+	}
 	p.requests.abandon()
 	p.endLine()
 }

@@ -40,7 +40,7 @@ type Drops struct {
 	Expired, Cancelled uint64
 	// Refused calls had arrived, and were failed by Shutdown with ErrNotProcessed.
 	Refused uint64
-	// Unreceived messages and calls were still queued at Close.
+	// Unreceived messages and calls were still queued at Close, or overflowed a Mailbox.
 	Unreceived uint64
 	// LateReplies came after their Call had ended.
 	LateReplies uint64
