@@ -1,174 +1,137 @@
 package grpclink
 
 import (
+	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"io"
+	"runtime"
 	"sync"
+	"sync/atomic"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
-	"google.golang.org/grpc/status"
 )
 
-// clientStream is the grpc.ClientStream that stubs get.
+// clientStream is the grpc.ClientStream that stubs get. This file has its
+// beginning and its end, and clientmessages.go what lies between.
 type clientStream struct {
 	clientCall
-	desc     *grpc.StreamDesc
-	ctx      context.Context
-	cancel   context.CancelFunc
-	exchange *exchange
-	finished sync.Once
+	desc *grpc.StreamDesc
+	flow *flow
 
-	sendClosed bool  // the sender's
-	recvErr    error // the receiver's
+	outer   context.Context // the program's
+	ctx     context.Context // ends too when the stream has failed or finished
+	cancel  context.CancelFunc
+	sending context.Context // ends too when the server has
+
+	called  chan struct{} // closed when the link call has returned
+	callErr error
+
+	heard      atomic.Pointer[outcome] // never nil
+	readHeader func() error            // receiveHeader, once
+	answered   atomic.Bool             // with the one response that it takes
+	finished   sync.Once
+	result     error // what RecvMsg gives from then on
+	unwatch    [2]func() bool
+
+	sendClosed bool // the sender's
 }
 
-// newStream is the innermost interceptor. It waits for the server's first frame,
-// so a stream that a stopping server refuses goes to the next with nothing to replay.
+// newStream is the innermost interceptor. It waits until the server has taken the
+// stream, so one that a stopping server refuses goes to the next with nothing to replay.
 func (c *Conn) newStream(ctx context.Context, desc *grpc.StreamDesc, _ *grpc.ClientConn, method string, _ grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
-	s := &clientStream{clientCall: clientCall{conn: c, method: method, options: options}, desc: desc}
-	s.ctx, s.cancel = context.WithCancel(ctx)
+	s := &clientStream{clientCall: clientCall{conn: c, method: method, options: options}, desc: desc, outer: ctx}
+	s.heard.Store(new(outcome))
+	s.readHeader = sync.OnceValue(s.receiveHeader)
 	err := s.prepare(ctx)
 	if err == nil {
 		err = s.attempt(ctx, opening{stream: true}, s.open)
 	}
 	if err != nil {
-		s.cancel()
-		s.report(new(outcome), err)
+		s.report(s.heard.Load(), err)
 		return nil, err
 	}
-	s.ctx = peer.NewContext(s.ctx, describe(s.peer))
+	s.watch()
 	return s, nil
 }
 
+// open's errors are link's.
 func (s *clientStream) open(o opening) error {
-	ctx, x := s.ctx, newExchange(s.ctx, s.peer)
-	id, drained := s.conn.enrol(s.peer, x)
-	s.exchange, x.flow.number = x, id.number
+	s.flow = s.conn.newFlow(s.peer, s.maxRecv)
+	s.ctx, s.cancel = context.WithCancel(peer.NewContext(s.outer, describe(s.peer)))
+	sending, stopSending := context.WithCancel(s.ctx)
+	s.sending, s.called = sending, make(chan struct{})
 	go func() {
-		err := x.run(o.appendTo(nil), drained)
-		s.conn.router.remove(id)
-		if x.settle(err) != nil {
-			return
+		defer close(s.called)
+		defer stopSending()
+		s.callErr = s.call(o.appendTo(nil))
+		if s.callErr != nil && s.peer.Err() == nil { // else the reader may still have frames, and then finds that out
+			s.cancel()
 		}
-		if err != nil {
-			x.end(s.failure(ctx, err))
-		}
-		select { // the program may never come back to the stream
-		case <-ctx.Done():
-		case <-s.conn.life.Done():
-		}
-		s.finish(s.interruption(ctx))
 	}()
-	<-x.settled
-	return x.refusal
+	runtime.Gosched() // or this goroutine would poll for the answer to a call that has not left
+	if firstCredit, err := s.flow.credits.Recv(sending); err == nil {
+		firstCredit.Release()
+		return nil
+	}
+	<-s.called
+	if s.callErr != nil {
+		s.cancel()
+		s.flow.close()
+	}
+	return s.callErr
 }
 
-// finish is the end of the stream for the program. Only its first call counts.
-func (s *clientStream) finish(err error) {
-	s.finished.Do(func() {
-		s.exchange.end(cmp.Or(err, io.EOF))
-		heard := s.exchange.outcome()
-		s.report(&heard, err)
-		s.cancel()
+// streamReply answers a stream's link call, after its last frame.
+var streamReply = []byte{wireVersion}
+
+// call lasts as long as the handler. It carries the deadline and the cancel, and a graceful stop waits for it.
+func (s *clientStream) call(opening []byte) error {
+	reply, err := s.peer.Call(s.ctx, s.flow.number, opening)
+	defer reply.Release()
+	if err == nil && !bytes.Equal(reply.Bytes(), streamReply) {
+		return errMalformed
+	}
+	return err
+}
+
+// watch finishes the stream even if the program never comes back to it.
+func (s *clientStream) watch() {
+	ready := make(chan struct{})
+	defer close(ready)
+	s.unwatch[0] = context.AfterFunc(s.conn.life, s.cancel)
+	s.unwatch[1] = context.AfterFunc(s.ctx, func() {
+		<-ready
+		_ = s.readHeader() // it may have come
+		_ = s.conclude(s.ctx.Err())
 	})
 }
 
-func (s *clientStream) Context() context.Context { return s.ctx }
-
-// Header gives nil if the stream ends without one. RecvMsg then has the cause.
-func (s *clientStream) Header() (metadata.MD, error) {
-	<-s.exchange.headerKnown
-	heard := s.exchange.outcome()
-	return heard.headerFor(s.subtype), nil
+// conclude finishes a stream from which nothing more can be received, and gives its result.
+func (s *clientStream) conclude(linkErr error) error {
+	switch heard := s.heard.Load(); {
+	case heard.ended && !s.desc.ServerStreams && !s.answered.Load():
+		return s.finish(cmp.Or(heard.status(), errNoResponse))
+	case heard.ended:
+		return s.finish(heard.status())
+	case s.ctx.Err() != nil:
+		<-s.called
+		linkErr = cmp.Or(s.callErr, linkErr)
+	}
+	return s.finish(s.failure(s.outer, linkErr))
 }
 
-func (s *clientStream) Trailer() metadata.MD {
-	heard := s.exchange.outcome()
-	return s.trailer(&heard)
-}
-
-func (s *clientStream) CloseSend() error {
-	if !s.sendClosed {
-		s.sendClosed = true
-		_ = s.exchange.flow.closeSend(nil) // RecvMsg has the cause
-	}
-	return nil
-}
-
-// SendMsg gives io.EOF if the stream has ended. RecvMsg then has the cause.
-func (s *clientStream) SendMsg(m any) error {
-	err := s.send(m)
-	switch ended := errors.Is(err, errEnded); {
-	case err != nil && !ended:
-		s.finish(err)
-	case !s.desc.ClientStreams: // stubs would not go on to RecvMsg after io.EOF
-		return s.CloseSend()
-	}
-	return err
-}
-
-func (s *clientStream) send(m any) error {
-	if s.sendClosed {
-		return status.Error(codes.Internal, "SendMsg called after CloseSend")
-	}
-	data, err := s.encode(m)
-	if err != nil {
-		return err
-	}
-	defer data.Free()
-	return s.exchange.flow.send(data)
-}
-
-func (s *clientStream) RecvMsg(m any) error {
-	if s.recvErr != nil {
-		return s.recvErr
-	}
-	message, err := s.next()
-	switch {
-	case err == nil:
-		err = s.decode(message, m)
-	case errors.Is(err, io.EOF) && !s.desc.ServerStreams:
-		err = errNoResponse
-	}
-	if err == nil && !s.desc.ServerStreams {
-		return s.expectEnd()
-	}
-	if err != nil {
-		s.endRecv(err)
-	}
-	return err
-}
-
-func (s *clientStream) expectEnd() error {
-	_, err := s.next()
-	err = cmp.Or(err, errManyResponses)
-	s.endRecv(err)
-	return withoutEOF(err)
-}
-
-func (s *clientStream) endRecv(err error) {
-	s.recvErr = err
-	s.finish(withoutEOF(err))
-}
-
-func withoutEOF(err error) error {
-	if errors.Is(err, io.EOF) {
-		return nil
-	}
-	return err
-}
-
-// next gives the server's status after its last message.
-func (s *clientStream) next() ([]byte, error) {
-	message, err := s.exchange.flow.next()
-	if errors.Is(err, io.EOF) {
-		heard := s.exchange.outcome()
-		err = cmp.Or(heard.status(), err)
-	}
-	return message, err
+// finish takes a status. Only its first call counts, and each gives that one's, or io.EOF for nil.
+func (s *clientStream) finish(err error) error {
+	s.finished.Do(func() {
+		s.result = cmp.Or(err, io.EOF)
+		for _, stop := range s.unwatch {
+			stop()
+		}
+		s.cancel()
+		s.flow.close()
+		s.report(s.heard.Load(), err)
+	})
+	return s.result
 }

@@ -53,6 +53,9 @@ type coder struct {
 	codec            codec
 	forgets          bool // the codec is known to keep no reference to its input
 	maxSend, maxRecv int
+
+	input  mem.SliceBuffer // the receiver's
+	inputs [1]mem.Buffer
 }
 
 func newCoder(maxSend, maxRecv int) coder {
@@ -80,24 +83,25 @@ func (c *coder) encode(v any) (mem.BufferSlice, error) {
 	return data, nil
 }
 
-// decode lets v keep a reference to data. Its errors, and encode's, have
+// decode does not keep data, which is link's. Its errors, and encode's, have
 // grpc-go's texts, which programs look for.
 func (c *coder) decode(data []byte, v any) error {
 	if len(data) > c.maxRecv {
 		return status.Errorf(codes.ResourceExhausted, "grpc: received message larger than max (%d vs. %d)", len(data), c.maxRecv)
 	}
-	if err := c.codec.Unmarshal(mem.BufferSlice{mem.SliceBuffer(data)}, v); err != nil {
+	if err := c.codec.Unmarshal(c.wrap(data), v); err != nil {
 		return status.Errorf(codes.Internal, "grpc: failed to unmarshal the received message: %v", err)
 	}
 	return nil
 }
 
-// decodeBorrowed is decode for memory that link takes back.
-func (c *coder) decodeBorrowed(data []byte, v any) error {
-	if !c.forgets && len(data) <= c.maxRecv {
-		data = bytes.Clone(data)
+// wrap gives a copy to a codec that may keep it. Others cost no allocation.
+func (c *coder) wrap(data []byte) mem.BufferSlice {
+	if !c.forgets {
+		return mem.BufferSlice{mem.SliceBuffer(bytes.Clone(data))}
 	}
-	return c.decode(data, v)
+	c.input, c.inputs[0] = data, &c.input
+	return c.inputs[:]
 }
 
 // appendParts adds the pieces of a message to those of a link message.

@@ -41,11 +41,9 @@ type Conn struct {
 	life     context.Context // ends at Close
 	kill     context.CancelFunc
 
-	router     router
 	lastNumber atomic.Uint32
-
-	mu      sync.Mutex
-	reading map[*link.Peer]chan struct{}
+	// Frames that come after their call has finished would fill link's window.
+	dropStrays sync.Once
 }
 
 var _ grpc.ClientConnInterface = (*Conn)(nil)
@@ -58,7 +56,7 @@ func NewClient(target string, cfg ClientConfig) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Conn{reading: make(map[*link.Peer]chan struct{})}
+	c := new(Conn)
 	c.defaults = settings{coder: newCoder(maxMessage, defaultMaxRecv), authority: authority}
 	if c.node, err = newNode(cfg.Link, maxMessage); err != nil {
 		return nil, err
@@ -114,33 +112,23 @@ func (c *Conn) Close() error {
 	return c.node.Close()
 }
 
-// enrol gives a call its number, and has p's frames read. drained is closed when
-// p has ended and all of them have been.
-func (c *Conn) enrol(p *link.Peer, to receiver) (id callID, drained <-chan struct{}) {
-	for id.peer = p; !c.router.add(id, to); {
-		id.number = c.lastNumber.Add(1)
+// nextNumber is even, since a stream has the tag above it too, and never 0. After
+// 2^31 calls it may be in use still, and a mailbox is then refused.
+func (c *Conn) nextNumber() uint32 {
+	c.dropStrays.Do(func() {
+		go func() { _ = c.node.Handle(c.life, 1, func(context.Context, link.Message) error { return nil }) }()
+	})
+	for {
+		if number := c.lastNumber.Add(2); number != 0 {
+			return number
+		}
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.reading[p] == nil {
-		c.reading[p] = make(chan struct{})
-		go c.read(p)
-	}
-	return id, c.reading[p]
 }
 
-// read keeps the order of p's frames, on which a header and an ending rely.
-func (c *Conn) read(p *link.Peer) {
+func (c *Conn) newFlow(p *link.Peer, maxRecv int) *flow {
 	for {
-		m, err := p.Recv(context.Background())
-		if err != nil {
-			break
+		if f, err := openFlow(p, c.nextNumber(), maxRecv); err == nil {
+			return f
 		}
-		c.router.route(m)
-		m.Release()
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	close(c.reading[p])
-	delete(c.reading, p)
 }

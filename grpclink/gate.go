@@ -8,9 +8,8 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// Calls cannot wait in link's queue, where the frames of running streams would be
-// stuck behind them. So each waits on one of link's goroutines, and these limits
-// leave a quarter of those for frames.
+// Calls that waited in link's queue would fill its window, which running streams
+// need too. So each waits on one of link's goroutines, of which some are always left.
 const (
 	linkHandlers = 1 << 16
 	mostHandlers = 1 << 15

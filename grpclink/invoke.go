@@ -1,9 +1,7 @@
 package grpclink
 
 import (
-	"bytes"
 	"context"
-	"sync/atomic"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -51,7 +49,7 @@ func (c *unaryCall) run(ctx context.Context, request, response any) error {
 	case !c.heard.hasMessage:
 		return errNoResponse
 	}
-	return c.decodeBorrowed(message, response)
+	return c.decode(message, response)
 }
 
 func (c *unaryCall) send(ctx context.Context, o *opening, data mem.BufferSlice) (err error) {
@@ -60,31 +58,17 @@ func (c *unaryCall) send(ctx context.Context, o *opening, data mem.BufferSlice) 
 		c.reply, err = c.peer.CallParts(ctx, 0, parts...)
 		return err
 	}
-	early := new(earlyHeader)
-	id, drained := c.conn.enrol(c.peer, early)
-	defer c.conn.router.remove(id)
-	c.reply, err = c.peer.CallParts(ctx, id.number, parts...)
-	if err == nil {
-		return nil
+	// What grpc.SendHeader has sent counts even if no reply comes.
+	early := c.conn.newFlow(c.peer, 0)
+	defer early.close()
+	c.reply, err = c.peer.CallParts(ctx, early.number, parts...)
+	if err == nil || early.frames.Len() == 0 {
+		return err
 	}
-	if c.peer.Err() != nil {
-		<-drained
-	}
-	if body := early.body.Load(); body != nil {
-		header, malformed := parseHeader(*body)
-		c.heard.header, c.heard.hasHeader = header, malformed == nil
+	fr, _ := nextFrame(context.Background(), early.frames)
+	defer fr.Release()
+	if fr.kind == frameHeader {
+		_ = c.heard.takeHeader(fr.body) // the call has its error
 	}
 	return err
 }
-
-// earlyHeader takes what grpc.SendHeader has sent, for a unary call that then gets no reply.
-type earlyHeader struct{ body atomic.Pointer[[]byte] }
-
-func (e *earlyHeader) receive(fr frame) {
-	if fr.kind == frameHeader {
-		body := bytes.Clone(fr.body)
-		e.body.Store(&body)
-	}
-}
-
-func (*earlyHeader) end(error) {}

@@ -38,7 +38,6 @@ type Server struct {
 	stream   grpc.StreamServerInterceptor
 	services services
 	gate     gate
-	router   router
 
 	stopping    atomic.Bool
 	stopped     chan struct{}
@@ -113,8 +112,7 @@ func (s *Server) Stop() {
 }
 
 func (s *Server) handle(ctx context.Context, m link.Message) error {
-	if !m.IsCall() {
-		s.router.route(m)
+	if !m.IsCall() { // a frame of a stream that has ended
 		return nil
 	}
 	call := &serverCall{server: s, coder: s.coder, message: m}

@@ -22,14 +22,15 @@ type serverCall struct {
 	opening opening
 	method  *method
 	coder
-	received bool // the receiver's
+	size              int  // of the link message
+	received, drained bool // the receiver's: it has had a message, and the end
 
 	// A stream has these.
 	flow   *flow
 	cancel context.CancelFunc
 
-	mu          sync.Mutex // taken before the flow's
-	request     []byte     // of a unary call, in the link message
+	mu          sync.Mutex
+	request     []byte // of a unary call, in the link message
 	response    mem.BufferSlice
 	ending      ending
 	finished    bool
@@ -38,6 +39,7 @@ type serverCall struct {
 
 // serve's error, which link sends if it still can, is that of the answer itself.
 func (c *serverCall) serve() (err error) {
+	c.size = len(c.message.Bytes())
 	if c.request, err = c.opening.parse(c.message.Bytes()); err != nil {
 		return linkFailure(err)
 	}
@@ -53,21 +55,16 @@ func (c *serverCall) serve() (err error) {
 
 func linkFailure(err error) error { return &link.RemoteError{Text: status.Convert(err).Message()} }
 
-func (c *serverCall) serveStream() error {
+func (c *serverCall) serveStream() (err error) {
 	c.message.Release()
-	id, linkCtx := callID{c.message.From(), c.message.Tag()}, c.ctx.Context
-	ctx, cancel := context.WithCancel(linkCtx)
-	defer cancel()
-	c.ctx.Context, c.cancel, c.flow = ctx, cancel, newFlow(ctx, id.peer)
-	c.flow.number = id.number
-	if !c.server.router.add(id, c.flow) {
-		return linkFailure(errMalformed)
+	if c.flow, err = openFlow(c.message.From(), c.message.Tag(), c.maxRecv); err != nil {
+		return err
 	}
-	defer c.server.router.remove(id)
-	endFlow := func() { c.flow.end(contextStatus(ctx)) }
-	context.AfterFunc(ctx, endFlow)
-	err := c.finish(c.run())
-	if err == nil {
+	defer c.flow.close()
+	linkCtx := c.ctx.Context
+	c.ctx.Context, c.cancel = context.WithCancel(linkCtx)
+	defer c.cancel()
+	if err = c.finish(c.run()); err == nil {
 		err = c.message.Reply(linkCtx, streamReply)
 	}
 	return cmp.Or(linkCtx.Err(), err) // link logs no error that the caller knows of
@@ -79,12 +76,14 @@ func (c *serverCall) run() (err error) {
 	if c.method, err = s.services.find(c.opening.method); err != nil {
 		return err
 	}
-	if err := s.gate.enter(&c.ctx, len(c.request)); err != nil {
+	if err := s.gate.enter(&c.ctx, c.size); err != nil {
 		return err
 	}
 	defer s.gate.leave()
-	if c.flow != nil && c.flow.signal(frameCredit, nil) != nil { // which NewStream waits for
-		return c.endStatus()
+	if c.flow != nil {
+		if err := c.flow.sendCredit(&c.ctx); err != nil { // which NewStream waits for
+			return c.status(err)
+		}
 	}
 	m := c.method
 	switch {
@@ -111,15 +110,24 @@ func (c *serverCall) finish(result error) error {
 	c.finished = true
 	e := &c.ending
 	e.setStatus(result)
-	e.hasHeader = e.hasHeader || len(e.header) > 0
 	if c.flow != nil {
-		c.undelivered = c.flow.closeSend(e.appendTo(nil))
-		c.cancel()
+		c.undelivered = c.endStream()
 		return c.undelivered
 	}
+	e.hasHeader = e.hasHeader || len(e.header) > 0
 	parts := append(make([][]byte, 0, 4), e.appendTo(make([]byte, 0, 16)))
 	c.undelivered = c.message.ReplyParts(c.ctx.Context, appendParts(parts, c.response)...)
 	return c.undelivered
+}
+
+func (c *serverCall) endStream() error {
+	defer c.cancel()
+	if len(c.ending.header) > 0 {
+		if err := c.sendHeader(); err != nil {
+			return err
+		}
+	}
+	return sendFrame(&c.ctx, c.flow.peer, c.flow.number, frameEnd, c.ending.appendTo(nil))
 }
 
 // retire keeps goroutines that outlive the handler from the link message, after a panic too.
@@ -129,6 +137,14 @@ func (c *serverCall) retire() {
 	c.finished = true
 	c.response.Free()
 	c.response = nil
+}
+
+// status is for an error of link's.
+func (c *serverCall) status(err error) error {
+	if err == nil {
+		return nil
+	}
+	return linkStatus(&c.ctx, err)
 }
 
 // endStatus is for an operation that came too late.

@@ -59,24 +59,14 @@ func (c *serverCall) addToHeader(md metadata.MD) error {
 func (c *serverCall) sendHeader() error {
 	e := &c.ending
 	e.hasHeader = true
-	body := encodeHeader(e.header)
+	body, number := encodeHeader(e.header), c.message.Tag()
 	if c.flow != nil {
 		e.header = nil
-		return c.sendStatus(c.flow.signal(frameHeader, body))
 	}
-	if number := c.message.Tag(); number != 0 {
-		if err := c.message.From().SendParts(&c.ctx, number, frame{kind: frameHeader}.appendHead(nil), body); err != nil {
-			return linkStatus(&c.ctx, err)
-		}
+	if number == 0 && c.flow == nil {
+		return nil
 	}
-	return nil
-}
-
-func (c *serverCall) sendStatus(err error) error {
-	if errors.Is(err, errEnded) {
-		return c.endStatus()
-	}
-	return err
+	return c.status(sendFrame(&c.ctx, c.message.From(), number, frameHeader, body))
 }
 
 func (c *serverCall) SetTrailer(md metadata.MD) { _ = c.addToTrailer(md) }
@@ -108,7 +98,7 @@ func (c *serverCall) send(m any) error {
 	if err := c.beginResponse(data); err != nil || c.flow == nil {
 		return err
 	}
-	return c.sendStatus(c.flow.send(data))
+	return c.status(c.flow.send(&c.ctx, data))
 }
 
 // beginResponse settles the header. A unary call keeps data for its reply.
@@ -122,11 +112,10 @@ func (c *serverCall) beginResponse(data mem.BufferSlice) error {
 		return errManyResponses
 	case c.flow == nil:
 		data.Ref()
-		c.response, e.hasMessage = data, true
-	case len(e.header) > 0:
+		c.response, e.hasHeader, e.hasMessage = data, true, true
+	case !e.hasHeader:
 		return c.sendHeader()
 	}
-	c.ending.hasHeader = true
 	return nil
 }
 
@@ -155,21 +144,40 @@ func (c *serverCall) recvUnary(m any, first bool) error {
 		return c.endStatus()
 	}
 	defer c.message.Release() // a handler may run for long
-	return c.decodeBorrowed(c.request, m)
+	return c.decode(c.request, m)
 }
 
 func (c *serverCall) recvStreamed(m any, first bool) error {
 	takesOne := !c.method.stream.ClientStreams
-	message, err := c.flow.next()
-	if errors.Is(err, io.EOF) && takesOne && first {
+	fr, err := c.nextMessage()
+	switch {
+	case errors.Is(err, io.EOF) && takesOne && first:
 		return errNoRequest
+	case err != nil:
+		return err
 	}
-	if err == nil {
-		err = c.decode(message, m)
-	}
+	err = c.decode(fr.body, m)
+	fr.Release()
 	if err != nil || !takesOne {
 		return err
 	}
-	_, err = c.flow.next()
+	fr, err = c.nextMessage()
+	fr.Release()
 	return withoutEOF(cmp.Or(err, errManyRequests))
+}
+
+func (c *serverCall) nextMessage() (frame, error) {
+	if c.drained {
+		return frame{}, io.EOF
+	}
+	fr, err := c.flow.next(&c.ctx)
+	if err != nil || fr.kind == frameMessage {
+		return fr, c.status(err)
+	}
+	fr.Release()
+	if fr.kind != frameEnd {
+		return frame{}, errMalformed
+	}
+	c.drained = true
+	return frame{}, io.EOF
 }

@@ -65,6 +65,8 @@ func linkStatus(ctx context.Context, err error) error {
 	switch over := contextStatus(ctx); {
 	case over != nil:
 		return over
+	case errors.Is(err, errMalformed), errors.Is(err, errMuchMetadata):
+		return err
 	case errors.Is(err, link.ErrTooLarge):
 		return status.Error(codes.ResourceExhausted, err.Error())
 	case errors.As(err, &remote):

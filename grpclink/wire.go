@@ -51,7 +51,7 @@ type ending struct {
 	text       string
 	hasHeader  bool // else the call has only a trailer
 	hasMessage bool
-	header     metadata.MD // unless it has been sent to a stream
+	header     metadata.MD // of a unary call
 	trailer    metadata.MD
 }
 
@@ -83,64 +83,28 @@ func encodeHeader(md metadata.MD) []byte {
 	return endSection(appendMetadata(b, md), start)
 }
 
-func parseHeader(b []byte) (metadata.MD, error) {
+func (e *ending) takeHeader(b []byte) error {
 	f, _ := cutSection(b)
-	md := f.metadata()
-	return md, f.err
+	e.header = f.metadata()
+	e.hasHeader = f.err == nil
+	return f.err
 }
 
-// frame is a link message whose tag is the number of a call.
-type frame struct {
-	kind  frameKind
-	at    uint32 // the cost of the data frames that its sender has sent before
-	taken uint32 // and of those that its sender's program has taken
-	body  []byte
-}
-
+// frameKind is the first byte of each of a stream's link messages, but for its credits.
 type frameKind uint8
 
 const (
-	frameCredit frameKind = iota // no body
-	frameData                    // messages, each behind its length
-	frameHeader                  // the server's metadata
-	frameEnd                     // no body from a client; a server's has its ending
+	frameMessage frameKind = iota
+	frameHeader            // a server's first, unless it has only an ending
+	frameEnd               // empty from a client; a server's has its ending
 )
-
-const (
-	frameHeadSize = 9
-	lengthSize    = 4
-)
-
-func (f frame) appendHead(b []byte) []byte {
-	b = append(b, byte(f.kind))
-	b = binary.LittleEndian.AppendUint32(b, f.at)
-	return binary.LittleEndian.AppendUint32(b, f.taken)
-}
-
-func parseFrame(b []byte) (frame, error) {
-	if len(b) < frameHeadSize || frameKind(b[0]) > frameEnd {
-		return frame{}, errMalformed
-	}
-	at, taken := binary.LittleEndian.Uint32(b[1:]), binary.LittleEndian.Uint32(b[5:])
-	return frame{kind: frameKind(b[0]), at: at, taken: taken, body: b[frameHeadSize:]}, nil
-}
-
-func appendLength(b []byte, length int) []byte {
-	return binary.LittleEndian.AppendUint32(b, uint32(length))
-}
-
-// cutCounted splits off the bytes that b's leading length counts.
-func cutCounted(b []byte) (counted, rest []byte, err error) {
-	if len(b) < lengthSize || int(binary.LittleEndian.Uint32(b)) > len(b)-lengthSize {
-		return nil, nil, errMalformed
-	}
-	end := lengthSize + int(binary.LittleEndian.Uint32(b))
-	return b[lengthSize:end:end], b[end:], nil
-}
 
 // A section is a length and then fields. A later release may add fields at its end.
+const lengthSize = 4
 
-func beginSection(b []byte) (_ []byte, start int) { return appendLength(b, 0), len(b) }
+func beginSection(b []byte) (_ []byte, start int) {
+	return binary.LittleEndian.AppendUint32(b, 0), len(b)
+}
 
 func endSection(b []byte, start int) []byte {
 	binary.LittleEndian.PutUint32(b[start:], uint32(len(b)-start-lengthSize))
@@ -149,8 +113,11 @@ func endSection(b []byte, start int) []byte {
 
 // cutSection copies the fields, so that their texts outlive b.
 func cutSection(b []byte) (_ fields, rest []byte) {
-	section, rest, err := cutCounted(b)
-	return fields{rest: string(section), err: err}, rest
+	if len(b) < lengthSize || int(binary.LittleEndian.Uint32(b)) > len(b)-lengthSize {
+		return fields{err: errMalformed}, nil
+	}
+	end := lengthSize + int(binary.LittleEndian.Uint32(b))
+	return fields{rest: string(b[lengthSize:end])}, b[end:]
 }
 
 func appendFlag(b []byte, flag bool) []byte {
