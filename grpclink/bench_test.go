@@ -183,10 +183,11 @@ func pingPong(size int) work {
 			return err
 		}
 		m := sized(size)
-		return repeat(n, func() error {
+		err = repeat(n, func() error {
 			sendErr := s.Send(m)
 			back, err := s.Recv()
 			return errors.Join(sendErr, err, checkSize(back, size))
 		})
+		return errors.Join(err, s.CloseSend(), eachReceived(s.Recv, func(*blob) error { return errors.New("a message too many") }))
 	}
 }

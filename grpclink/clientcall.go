@@ -53,6 +53,7 @@ func (c *clientCall) attempt(ctx context.Context, o opening, try func(opening) e
 		}
 		c.peer = p
 		o.method, o.subtype, o.authority = c.method, c.subtype, c.authority
+		o.maxResponse = c.maxRecv
 		if o.metadata, err = c.withCredentials(ctx); err != nil {
 			return err
 		}
@@ -76,8 +77,10 @@ func (c *clientCall) connect(ctx context.Context) (*link.Peer, error) {
 	switch {
 	case err == nil:
 		return p, nil
-	case c.interruption(ctx) != nil:
-		return nil, status.Errorf(status.Code(c.interruption(ctx)), "grpclink: the call ended before it had a connection: %v", cause)
+	case c.conn.life.Err() != nil:
+		return nil, errClosed
+	case contextStatus(ctx) != nil:
+		return nil, status.Errorf(status.Code(contextStatus(ctx)), "grpclink: the call ended before it had a connection: %v", cause)
 	}
 	return nil, status.Errorf(codes.Unavailable, "grpclink: no connection to a grpclink server: %v", cause)
 }

@@ -87,12 +87,16 @@ func (c *coder) encode(v any) (mem.BufferSlice, error) {
 // grpc-go's texts, which programs look for.
 func (c *coder) decode(data []byte, v any) error {
 	if len(data) > c.maxRecv {
-		return status.Errorf(codes.ResourceExhausted, "grpc: received message larger than max (%d vs. %d)", len(data), c.maxRecv)
+		return overReceiversLimit(len(data), c.maxRecv)
 	}
 	if err := c.codec.Unmarshal(c.wrap(data), v); err != nil {
 		return status.Errorf(codes.Internal, "grpc: failed to unmarshal the received message: %v", err)
 	}
 	return nil
+}
+
+func overReceiversLimit(size, limit int) error {
+	return status.Errorf(codes.ResourceExhausted, "grpc: received message larger than max (%d vs. %d)", size, limit)
 }
 
 // wrap gives a copy to a codec that may keep it. Others cost no allocation.

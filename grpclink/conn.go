@@ -1,7 +1,6 @@
 package grpclink
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -77,20 +76,6 @@ func NewClient(target string, cfg ClientConfig) (*Conn, error) {
 
 func neverDial(context.Context, string) (net.Conn, error) {
 	return nil, errors.New("grpclink: an interceptor's ClientConn has no connection of its own")
-}
-
-// minSize holds any batch, with room to spare for a status.
-const minSize = 64 << 10
-
-// newNode by default takes messages of this size, with all that may come with them.
-func newNode(cfg link.Config, size int) (*link.Node, error) {
-	if cfg.MaxSize == 0 {
-		cfg.MaxSize = cmp.Or(min(cfg.MaxBytes, size+3*maxMetadata), size+3*maxMetadata)
-	}
-	if cfg.MaxSize < minSize {
-		return nil, fmt.Errorf("grpclink: Link.MaxSize or MaxBytes is %d: use at least %d, and limit messages as in gRPC", cfg.MaxSize, minSize)
-	}
-	return link.New(cfg)
 }
 
 // Invoke makes a unary call. Generated stubs use it.

@@ -39,7 +39,7 @@ type flow struct {
 func openFlow(peer *link.Peer, number uint32, maxRecv int) (f *flow, err error) {
 	f = &flow{peer: peer, number: number}
 	// The header, the last message and the end come on top of the window.
-	if f.frames, err = peer.Mailbox(number, window+maxMetadata+min(max(maxRecv, 0), maxMessage)+minSize); err != nil {
+	if f.frames, err = peer.Mailbox(number, window+maxRecv+envelope); err != nil {
 		return nil, err
 	}
 	if f.credits, err = peer.Mailbox(number+1, creditRoom); err != nil {

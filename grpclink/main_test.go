@@ -3,6 +3,8 @@ package grpclink_test
 import (
 	"cmp"
 	"net"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -78,7 +80,7 @@ func (r *remote) Start(s Setup, addr *string) (err error) {
 	healthpb.RegisterHealthServer(r.server, r.health)
 	testpb.RegisterTestServiceServer(r.server, interop.NewTestServer())
 	reflection.Register(r.server)
-	r.server.RegisterService(scriptService(), nil)
+	r.server.RegisterService(&script, nil)
 	l, err := net.Listen(cmp.Or(s.Network, "tcp"), cmp.Or(s.Address, "127.0.0.1:0"))
 	if err != nil {
 		return err
@@ -145,3 +147,11 @@ func later(f func() error) <-chan error {
 }
 
 func second[T any](_ T, err error) error { return err }
+
+// socketPath is short, as a socket's must be, whatever the test's name.
+func socketPath(t testing.TB) string {
+	dir, err := os.MkdirTemp("", "grpclink")
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	return filepath.Join(dir, "socket")
+}

@@ -18,6 +18,15 @@ const (
 	detailsKey = "grpc-status-details-bin"
 )
 
+func metadataSize(md metadata.MD) (size int) {
+	for key, values := range md {
+		for _, value := range values {
+			size += len(key) + len(value) + entryOverhead
+		}
+	}
+	return size
+}
+
 // isReserved is true of the keys that gRPC keeps for itself, and drops from a program's metadata.
 func isReserved(key string) bool {
 	switch key {

@@ -34,7 +34,7 @@ func (s *settings) apply(options []grpc.CallOption) error {
 		case grpc.FailFastCallOption:
 			s.waitForReady = !o.FailFast
 		case grpc.MaxRecvMsgSizeCallOption:
-			s.maxRecv = o.MaxRecvMsgSize
+			s.maxRecv = min(max(o.MaxRecvMsgSize, 0), maxMessage)
 		case grpc.MaxSendMsgSizeCallOption:
 			s.maxSend = o.MaxSendMsgSize
 		case grpc.PerRPCCredsCallOption:

@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"io"
+	"sync"
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	tp "github.com/ucxrx/ucxrx/internal/testpeer"
 )
 
 // The script service has the methods that the tests' files declare, which a child
@@ -19,8 +22,6 @@ func text(s string) *blob { return wrapperspb.Bytes([]byte(s)) }
 func sized(n int) *blob { return wrapperspb.Bytes(make([]byte, n)) }
 
 var script = grpc.ServiceDesc{ServiceName: "test.Script"}
-
-func scriptService() *grpc.ServiceDesc { return &script }
 
 // unaryMethod declares one as generated code would, and gives its full name.
 func unaryMethod(name string, h func(context.Context, *blob) (*blob, error)) string {
@@ -85,6 +86,32 @@ var (
 	echoStream = streamMethod("EchoStream", bothWays, func(s serverStream) error { return eachReceived(s.Recv, s.Send) })
 )
 
-func serverInterceptors() ([]grpc.UnaryServerInterceptor, []grpc.StreamServerInterceptor) {
-	return nil, nil
+// channels pass texts between handlers and the test, by a name that the test gives.
+var channels sync.Map
+
+func channel(name string) chan string {
+	c, _ := channels.LoadOrStore(name, make(chan string, 100))
+	return c.(chan string)
 }
+
+func (*remote) Listen(name string, heard *string) error { *heard = <-channel(name); return nil }
+
+func (*remote) Tell(name string, _ *bool) error { channel(name) <- ""; return nil }
+
+func (s server) heard(name string) string { return tp.Call[string](s.Process, "Listen", name) }
+
+func (s server) tell(name string) { tp.Call[bool](s.Process, "Tell", name) }
+
+// hold says "begun" on the channel that its request names. It then waits for that
+// name with "!" to be told, or says how its context has ended.
+var hold = unaryMethod("Hold", func(ctx context.Context, in *blob) (*blob, error) {
+	name := string(in.GetValue())
+	channel(name) <- "begun"
+	select {
+	case <-channel(name + "!"):
+		return text("released"), nil
+	case <-ctx.Done():
+		channel(name) <- ctx.Err().Error()
+		return nil, ctx.Err()
+	}
+})

@@ -67,8 +67,7 @@ func NewServer(cfg ServerConfig) (*Server, error) {
 	}
 	s.markStopped = sync.OnceFunc(func() { close(s.stopped) })
 	var err error
-	// Most requests that are too large then still arrive, and get grpc-go's error.
-	if s.node, err = newNode(cfg.Link, max(s.coder.maxRecv, 64<<20)); err != nil {
+	if s.node, err = newNode(cfg.Link, s.coder.maxRecv); err != nil {
 		return nil, err
 	}
 	go func() {
@@ -115,7 +114,7 @@ func (s *Server) handle(ctx context.Context, m link.Message) error {
 	if !m.IsCall() { // a frame of a stream that has ended
 		return nil
 	}
-	call := &serverCall{server: s, coder: s.coder, message: m}
+	call := &serverCall{server: s, coder: s.coder, message: m, linkCtx: ctx}
 	call.ctx = handlerContext{Context: ctx, call: call}
 	return call.serve()
 }

@@ -18,11 +18,11 @@ import (
 type serverCall struct {
 	server  *Server
 	message link.Message
-	ctx     handlerContext
+	linkCtx context.Context
+	ctx     handlerContext // the same, but a stream's ends at finish too
 	opening opening
 	method  *method
 	coder
-	size              int  // of the link message
 	received, drained bool // the receiver's: it has had a message, and the end
 
 	// A stream has these.
@@ -39,7 +39,6 @@ type serverCall struct {
 
 // serve's error, which link sends if it still can, is that of the answer itself.
 func (c *serverCall) serve() (err error) {
-	c.size = len(c.message.Bytes())
 	if c.request, err = c.opening.parse(c.message.Bytes()); err != nil {
 		return linkFailure(err)
 	}
@@ -61,13 +60,9 @@ func (c *serverCall) serveStream() (err error) {
 		return err
 	}
 	defer c.flow.close()
-	linkCtx := c.ctx.Context
-	c.ctx.Context, c.cancel = context.WithCancel(linkCtx)
+	c.ctx.Context, c.cancel = context.WithCancel(c.linkCtx)
 	defer c.cancel()
-	if err = c.finish(c.run()); err == nil {
-		err = c.message.Reply(linkCtx, streamReply)
-	}
-	return cmp.Or(linkCtx.Err(), err) // link logs no error that the caller knows of
+	return c.finish(c.run())
 }
 
 // run gives the call's status.
@@ -76,7 +71,7 @@ func (c *serverCall) run() (err error) {
 	if c.method, err = s.services.find(c.opening.method); err != nil {
 		return err
 	}
-	if err := s.gate.enter(&c.ctx, c.size); err != nil {
+	if err := s.gate.enter(&c.ctx, len(c.request)+metadataSize(c.opening.metadata)); err != nil {
 		return err
 	}
 	defer s.gate.leave()
@@ -108,16 +103,22 @@ func (c *serverCall) finish(result error) error {
 		return c.undelivered
 	}
 	c.finished = true
-	e := &c.ending
-	e.setStatus(result)
+	c.ending.setStatus(result)
+	end := c.endUnary
 	if c.flow != nil {
-		c.undelivered = c.endStream()
-		return c.undelivered
+		end = c.endStream
 	}
+	if err := end(); err != nil {
+		c.undelivered = cmp.Or(c.linkCtx.Err(), err) // link logs no error that the caller knows of
+	}
+	return c.undelivered
+}
+
+func (c *serverCall) endUnary() error {
+	e := &c.ending
 	e.hasHeader = e.hasHeader || len(e.header) > 0
 	parts := append(make([][]byte, 0, 4), e.appendTo(make([]byte, 0, 16)))
-	c.undelivered = c.message.ReplyParts(c.ctx.Context, appendParts(parts, c.response)...)
-	return c.undelivered
+	return c.message.ReplyParts(c.linkCtx, appendParts(parts, c.response)...)
 }
 
 func (c *serverCall) endStream() error {
@@ -127,7 +128,10 @@ func (c *serverCall) endStream() error {
 			return err
 		}
 	}
-	return sendFrame(&c.ctx, c.flow.peer, c.flow.number, frameEnd, c.ending.appendTo(nil))
+	if err := sendFrame(c.linkCtx, c.flow.peer, c.flow.number, frameEnd, c.ending.appendTo(nil)); err != nil {
+		return err
+	}
+	return c.message.Reply(c.linkCtx, streamReply)
 }
 
 // retire keeps goroutines that outlive the handler from the link message, after a panic too.
@@ -144,7 +148,7 @@ func (c *serverCall) status(err error) error {
 	if err == nil {
 		return nil
 	}
-	return linkStatus(&c.ctx, err)
+	return cmp.Or(contextStatus(c.linkCtx), linkStatus(&c.ctx, err)) // the first is the quicker to end
 }
 
 // endStatus is for an operation that came too late.

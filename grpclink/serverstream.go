@@ -105,16 +105,24 @@ func (c *serverCall) send(m any) error {
 func (c *serverCall) beginResponse(data mem.BufferSlice) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch e := &c.ending; {
+	e := &c.ending
+	switch {
 	case c.finished:
 		return c.endStatus()
-	case c.flow == nil && e.hasMessage:
+	case e.hasMessage:
 		return errManyResponses
-	case c.flow == nil:
+	case c.flow != nil && !e.hasHeader:
+		if err := c.sendHeader(); err != nil {
+			return err
+		}
+	}
+	e.hasHeader = true
+	if size := data.Len(); size > c.opening.maxResponse {
+		return overReceiversLimit(size, c.opening.maxResponse)
+	}
+	if c.flow == nil {
 		data.Ref()
-		c.response, e.hasHeader, e.hasMessage = data, true, true
-	case !e.hasHeader:
-		return c.sendHeader()
+		c.response, e.hasMessage = data, true
 	}
 	return nil
 }

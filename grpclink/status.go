@@ -68,7 +68,8 @@ func linkStatus(ctx context.Context, err error) error {
 	case errors.Is(err, errMalformed), errors.Is(err, errMuchMetadata):
 		return err
 	case errors.Is(err, link.ErrTooLarge):
-		return status.Error(codes.ResourceExhausted, err.Error())
+		return status.Errorf(codes.ResourceExhausted, "grpc: received message larger than max: "+
+			"raise the receiver's MaxRecvMsgSize, or its Link.MaxSize if that is set (%v)", err)
 	case errors.As(err, &remote):
 		return status.Error(codes.Internal, remote.Text)
 	}

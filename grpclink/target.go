@@ -13,7 +13,7 @@ func parseTarget(target string) (addr, authority string, err error) {
 	switch strings.ToLower(scheme) {
 	case "unix":
 		addr = strings.TrimPrefix(rest, "//")
-		if !strings.HasPrefix(addr, "/") {
+		if addr != "" && !strings.HasPrefix(addr, "/") {
 			addr = "./" + addr
 		}
 	case "unix-abstract":

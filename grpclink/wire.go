@@ -17,6 +17,7 @@ const wireVersion = 1
 // opening is what a client says about its call.
 type opening struct {
 	stream                     bool
+	maxResponse                int // so that a larger one is not even sent
 	method, subtype, authority string
 	metadata                   metadata.MD
 }
@@ -25,6 +26,7 @@ type opening struct {
 func (o *opening) appendTo(b []byte) []byte {
 	b, start := beginSection(append(b, wireVersion))
 	b = appendFlag(b, o.stream)
+	b = binary.AppendUvarint(b, uint64(o.maxResponse))
 	b = appendText(b, o.method)
 	b = appendText(b, o.subtype)
 	b = appendText(b, o.authority)
@@ -38,6 +40,7 @@ func (o *opening) parse(b []byte) (message []byte, err error) {
 	}
 	f, message := cutSection(b[1:])
 	o.stream = f.flag()
+	o.maxResponse = int(min(f.number(), maxMessage))
 	o.method = f.text()
 	o.subtype = f.text()
 	o.authority = f.text()

@@ -1,0 +1,64 @@
+package grpclink_test
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
+
+	"github.com/ucxrx/ucxrx/grpclink"
+	tp "github.com/ucxrx/ucxrx/internal/testpeer"
+	"github.com/ucxrx/ucxrx/internal/ucxfix"
+)
+
+var (
+	handled atomic.Int64
+
+	counted = unaryMethod("Counted", func(_ context.Context, in *blob) (*blob, error) { handled.Add(1); return in, nil })
+)
+
+func (*remote) Handled(_ bool, n *int64) error { *n = handled.Load(); return nil }
+
+func TestRestartsFailNoCallAndRepeatNone(t *testing.T) {
+	t.Parallel()
+	tp.NeedsFix(t, ucxfix.Assertions)
+	tp.EachTransport(t, func(t *testing.T, transport string) {
+		srv := startServer(t, Setup{Transport: transport, Network: "unix", Address: socketPath(t)})
+		conn := srv.dial(t, grpclink.ClientConfig{CallOptions: []grpc.CallOption{grpc.WaitForReady(true)}})
+		var made atomic.Int64
+		var stop atomic.Bool
+		var results []<-chan error
+		for _, size := range []int{8, 8, 8, 8, 5 * kib, 100 * kib} {
+			results = append(results, later(func() (err error) {
+				for !stop.Load() && err == nil {
+					ctx, cancel := context.WithTimeout(context.Background(), tp.Patience)
+					err = errors.Join(failures(ctx, conn, counted, sized(size))...)
+					cancel()
+					made.Add(2)
+				}
+				return err
+			}))
+		}
+		defer stop.Store(true)
+		awaitProgress := func() {
+			tp.Eventually(t, tp.Patience, "the server has calls", func() bool { return tp.Call[int64](srv.Process, "Handled", true) > 50 })
+		}
+		var ran int64
+		for range tp.Scaled(3, 50) {
+			awaitProgress()
+			require.NoError(t, tp.Await(t, srv.start("GracefulStop")))
+			ran += tp.Call[int64](srv.Process, "Handled", true)
+			srv.Reap()
+			srv = startServer(t, srv.Setup)
+		}
+		awaitProgress()
+		stop.Store(true)
+		for _, result := range results {
+			require.NoError(t, tp.Await(t, result))
+		}
+		require.Equal(t, made.Load(), ran+tp.Call[int64](srv.Process, "Handled", true))
+	})
+}
