@@ -21,7 +21,8 @@ ENV PATH=/usr/local/go/bin:$PATH
 WORKDIR /src
 # Fetched now, so that the tests run without a network.
 COPY go.mod go.sum ./
-RUN go mod download
+COPY grpclink/go.mod grpclink/go.sum grpclink/
+RUN go mod download && go -C grpclink mod download
 COPY . .
 
 FROM source AS test

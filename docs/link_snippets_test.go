@@ -126,3 +126,17 @@ func TestTLSAndShutdownSnippetsRun(t *testing.T) {
 	require.Equal(t, "reader", peer.Identity())
 	require.NoError(t, stopGently(tp.Within(t, 0), server))
 }
+
+var _ = func(ctx context.Context, peer *link.Peer, queryID uint32, query []byte) error {
+	rows, err := peer.Mailbox(queryID, 1<<20) // before the peer is asked to send
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	if err := peer.Send(ctx, queryID, query); err != nil {
+		return err
+	}
+	row, err := rows.Recv(ctx) // in order, and then the peer's Err
+	row.Release()
+	return err
+}

@@ -19,7 +19,7 @@ func parseTarget(target string) (addr, authority string, err error) {
 	case "unix-abstract":
 		addr = "@" + rest
 	case "dns", "passthrough":
-		if strings.Contains(rest, ":") { // else it is a host of that name
+		if strings.ContainsAny(rest, ":/") { // else it is a host of that name
 			addr = strings.TrimPrefix(rest, "///")
 		}
 	}

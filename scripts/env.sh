@@ -21,3 +21,12 @@ if [ -n "${UCX_PREFIX:-}" ]; then
 else
   pkg-config --exists ucx || scripts/setup libucx-dev
 fi
+
+# Runs a command in the main module and then in grpclink, and fails if either does.
+in_each_module() {
+  local module status=0
+  for module in . grpclink; do
+    (cd $module && "$@") || status=$?
+  done
+  return $status
+}

@@ -1,0 +1,54 @@
+package grpclink_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"log/slog"
+	"net"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/health"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+
+	"github.com/ucxrx/ucxrx/grpclink"
+	"github.com/ucxrx/ucxrx/link"
+	"github.com/ucxrx/ucxrx/ucp"
+)
+
+func logCall(ctx context.Context, request any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+	fmt.Println("serving", info.FullMethod)
+	return next(ctx, request)
+}
+
+func Example() {
+	server, err := grpclink.NewServer(grpclink.ServerConfig{
+		Link:              link.Config{UCX: ucp.Config{Devices: []string{"lo"}}, Logger: slog.Default()},
+		UnaryInterceptors: []grpc.UnaryServerInterceptor{logCall},
+		MaxRecvMsgSize:    16 << 20,
+	})
+	if err != nil {
+		log.Panic(err)
+	}
+	defer server.GracefulStop()
+	healthpb.RegisterHealthServer(server, health.NewServer())
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		log.Panic(err)
+	}
+	go func() { _ = server.Serve(listener) }()
+
+	conn, err := grpclink.NewClient(listener.Addr().String(), grpclink.ClientConfig{
+		Link:        link.Config{UCX: ucp.Config{Devices: []string{"lo"}}},
+		CallOptions: []grpc.CallOption{grpc.WaitForReady(true)},
+	})
+	if err != nil {
+		log.Panic(err)
+	}
+	defer conn.Close()
+	response, err := healthpb.NewHealthClient(conn).Check(context.Background(), &healthpb.HealthCheckRequest{})
+	fmt.Println(response.GetStatus(), err)
+	// Output:
+	// serving /grpc.health.v1.Health/Check
+	// SERVING <nil>
+}
