@@ -20,7 +20,10 @@ func TestCodeBlocks(t *testing.T) {
 	require.ElementsMatch(t, []string{"go", "sh", "text"}, slices.Collect(maps.Keys(blocks)), "other kinds go unchecked")
 
 	var snippets []byte
-	for _, name := range []string{"snippets_test.go", "link_snippets_test.go", "bulk_snippets_test.go"} {
+	for _, name := range []string{
+		"snippets_test.go", "link_snippets_test.go", "bulk_snippets_test.go",
+		"../grpclink/example_test.go", "../grpclink/examples/greeter/main.go",
+	} {
 		code, err := os.ReadFile(name)
 		require.NoError(t, err)
 		snippets = append(snippets, code...)

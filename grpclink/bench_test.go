@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
 
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
 )
@@ -36,6 +38,7 @@ func BenchmarkAgainstGRPCGo(b *testing.B) {
 		{"server-stream-64B", download(64), targets{"sm": 0.5, "tcp": 1}},
 		{"client-stream-64B", upload(64), targets{"sm": 0.5, "tcp": 1}},
 		{"ping-pong-64B", pingPong(64), targets{"sm": 0.5, "tcp": 1}},
+		{"unary-64B-metadata", callsWithMetadata, nil},
 		{"server-stream-1MiB", download(mib), nil},
 		{"new-stream", newStreams, nil},
 	} {
@@ -113,6 +116,24 @@ func unaryCalls(size, callers int) work {
 		}
 		return err
 	}
+}
+
+var echoWithMetadata = unaryMethod("EchoWithMetadata", func(ctx context.Context, in *blob) (*blob, error) {
+	md, _ := metadata.FromIncomingContext(ctx)
+	return in, grpc.SetHeader(ctx, metadata.MD{"trace": md["trace"]})
+})
+
+func callsWithMetadata(ctx context.Context, conn anyConn, n int) error {
+	request := sized(64)
+	return repeat(n, func() error {
+		var header metadata.MD
+		ctx := metadata.AppendToOutgoingContext(ctx, "trace", "0123456789abcdef", "user", "somebody")
+		err := conn.Invoke(ctx, echoWithMetadata, request, new(blob), grpc.Header(&header))
+		if err == nil && len(header["trace"]) != 1 {
+			err = errors.New("the header is missing")
+		}
+		return err
+	})
 }
 
 var source = streamMethod("Source", downward, func(s serverStream) error {

@@ -142,6 +142,11 @@ func (c *clientCall) trailer(o *outcome) metadata.MD {
 
 // report serves the options that wait for the call's end.
 func (c *clientCall) report(o *outcome, err error) {
+	c.fillOptions(o)
+	c.runOnFinish(err)
+}
+
+func (c *clientCall) fillOptions(o *outcome) {
 	for _, option := range c.options {
 		switch option := option.(type) {
 		case grpc.HeaderCallOption:
@@ -154,6 +159,9 @@ func (c *clientCall) report(o *outcome, err error) {
 			}
 		}
 	}
+}
+
+func (c *clientCall) runOnFinish(err error) {
 	for _, option := range c.options {
 		if option, ok := option.(grpc.OnFinishCallOption); ok {
 			option.OnFinish(err)

@@ -124,14 +124,19 @@ func (s *clientStream) conclude(linkErr error) error {
 
 // finish takes a status. Only its first call counts, and each gives that one's, or io.EOF for nil.
 func (s *clientStream) finish(err error) error {
+	first := false
 	s.finished.Do(func() {
+		first = true
 		s.result = cmp.Or(err, io.EOF)
 		for _, stop := range s.unwatch {
 			stop()
 		}
 		s.cancel()
 		s.flow.close()
-		s.report(s.heard.Load(), err)
+		s.fillOptions(s.heard.Load())
 	})
+	if first { // outside Do, since they may use the stream
+		s.runOnFinish(err)
+	}
 	return s.result
 }

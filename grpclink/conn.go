@@ -40,9 +40,8 @@ type Conn struct {
 	life     context.Context // ends at Close
 	kill     context.CancelFunc
 
-	lastNumber atomic.Uint32
-	// Frames that come after their call has finished would fill link's window.
-	dropStrays sync.Once
+	lastNumber    atomic.Uint32
+	straysDropped sync.Once // from the first flow on, since a second waiter slows calls
 }
 
 var _ grpc.ClientConnInterface = (*Conn)(nil)
@@ -97,23 +96,22 @@ func (c *Conn) Close() error {
 	return c.node.Close()
 }
 
-// nextNumber is even, since a stream has the tag above it too, and never 0. After
-// 2^31 calls it may be in use still, and a mailbox is then refused.
-func (c *Conn) nextNumber() uint32 {
-	c.dropStrays.Do(func() {
-		go func() { _ = c.node.Handle(c.life, 1, func(context.Context, link.Message) error { return nil }) }()
-	})
+// newFlow gives a call its number: an even one, since credits have the next, and
+// never 0. After 2^31 calls the number may still be in use.
+func (c *Conn) newFlow(p *link.Peer, maxRecv int) *flow {
+	c.straysDropped.Do(func() { go c.dropStrays() })
 	for {
-		if number := c.lastNumber.Add(2); number != 0 {
-			return number
+		number := c.lastNumber.Add(2)
+		if number == 0 {
+			continue
+		}
+		if f, err := openFlow(p, number, maxRecv); err == nil {
+			return f
 		}
 	}
 }
 
-func (c *Conn) newFlow(p *link.Peer, maxRecv int) *flow {
-	for {
-		if f, err := openFlow(p, c.nextNumber(), maxRecv); err == nil {
-			return f
-		}
-	}
+// dropStrays takes the frames that come after their call has finished, which would fill link's window.
+func (c *Conn) dropStrays() {
+	_ = c.node.Handle(c.life, 1, func(context.Context, link.Message) error { return nil }) // it ends only at Close
 }

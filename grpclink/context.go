@@ -10,7 +10,7 @@ import (
 )
 
 // handlerContext is link's context for the call, with grpc-go's values. Many handlers
-// ask for none, so these, which cost a third of a small call, are made on demand.
+// ask for none, so these, which take a dozen allocations, are made on demand.
 type handlerContext struct {
 	context.Context
 	call   *serverCall

@@ -166,7 +166,9 @@ func TestManyStreamsKeepTheirOrder(t *testing.T) {
 		for i, size := range plan {
 			if i == giveUpAt {
 				cancel()
-				<-sent
+				if err := <-sent; !errors.Is(err, io.EOF) {
+					return err
+				}
 				return nil
 			}
 			if m, err := s.Recv(); err != nil || len(m.GetValue()) != size || !tp.Intact(ucp.Tag(i), m.GetValue()) {

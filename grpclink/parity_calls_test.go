@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
@@ -52,8 +53,8 @@ func seenBy(ctx context.Context) *blob {
 	from, _ := peer.FromContext(ctx)
 	deadline, _ := ctx.Deadline()
 	left := time.Until(deadline)
-	return text(fmt.Sprintf("%s %q, %d agent, from %s to %v, auth %v, deadline %v",
-		method, md, agents, from.Addr.Network(), from.LocalAddr, from.AuthInfo, left > 0 && left <= tp.Patience+time.Second))
+	return text(fmt.Sprintf("%s %s, %d agent, from %s to %v, auth %v, deadline %v",
+		method, inFull(md), agents, from.Addr.Network(), from.LocalAddr, from.AuthInfo, left > 0 && left <= tp.Patience+time.Second))
 }
 
 var (
@@ -147,7 +148,7 @@ var unaryCases = []parityCase{
 		done := later(func() error { p.call(hold, text(p.Name())); return nil })
 		p.server.heard(p.Name())
 		cancel()
-		<-done
+		require.NoError(p, tp.Await(p, done))
 		p.listen(p.Name())
 	}},
 	{name: "deadline-passes", want: "DeadlineExceeded", run: func(p *probe) {
@@ -160,8 +161,8 @@ var unaryCases = []parityCase{
 		p.ctx, cancel = context.WithCancel(ctx)
 		done := later(func() error { p.call(headerThenHold, text(p.Name())); return nil })
 		p.server.heard(p.Name())
-		_ = download(8)(ctx, p.conn, 1) // its frames come behind that header
+		require.NoError(p, download(8)(ctx, p.conn, 1)) // its frames come behind that header
 		cancel()
-		<-done
+		require.NoError(p, tp.Await(p, done))
 	}},
 }

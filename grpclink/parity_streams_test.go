@@ -106,13 +106,21 @@ var streamCases = []parityCase{
 	}},
 	{name: "header-before-any-message", want: `"h":["1"]`, run: func(p *probe) {
 		header, err := p.open(bothWays, headerFirst).Header()
-		p.note("%q %v", header, err)
+		p.note("%s %v", inFull(header), err)
 	}},
 	{name: "header-of-a-refused-stream", want: "true <nil>\nrecv: PermissionDenied", run: func(p *probe) {
 		s := p.open(bothWays, refuseAtOnce)
 		header, err := s.Header()
 		p.note("%v %v", header == nil, err)
 		p.drain(s)
+	}},
+	{name: "stream-used-as-it-finishes", want: "finished: true <nil>", run: func(p *probe) {
+		var s clientStream
+		s = p.open(bothWays, "/no.Service/Echo", grpc.OnFinish(func(error) {
+			header, err := s.Header()
+			p.note("finished: %v %v %s", header == nil, err, inFull(s.Trailer()))
+		}))
+		_ = p.recv(s)
 	}},
 	{name: "send-to-a-refused-stream", want: "send: EOF\nrecv: PermissionDenied", run: func(p *probe) {
 		s := p.open(bothWays, refuseAtOnce)

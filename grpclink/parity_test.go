@@ -109,9 +109,12 @@ func brief(m *blob) string {
 	return string(m.GetValue())
 }
 
+// inFull avoids the String method of later grpc-gos, which hides values.
+func inFull(md map[string][]string) string { return fmt.Sprintf("%q", md) }
+
 func (p *probe) noteMetadata(header, trailer metadata.MD) {
-	p.note("header %q, nil %v", header, header == nil)
-	p.note("trailer %q", trailer)
+	p.note("header %s, nil %v", inFull(header), header == nil)
+	p.note("trailer %s", inFull(trailer))
 }
 
 // call makes a unary call, and notes all about it.

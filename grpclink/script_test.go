@@ -26,7 +26,7 @@ var script = grpc.ServiceDesc{ServiceName: "test.Script"}
 // unaryMethod declares one as generated code would, and gives its full name.
 func unaryMethod(name string, h func(context.Context, *blob) (*blob, error)) string {
 	full := "/test.Script/" + name
-	handler := func(_ any, ctx context.Context, decode func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // gRPC's order
+	handler := func(_ any, ctx context.Context, decode func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
 		in := new(blob)
 		if err := decode(in); err != nil {
 			return nil, err
