@@ -39,6 +39,7 @@ func BenchmarkAgainstGRPCGo(b *testing.B) {
 		{"client-stream-64B", upload(64), targets{"sm": 0.5, "tcp": 1}},
 		{"ping-pong-64B", pingPong(64), targets{"sm": 0.5, "tcp": 1}},
 		{"unary-64B-metadata", callsWithMetadata, nil},
+		{"server-stream-16KiB", download(16 * kib), nil},
 		{"server-stream-1MiB", download(mib), nil},
 		{"new-stream", newStreams, nil},
 	} {
