@@ -153,7 +153,7 @@ var unaryCases = []parityCase{
 	}},
 	{name: "deadline-passes", want: "DeadlineExceeded", run: func(p *probe) {
 		p.ctx = tp.Within(p, 20*time.Millisecond)
-		p.call(hold, text(p.Name()))
+		p.callOnly(hold, text(p.Name()))
 	}},
 	{name: "header-and-then-no-answer", want: `"early":["yes"]`, run: func(p *probe) {
 		ctx := p.ctx
