@@ -105,7 +105,8 @@ func (p *process) await(o *output, pattern string) []string {
 func (p *process) exits(status int) *process {
 	p.t.Helper()
 	_ = p.cmd.Wait()
-	require.Equal(p.t, status, p.cmd.ProcessState.ExitCode(), "stdout:\n%s\nstderr:\n%s", &p.stdout, &p.stderr)
+	// testify stops at a long line, which JSON is.
+	require.Equal(p.t, status, p.cmd.ProcessState.ExitCode(), "stderr:\n%s\nstdout:\n%.20000s", &p.stderr, &p.stdout)
 	return p
 }
 
