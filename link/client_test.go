@@ -253,7 +253,11 @@ func TestClientLendsItsPeerUntilThatTakesNoMoreCalls(t *testing.T) {
 	require.NoError(t, err)
 	require.Same(t, p, same)
 
-	called := later(func() error { return second(p.Call(ctx, theTag, nil)) })
+	called := later(func() error {
+		reply, err := p.Call(ctx, theTag, nil)
+		reply.Release()
+		return err
+	})
 	call := first.recv()
 	require.Equal(t, addr, call.From().LocalAddr().String())
 	shutDown := later(func() error { return first.node.Shutdown(ctx) })

@@ -164,7 +164,9 @@ func TestMailboxEnds(t *testing.T) {
 		b.Close()
 		r.succeeds(c.run(Job{N: 4, Sizes: []int{8}}))
 		tp.Eventually(r, tp.Patience, "they arrive", func() bool { return next.Len() == 4 })
-		require.NoError(r, second(next.Recv(ctx)))
+		first, err := next.Recv(ctx)
+		require.NoError(r, err)
+		first.Release()
 		kept, err := next.Recv(ctx)
 		require.NoError(r, err)
 
