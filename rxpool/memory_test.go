@@ -3,6 +3,7 @@ package rxpool_test
 import (
 	"context"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -129,8 +130,11 @@ func TestProbeKeepsItsBudget(t *testing.T) {
 		msgs := tp.Series(0, 200, mib, mib-1, 8, 300*kib, 5000)
 		sent := r.sender().Go(tp.Job{Msgs: msgs, Pipelined: true})
 		held := r.hold(p, 2)
-		_, err := p.Recv(tp.Impatient(r))
-		require.ErrorContains(r, err, "MaxBytes")
+		tp.Eventually(r, tp.Patience, "the third message is announced, and Recv says why it waits", func() bool {
+			_, err := p.Recv(tp.Impatient(r))
+			require.ErrorIs(r, err, context.DeadlineExceeded)
+			return strings.Contains(err.Error(), "MaxBytes")
+		})
 		held[0].Release()
 		held[1].Release()
 		for _, want := range msgs[2:] {
