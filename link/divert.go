@@ -56,7 +56,7 @@ func (b *Mailbox) addFrame(f *frame) (err error) {
 	switch {
 	case b.first != nil && len(f.data) <= packableMax:
 		err = b.addCopy(f.data)
-	case !b.overflows():
+	case b.admit():
 		b.push(f)
 		b.added(len(f.data))
 		return nil
@@ -67,7 +67,7 @@ func (b *Mailbox) addFrame(f *frame) (err error) {
 
 // addCopy fails for want of memory. That ends the peer, whose Send has returned.
 func (b *Mailbox) addCopy(data []byte) error {
-	if b.overflows() {
+	if !b.admit() {
 		return nil
 	}
 	size := recordSize(len(data))
@@ -86,8 +86,8 @@ func (b *Mailbox) addCopy(data []byte) error {
 	return nil
 }
 
-// overflows counts a drop if it reports true.
-func (b *Mailbox) overflows() bool {
+// admit reports whether the next message may enter, and else counts it as dropped.
+func (b *Mailbox) admit() bool {
 	if b.err == nil && b.bytes >= b.limit {
 		b.err = fmt.Errorf("link: the mailbox of tag %d has overflowed its limit of %d bytes, and lost all later messages: "+
 			"have the sender wait for the receiver", b.tag, b.limit)
@@ -95,17 +95,7 @@ func (b *Mailbox) overflows() bool {
 	if b.err != nil {
 		b.peer.drop(func(d *Drops) { d.Unreceived++ })
 	}
-	return b.err != nil
-}
-
-func (b *Mailbox) push(f *frame) {
-	f.next = nil
-	if b.first == nil {
-		b.first = f
-	} else {
-		b.last.next = f
-	}
-	b.last = f
+	return b.err == nil
 }
 
 func (b *Mailbox) added(size int) {

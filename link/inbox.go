@@ -4,11 +4,32 @@ package link
 // line of the peers whose queues are not empty, and takes from them in turn.
 // The node's lock guards both.
 
-type queue struct {
+// frameList is frames in order, of which the first may be partly taken.
+type frameList struct {
 	first, last *frame
-	offset      int    // of the first frame's next record
-	calls       uint64 // returned by Recv so far
-	owed        int    // window that Recv has freed, and that is not yet credited
+	offset      int // of the first frame's next record
+}
+
+func (l *frameList) push(f *frame) {
+	f.next = nil
+	if l.first == nil {
+		l.first = f
+	} else {
+		l.last.next = f
+	}
+	l.last = f
+}
+
+func (l *frameList) pop() *frame {
+	f := l.first
+	l.first, l.offset = f.next, 0
+	return f
+}
+
+type queue struct {
+	frameList
+	calls uint64 // returned by Recv so far
+	owed  int    // window that Recv has freed, and that is not yet credited
 
 	ready spot[Peer] // in the node's line
 }
@@ -16,7 +37,6 @@ type queue struct {
 // enqueue hands a frame from the lane to the node. It needs the peer's lock alone.
 func (p *Peer) enqueue(f *frame) {
 	n, q, large := p.node, &p.queue, len(f.data) > smallMax
-	f.next = nil
 	p.in.arrival.WakeOne()
 	n.group.Lock()
 	if large {
@@ -28,12 +48,9 @@ func (p *Peer) enqueue(f *frame) {
 	}
 	n.messages += f.has.count - f.has.calls
 	if q.first == nil {
-		q.first = f
 		n.ready.push(&q.ready, p)
-	} else {
-		q.last.next = f
 	}
-	q.last = f
+	q.push(f)
 	n.group.Brought(p.lane.worker)
 	if large {
 		n.unlockAndGrant(p.ask.budget)
@@ -85,8 +102,7 @@ func (n *Node) take(p *Peer) Message {
 // dequeue frees what the first frame holds of the window or the budget.
 func (p *Peer) dequeue() {
 	n, q := p.node, &p.queue
-	f := q.first
-	q.first, q.offset = f.next, 0
+	f := q.pop()
 	if len(f.data) > smallMax {
 		n.incoming.used -= f.held
 		n.incoming.unreceived -= f.held

@@ -21,8 +21,7 @@ type Mailbox struct {
 
 	// Guarded by the peer's lock. Each frame is one message, or a page of small ones
 	// in the form of a pack, of which held bytes are in use.
-	first, last  *frame
-	offset       int // of the first frame's next record
+	frameList
 	count, bytes int
 	err          error // why it takes no more
 	arrival      engine.WaitList
@@ -111,7 +110,7 @@ func (b *Mailbox) take() Message {
 		b.offset += recordSize(size)
 	}
 	if f.kind != kindPack || b.offset == f.held {
-		b.first, b.offset = f.next, 0
+		b.pop()
 	}
 	b.count--
 	b.bytes -= size + mailboxOverhead

@@ -59,7 +59,7 @@ func FuzzFrame(f *testing.F) {
 		}
 		// Whatever passes the check must be safe to take apart.
 		n, pack := new(Node), &frame{kind: kindPack, data: data, has: has}
-		p := &Peer{node: n, queue: queue{first: pack}}
+		p := &Peer{node: n, queue: queue{frameList: frameList{first: pack}}}
 		n.ready.push(&p.queue.ready, p)
 		p.noteCalls(pack)
 		require.Equal(t, has.calls, p.requests.awaited)
