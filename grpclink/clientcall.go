@@ -74,15 +74,17 @@ func (c *clientCall) connect(ctx context.Context) (*link.Peer, error) {
 		cause = err
 		p, err = c.conn.client.Peer(ctx) // link pauses between its dials
 	}
-	switch {
-	case err == nil:
+	if err == nil {
 		return p, nil
-	case c.conn.life.Err() != nil:
-		return nil, errClosed
-	case contextStatus(ctx) != nil:
-		return nil, status.Errorf(status.Code(contextStatus(ctx)), "grpclink: the call ended before it had a connection: %v", cause)
 	}
-	return nil, status.Errorf(codes.Unavailable, "grpclink: no connection to a grpclink server: %v", cause)
+	switch over := c.interruption(ctx); {
+	case over == nil:
+		return nil, status.Errorf(codes.Unavailable, "grpclink: no connection to a grpclink server: %v", cause)
+	case errors.Is(over, errClosed):
+		return nil, over
+	default:
+		return nil, status.Errorf(status.Code(over), "grpclink: the call ended before it had a connection: %v", cause)
+	}
 }
 
 // interruption is the status of a call that this side has ended, or nil.

@@ -18,10 +18,12 @@ const (
 	detailsKey = "grpc-status-details-bin"
 )
 
+func entrySize(key, value string) int { return len(key) + len(value) + entryOverhead }
+
 func metadataSize(md metadata.MD) (size int) {
 	for key, values := range md {
 		for _, value := range values {
-			size += len(key) + len(value) + entryOverhead
+			size += entrySize(key, value)
 		}
 	}
 	return size

@@ -26,7 +26,7 @@ func (s *settings) apply(options []grpc.CallOption) error {
 	var forcedName, compressor string
 	for _, option := range options {
 		switch o := option.(type) {
-		case grpc.StaticMethodCallOption, grpc.EmptyCallOption:
+		case grpc.StaticMethodCallOption, grpc.EmptyCallOption, *grpc.EmptyCallOption:
 		case grpc.TrailerCallOption, grpc.PeerCallOption, grpc.OnFinishCallOption: // for report
 		case grpc.MaxRetryRPCBufferSizeCallOption: // nothing is kept for retries
 		case grpc.HeaderCallOption:
@@ -80,5 +80,5 @@ func isForInterceptors(option grpc.CallOption) bool {
 		return false
 	}
 	field, found := value.Type().FieldByName("EmptyCallOption")
-	return found && field.Anonymous || value.Type() == reflect.TypeFor[grpc.EmptyCallOption]()
+	return found && field.Anonymous
 }

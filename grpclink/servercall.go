@@ -42,8 +42,10 @@ func (c *serverCall) serve() (err error) {
 	if c.request, err = c.opening.parse(c.message.Bytes()); err != nil {
 		return linkFailure(err)
 	}
-	if name := c.opening.subtype; name != "" && registeredCodec(name) != nil { // else grpc-go too tries proto
-		c.use(registeredCodec(name))
+	if name := c.opening.subtype; name != "" {
+		if named := registeredCodec(name); named != nil { // else grpc-go too tries proto
+			c.use(named)
+		}
 	}
 	defer c.retire()
 	if c.opening.stream {

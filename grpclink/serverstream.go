@@ -59,14 +59,14 @@ func (c *serverCall) addToHeader(md metadata.MD) error {
 func (c *serverCall) sendHeader() error {
 	e := &c.ending
 	e.hasHeader = true
-	body, number := encodeHeader(e.header), c.message.Tag()
-	if c.flow != nil {
+	header, number := e.header, c.message.Tag()
+	switch {
+	case c.flow != nil:
 		e.header = nil
-	}
-	if number == 0 && c.flow == nil {
+	case number == 0:
 		return nil
 	}
-	return c.status(sendFrame(&c.ctx, c.message.From(), number, frameHeader, body))
+	return c.status(sendFrame(&c.ctx, c.message.From(), number, frameHeader, encodeHeader(header)))
 }
 
 func (c *serverCall) SetTrailer(md metadata.MD) { _ = c.addToTrailer(md) }

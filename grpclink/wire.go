@@ -185,7 +185,7 @@ func (f *fields) metadata() (md metadata.MD) {
 	size := 0
 	for key := f.text(); key != ""; key = f.text() {
 		value := f.text()
-		size += len(key) + len(value) + entryOverhead
+		size += entrySize(key, value)
 		if size > maxMetadata {
 			f.fail(errMuchMetadata)
 			return nil
