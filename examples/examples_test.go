@@ -86,7 +86,7 @@ func TestExamples(t *testing.T) {
 		const block, blocks = 4096, 2000
 		path, content := filepath.Join(t.TempDir(), "blocks"), make([]byte, blocks*block)
 		require.NoError(t, os.WriteFile(path, tp.Fill(1, content[:len(content)-100]), 0o400))
-		server, addr := serve(t, "blockstore", "serve", path)
+		server, addr := serveAt(t, tp.ClosedAddress(t), "blockstore", "serve", path)
 		addr = strings.TrimSpace(addr)
 		client := command(t, "blockstore", "get", addr)
 		client.Stderr = os.Stderr

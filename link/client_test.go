@@ -105,7 +105,8 @@ func (l *load) stop() {
 
 // restartUnderLoad has two servers take turns to be ended and replaced.
 func restartUnderLoad(t *testing.T, transport string, end func(server child, handled <-chan error)) []outcome {
-	addrs, ledger := freeAddresses(t, 2), filepath.Join(t.TempDir(), "ledger")
+	addrs := []string{tp.ClosedAddress(t), tp.ClosedAddress(t)}
+	ledger := filepath.Join(t.TempDir(), "ledger")
 	var servers [2]child
 	var handled [2]<-chan error
 	start := func(i int) {

@@ -72,7 +72,7 @@ func TestDialOutlastsAServerThatIsGoing(t *testing.T) {
 		if tp.RanApart(t) {
 			return
 		}
-		addr := freeAddresses(t, 1)[0]
+		addr := tp.ClosedAddress(t)
 		server := child{tp.Spawn(t, "node")}
 		flickers := tp.Go(server.Process, "Flicker", Setup{Name: addr, UCX: tp.Config(transport)}, new(bool))
 		node := newNode(t, link.Config{UCX: tp.Config(transport)})

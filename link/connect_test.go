@@ -58,7 +58,7 @@ func TestDialWaitsForTheServerAndItsRestart(t *testing.T) {
 		if tp.RanApart(t) {
 			return
 		}
-		addr, client := freeAddresses(t, 1)[0], newNode(t, link.Config{UCX: tp.Config(transport)})
+		addr, client := tp.ClosedAddress(t), newNode(t, link.Config{UCX: tp.Config(transport)})
 		ctx, expire := tp.Expiring(t)
 		attempts := 0
 		dial := func(ctx context.Context, network, addr string) (net.Conn, error) {
@@ -123,7 +123,7 @@ func TestDialOutlastsASocketsTimeoutButNotItsOwn(t *testing.T) {
 		}
 		return dialPastDeadline(ctx, network, addr)
 	}
-	err := second(newNode(t, link.Config{UCX: tp.Config("tcp"), Dial: dial}).Dial(ctx, freeAddresses(t, 1)[0]))
+	err := second(newNode(t, link.Config{UCX: tp.Config("tcp"), Dial: dial}).Dial(ctx, tp.ClosedAddress(t)))
 	require.ErrorIs(t, err, context.DeadlineExceeded)
 	require.ErrorIs(t, err, syscall.ECONNREFUSED, "the last answer is kept")
 	require.Equal(t, 3, attempts)

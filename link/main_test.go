@@ -252,17 +252,6 @@ func (r *rig) steps(n int) {
 	}
 }
 
-// freeAddresses stay free only for a test that RanApart.
-func freeAddresses(t testing.TB, n int) (addrs []string) {
-	for range n {
-		l, err := net.Listen("tcp", "127.0.0.1:0")
-		require.NoError(t, err)
-		defer l.Close()
-		addrs = append(addrs, l.Addr().String())
-	}
-	return addrs
-}
-
 func later(f func() error) <-chan error {
 	result := make(chan error, 1)
 	go func() { result <- f() }()

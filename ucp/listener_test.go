@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"os"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -23,13 +24,6 @@ func (r *rig) listen(address string) *ucp.Listener {
 	return l
 }
 
-func (r *rig) closedPort() string {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(r, err)
-	defer l.Close()
-	return l.Addr().String()
-}
-
 func dialer(t *testing.T) *tp.Peer { return tp.Start(t, tp.Setup{UCX: tp.Config("tcp")}) }
 
 func TestAcceptThenListenAgainOnThePort(t *testing.T) {
@@ -39,10 +33,10 @@ func TestAcceptThenListenAgainOnThePort(t *testing.T) {
 		return
 	}
 	r := newRig(t, "tcp")
-	pool, address := r.pool(), "127.0.0.1:0"
+	pool, address := r.pool(), tp.ClosedAddress(t)
 	for range 3 {
 		l := r.listen(address)
-		address = l.Addr().String()
+		require.Equal(t, address, l.Addr().String())
 		require.ErrorIs(t, second(r.worker.Listen(address)), syscall.EADDRINUSE)
 
 		peer := dialer(t)
@@ -72,7 +66,7 @@ func TestAcceptAndDialEndWithTheirContextOrClose(t *testing.T) {
 		return
 	}
 	r := newRig(t, "tcp")
-	l := r.listen("localhost:0")
+	l := r.listen(strings.Replace(tp.ClosedAddress(t), "127.0.0.1", "localhost", 1))
 	require.ErrorIs(t, second(l.Accept(tp.Within(t, 10*time.Millisecond), ucp.EndpointConfig{})), context.DeadlineExceeded)
 	_, other := tp.Open(t, tp.Config("tcp"), ucp.WorkerConfig{})
 	dial := func(ctx context.Context, address string) error {
@@ -98,11 +92,11 @@ func TestRefusedAndHalfMadeConnectionsLeakNothing(t *testing.T) {
 	}
 	r, peer := newRig(t, "tcp"), dialer(t)
 	// Where there is an RDMA device, a worker's first Dial opens it for good.
-	require.Error(t, tp.Await(t, peer.Dial(tp.Target{HostPort: r.closedPort()})))
+	require.Error(t, tp.Await(t, peer.Dial(tp.Target{HostPort: tp.ClosedAddress(t)})))
 	sockets := func() int { return len(tp.Descriptors(t, os.Getpid())) }
 	before, peerBefore := sockets(), len(tp.Descriptors(t, peer.Pid()))
 	for round := range tp.Rounds(100) {
-		l := r.listen("127.0.0.1:0")
+		l := r.listen(tp.ClosedAddress(t))
 		to := tp.Target{HostPort: l.Addr().String()}
 
 		to.Endpoint.NoFailureDetection = true

@@ -112,7 +112,7 @@ func TestAServerOutlastsAStrangerAndServesOneRun(t *testing.T) {
 	assert.Len(t, doc.Results, 2)
 	server.exits(0)
 
-	assert.Contains(t, start(t, address).exits(exitFailed).stderr.String(), "start rxbench --server")
+	assert.Contains(t, start(t, tp.ClosedAddress(t)).exits(exitFailed).stderr.String(), "start rxbench --server")
 }
 
 func TestAMissingTransportFailsTheRun(t *testing.T) {

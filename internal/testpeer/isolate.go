@@ -20,7 +20,7 @@ var OwnNetwork = []string{"unshare", "-Urn", "sh", "-c", `ip link set lo up && e
 // RanApart runs the calling test again in a new process, with a network, mounts
 // and System V memory of its own, and reports true. In that process it reports false, and the test goes on.
 // It is for a test that measures or changes its whole process, or that needs a
-// closed port to stay closed, while other tests run.
+// ClosedAddress, while other tests run.
 func RanApart(t *testing.T) bool {
 	t.Helper()
 	if os.Getenv(isolatedVar) != "" {
