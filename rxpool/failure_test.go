@@ -212,7 +212,7 @@ func TestBlockedSendIsNotAWedge(t *testing.T) {
 	ep, err := r.worker.Connect(peer.Address, ucp.EndpointConfig{Linger: -1})
 	require.NoError(t, err)
 	require.NoError(t, ep.Send(tp.Context(t), 0, nil))
-	peer.Signal(syscall.SIGSTOP)
+	peer.Freeze()
 	ctx := tp.Within(t, longerThanAVerdict)
 	blocked := later(func() {
 		for err == nil {

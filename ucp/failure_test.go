@@ -36,7 +36,7 @@ func (r *rig) wired(ep *ucp.Endpoint) {
 func TestGoneReceiverIsNoticed(t *testing.T) {
 	t.Parallel()
 	ends := map[string]func(*rig, *tp.Peer){
-		"zombie": func(_ *rig, p *tp.Peer) { p.Signal(syscall.SIGKILL) },
+		"zombie": func(_ *rig, p *tp.Peer) { p.Freeze(); p.Signal(syscall.SIGKILL) },
 		"closed": func(r *rig, p *tp.Peer) { require.NoError(r, p.Close()) },
 	}
 	for name, end := range ends {
@@ -150,7 +150,7 @@ func TestCloseIsBoundedWithAStoppedPeer(t *testing.T) {
 				everywhere(t, func(r *rig) {
 					peer, ep := r.receiver(ucp.EndpointConfig{Linger: linger, NoFailureDetection: none})
 					r.wired(ep)
-					peer.Signal(syscall.SIGSTOP)
+					peer.Freeze()
 					waits := r.pending(ep)
 					b := r.buffer(kib)
 					for range 10_000 { // more than the transport holds
@@ -295,6 +295,7 @@ func TestConnectorGoneBeforeANewWorkerAnswers(t *testing.T) {
 		r.send(ep, tp.Msg{Tag: 1})
 		require.Equal(t, []tp.Msg{{Tag: 1}}, peer.Receive(1))
 		require.NoError(t, ep.Close())
+		peer.Freeze()
 		peer.Reap()
 	}
 }

@@ -108,7 +108,7 @@ func TestCancelledSendPartsKeepsNoPart(t *testing.T) {
 		peer.StartPool(rxpool.Config{Ordered: true})
 		msgs := []tp.Msg{{Tag: 1, Size: 8}, {Tag: 2, Size: 8 * mib}}
 		r.send(ep, msgs[0])
-		peer.Signal(syscall.SIGSTOP)
+		peer.Freeze()
 		memory := tp.Fill(2, tp.Mapped(r, 8*mib))
 		header := slices.Clone(memory[:32])
 		err := ep.SendParts(tp.Impatient(r), 2, header, memory[32:mib], nil, slices.Clone(memory[mib:2*mib]), memory[2*mib:])
@@ -141,7 +141,7 @@ func TestRegisteredMemoryIsBackOnlyAfterANilClose(t *testing.T) {
 		require.Equal(r, []tp.Msg{{Tag: 1, Size: 4 * mib}}, peer.Receive(1))
 
 		b = r.register(memory)
-		peer.Signal(syscall.SIGSTOP)
+		peer.Freeze()
 		request, err = ep.StartSend(1, b, 0, 4*mib)
 		require.NoError(r, err)
 		peer.Reap()

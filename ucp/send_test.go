@@ -95,7 +95,7 @@ func TestSmallSendsThatHaveToWaitKeepTheirBytes(t *testing.T) {
 		sizes, p := []int{8, 200, 8 * kib, 16 * kib}, make([]byte, 16*kib)
 		msgs := tp.Series(0, len(sizes), sizes...)
 		r.send(ep, msgs...) // the endpoint learns which sizes go inline
-		peer.Signal(syscall.SIGSTOP)
+		peer.Freeze()
 		for waited := 0; waited < 2*len(sizes); {
 			require.Less(r, len(msgs), 100_000, "the transport never fills")
 			m := tp.Msg{Tag: ucp.Tag(len(msgs)), Size: sizes[len(msgs)%len(sizes)]}

@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"runtime"
 	"sync/atomic"
+	"syscall"
 	"time"
 
+	"github.com/ucxrx/ucxrx/internal/engine"
 	"github.com/ucxrx/ucxrx/rxpool"
 	"github.com/ucxrx/ucxrx/ucp"
 )
@@ -145,6 +148,17 @@ func (c *child) Echo(answer bool, _ *bool) error {
 		}
 		return c.endpoint.Load().Send(ctx, m.Tag(), m.Bytes())
 	})
+}
+
+// Freeze returns after SIGCONT.
+func (c *child) Freeze(bool, *bool) error {
+	lock := (*engine.Worker)(c.worker.Load()).Mutex()
+	lock.Lock()
+	defer lock.Unlock()
+	// A signal to this very thread stops it before it can unlock.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	return syscall.Tgkill(syscall.Getpid(), syscall.Gettid(), syscall.SIGSTOP)
 }
 
 func (c *child) Close(bool, *bool) error { return c.context.Load().Close() }

@@ -99,5 +99,14 @@ func (p *Peer) Echo() <-chan error { return Go(p.Process, "Echo", true, new(bool
 // Sink makes the peer discard whatever its pool receives.
 func (p *Peer) Sink() <-chan error { return Go(p.Process, "Echo", false, new(bool)) }
 
+// Freeze stops the peer between two calls of UCX, until SIGCONT or SIGKILL. A bare
+// signal can land inside a write to shared memory, if only of a keepalive, and
+// that wedges the worker at the other end.
+func (p *Peer) Freeze() {
+	p.t.Helper()
+	Go(p.Process, "Freeze", true, new(bool))
+	p.awaitStop()
+}
+
 // Close closes the peer's context. Its process goes on.
 func (p *Peer) Close() error { return Await(p.t, Go(p.Process, "Close", true, new(bool))) }

@@ -126,8 +126,15 @@ func (p *Process) Signal(sig syscall.Signal) {
 	p.t.Helper()
 	require.NoError(p.t, p.cmd.Process.Signal(sig))
 	if sig == syscall.SIGSTOP { // it takes effect a little later
-		require.NoError(p.t, unix.Waitid(unix.P_PID, p.Pid(), new(unix.Siginfo), unix.WSTOPPED, nil))
+		p.awaitStop()
 	}
+}
+
+func (p *Process) awaitStop() {
+	p.t.Helper()
+	stopped, pid := make(chan error, 1), p.Pid()
+	go func() { stopped <- unix.Waitid(unix.P_PID, pid, new(unix.Siginfo), unix.WSTOPPED, nil) }()
+	require.NoError(p.t, Await(p.t, stopped))
 }
 
 // Reap kills the child, if it still runs, and waits for it.
