@@ -36,7 +36,7 @@ func (n *Node) newLane(via route) (*lane, error) {
 		return nil, err
 	}
 	l := &lane{node: n, via: via, context: (*engine.Context)(c), peers: make(map[uint32]*Peer)}
-	l.worker, err = l.context.NewWorker(n.cfg.Spin, &n.group)
+	l.worker, err = l.context.NewWorker(engine.WorkerConfig{Spin: n.cfg.Spin, Group: &n.group})
 	if err != nil {
 		return nil, err
 	}

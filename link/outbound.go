@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/ucxrx/ucxrx/internal/engine"
+	"github.com/ucxrx/ucxrx/internal/ucx"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
@@ -169,7 +170,7 @@ func (p *Peer) post(h header, payload engine.Part) {
 		return
 	}
 	h.peer = p.out.number
-	_, err := p.ep.StartSendLocked(uint64(h.tag()), payload)
+	_, err := p.ep.StartSendLocked(ucx.Label{Tag: uint64(h.tag())}, payload)
 	if err != nil && p.phase != leaving {
 		p.end(failed, err)
 	}

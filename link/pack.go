@@ -1,6 +1,9 @@
 package link
 
-import "github.com/ucxrx/ucxrx/internal/engine"
+import (
+	"github.com/ucxrx/ucxrx/internal/engine"
+	"github.com/ucxrx/ucxrx/internal/ucx"
+)
 
 // Packs are built in a ring of C memory and sent from there, without a copy or
 // a wait. A slot is free again once the peer has credited its pack. Each pack
@@ -28,7 +31,7 @@ func (p *Peer) sendPack() {
 	out.credit -= cost(len(out.pack))
 	h := p.nextHeader(kindPack, 0)
 	pack := engine.Part{Buffer: out.ring, Offset: out.slot * packSize, Len: len(out.pack)}
-	if _, err := p.ep.StartSendLocked(uint64(h.tag()), pack); err != nil {
+	if _, err := p.ep.StartSendLocked(ucx.Label{Tag: uint64(h.tag())}, pack); err != nil {
 		p.end(failed, err)
 		return
 	}

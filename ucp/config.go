@@ -22,6 +22,12 @@ type Config struct {
 	// Settings are UCX's, as "ucx_info -c" lists them, with or without "UCX_".
 	// They beat the environment, which beats this package's defaults.
 	Settings map[string]string
+	// RMA turns on Expose and Remote. Both ends of a connection must choose alike.
+	//
+	// Over TCP and shared memory, UCX checks no key: ANY PEER CAN THEN READ AND WRITE
+	// ALL OF THIS PROCESS'S MEMORY, or crash it. Between Go programs, prefer the
+	// regions of package link, whose owner checks every transfer.
+	RMA bool
 }
 
 // FastTCP returns Settings that speed up large messages over TCP, by larger

@@ -28,7 +28,7 @@ func NewContext(cfg Config) (*Context, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, ucxLog, err := engine.NewContext(settings)
+	c, ucxLog, err := engine.NewContext(settings, cfg.RMA)
 	if err != nil {
 		return nil, err
 	}

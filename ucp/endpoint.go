@@ -22,15 +22,12 @@ type EndpointConfig struct {
 	ConnectTimeout time.Duration
 }
 
-const (
-	defaultLinger         = time.Second
-	defaultConnectTimeout = 30 * time.Second
-)
+const defaultConnectTimeout = 30 * time.Second
 
 func (cfg EndpointConfig) withDefaults() engine.EndpointConfig {
 	return engine.EndpointConfig{
 		DetectFailure:  !cfg.NoFailureDetection,
-		Linger:         cmp.Or(cfg.Linger, defaultLinger),
+		Linger:         cmp.Or(cfg.Linger, engine.DefaultLinger),
 		ConnectTimeout: cmp.Or(cfg.ConnectTimeout, defaultConnectTimeout),
 	}
 }

@@ -22,6 +22,9 @@ var (
 	// ErrInFlight comes with the error of a Send whose wait ended after its
 	// message had started. That message may still arrive; without it, none will.
 	ErrInFlight = engine.ErrInFlight
+	// ErrRefused means that a C peer turned down the data of an active message.
+	// The endpoint goes on.
+	ErrRefused = engine.ErrRefused
 	// ErrCanceled is the result of a receive that Cancel withdrew.
 	ErrCanceled = engine.ErrCanceled
 	// ErrWedged means that the worker hears nothing more over shared memory,

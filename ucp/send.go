@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/ucxrx/ucxrx/internal/engine"
+	"github.com/ucxrx/ucxrx/internal/ucx"
 )
 
 // Send sends p with tag t. It returns when UCX is done with the message, so a
@@ -68,7 +69,7 @@ func (ep *Endpoint) StartSend(t Tag, b *Buffer, off, n int) (Request, error) {
 	mu := ep.engine().Mutex()
 	mu.Lock()
 	defer mu.Unlock()
-	r, err := ep.engine().StartSendLocked(uint64(t), engine.Part{Buffer: b.engine(), Offset: off, Len: n})
+	r, err := ep.engine().StartSendLocked(ucx.Label{Tag: uint64(t)}, engine.Part{Buffer: b.engine(), Offset: off, Len: n})
 	return Request(r), err
 }
 
@@ -77,7 +78,7 @@ func (ep *Endpoint) StartSendParts(t Tag, parts ...Part) (Request, error) {
 	mu := ep.engine().Mutex()
 	mu.Lock()
 	defer mu.Unlock()
-	r, err := ep.engine().StartPartsLocked(uint64(t), engineParts(parts))
+	r, err := ep.engine().StartPartsLocked(ucx.Label{Tag: uint64(t)}, engineParts(parts))
 	return Request(r), err
 }
 

@@ -14,6 +14,8 @@ type WorkerConfig struct {
 	// sleeps. Zero means 200 µs, and none for a while if that keeps failing.
 	// Negative means not at all.
 	Spin time.Duration
+	// ActiveMessages lets the worker receive them, with RecvActive. It costs 1.5 MiB.
+	ActiveMessages bool
 }
 
 // Worker is a point to which messages are sent, and the engine of its
@@ -24,7 +26,7 @@ func (w *Worker) engine() *engine.Worker { return (*engine.Worker)(w) }
 
 // NewWorker makes a worker.
 func (c *Context) NewWorker(cfg WorkerConfig) (*Worker, error) {
-	w, err := c.engine().NewWorker(cfg.Spin, nil)
+	w, err := c.engine().NewWorker(engine.WorkerConfig{Spin: cfg.Spin, ActiveMessages: cfg.ActiveMessages})
 	return (*Worker)(w), err
 }
 

@@ -1,5 +1,6 @@
-// Package address is the envelope around UCX's address of a worker, which lets a
-// damaged or incompatible one be refused. UCX itself would abort or hang.
+// Package address has the envelopes around UCX's address of a worker and around its
+// remote keys, which let a damaged or incompatible one be refused. UCX itself would
+// abort or hang.
 package address
 
 import (
@@ -35,8 +36,16 @@ var (
 func Seal(h Header, b Body) []byte {
 	h.Magic, h.Format = magic, format
 	a, _ := binary.Append(nil, binary.LittleEndian, h) // cannot fail: h has a fixed size
-	a = b.appendTo(a)
-	return binary.LittleEndian.AppendUint32(a, crc32.Checksum(a, castagnoli))
+	return appendChecksum(b.appendTo(a))
+}
+
+func appendChecksum(p []byte) []byte {
+	return binary.LittleEndian.AppendUint32(p, crc32.Checksum(p, castagnoli))
+}
+
+func hasChecksum(p []byte) bool {
+	end := len(p) - crc32.Size
+	return end >= 0 && binary.LittleEndian.Uint32(p[end:]) == crc32.Checksum(p[:end], castagnoli)
 }
 
 // Open checks an envelope and takes it apart.
@@ -50,7 +59,7 @@ func Open(a []byte) (h Header, b Body, err error) {
 		return h, b, errors.New("ucp: not a ucxrx address: " + resend + ", or wrap a C peer's with FromNative")
 	case len(a) > MaxSize:
 		return h, b, fmt.Errorf("ucp: address of %d bytes is over the limit of %d: %s", len(a), MaxSize, resend)
-	case body < 0 || binary.LittleEndian.Uint32(a[body:]) != crc32.Checksum(a[:body], castagnoli):
+	case !hasChecksum(a):
 		return h, b, errors.New("ucp: address is cut short or damaged (wrong checksum): " + resend)
 	}
 	n, err := binary.Decode(a[:body], binary.LittleEndian, &h)
@@ -60,20 +69,30 @@ func Open(a []byte) (h Header, b Body, err error) {
 	case err != nil || n == body:
 		return h, b, errors.New("ucp: address holds no UCX address: " + resend)
 	}
-	if h.UCX == (ucx.Version{}) {
+	if !h.FromUcxrx() {
 		return h, Body{Native: a[n:body]}, nil
 	}
 	return h, parseBody(a[n:body]), nil
 }
 
+// FromUcxrx is false for the address of a C peer, of which nothing is known.
+func (h Header) FromUcxrx() bool { return h.UCX != ucx.Version{} }
+
+func checkVersion(theirs ucx.Version) error {
+	if v := ucx.Loaded(); theirs.Major != v.Major || theirs.Minor != v.Minor {
+		return fmt.Errorf("ucp: the peer runs UCX %v and this process UCX %v, which may not understand each other: "+
+			"use one version at both ends", theirs, v)
+	}
+	return nil
+}
+
 // CheckPeer finds the differences that UCX would answer with a hang or a crash.
 func (h Header) CheckPeer(ours Agreed) error {
-	if h.UCX == (ucx.Version{}) {
+	if !h.FromUcxrx() {
 		return nil
 	}
-	if v := ucx.Loaded(); h.UCX.Major != v.Major || h.UCX.Minor != v.Minor {
-		return fmt.Errorf("ucp: the peer runs UCX %v and this process UCX %v, which may not understand each other: "+
-			"use one version at both ends", h.UCX, v)
+	if err := checkVersion(h.UCX); err != nil {
+		return err
 	}
 	for i, theirs := range h.Agreed {
 		if theirs != ours[i] && theirs != 0 && ours[i] != 0 {

@@ -41,7 +41,7 @@ func TestAddressFormat1(t *testing.T) {
 
 // To an older reader, all of the body is UCX's address.
 func TestNetworkAddressFollowsTheNativeOne(t *testing.T) {
-	h, b := Header{UCX: ucx.Version{Major: 1, Minor: 13}}, Body{[]byte("native"), []byte("net")}
+	h, b := Header{UCX: ucx.Version{Major: 1, Minor: 13}}, Body{Native: []byte("native"), Network: []byte("net")}
 	sealed := Seal(h, b)
 	require.Equal(t, sealed, Seal(h, Body{Native: []byte("nativenet\x03\x00\x00\x00UCXRnet1")}))
 	_, got, err := Open(sealed)

@@ -12,9 +12,10 @@ import (
 
 // Buffer is memory that counts the operations which use it.
 type Buffer struct {
-	mem   []byte
-	loan  *loan        // nil if it was mapped for the Buffer
-	state atomic.Int64 // operations in flight, plus bufferClosed
+	mem    []byte
+	loan   *loan        // nil if it was mapped for the Buffer
+	shared bool         // UCX has allocated it, and it goes with its exposure
+	state  atomic.Int64 // operations in flight, plus bufferClosed
 }
 
 const bufferClosed = 1 << 62
@@ -94,10 +95,12 @@ func (b *Buffer) giveBack() {
 }
 
 func (b *Buffer) free() {
-	if b.loan == nil {
-		ucx.Unmap(b.mem)
-	} else {
+	b.unexpose()
+	switch {
+	case b.loan != nil:
 		b.loan.end()
+	case !b.shared:
+		ucx.Unmap(b.mem)
 	}
 }
 

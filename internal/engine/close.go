@@ -153,17 +153,17 @@ func (ep *Endpoint) disconnect() {
 		ep.lifeline.Remove()
 		_ = unix.Close(ep.lifelineFD)
 	}
+	delete(w.endpoints, ep.c.Serial())
 	ep.c.Disconnect(ep.cfg.DetectFailure)
 	ep.c, ep.state = nil, disconnected
 	if ep.parting != nil {
 		w.settleOp(ep.parting, nil)
 	}
-	delete(w.endpoints, ep)
 	w.touch()
 }
 
 func (w *Worker) endFailedEndpoints() {
-	for ep := range w.endpoints {
+	for _, ep := range w.endpoints {
 		if s := ep.c.Failure(); s != ucx.OK {
 			ep.end(broken, w.endpointError(s))
 		}

@@ -3,6 +3,8 @@ package engine
 import (
 	"context"
 	"sync"
+
+	"github.com/ucxrx/ucxrx/internal/ucx"
 )
 
 // Content is the bytes of one message: a slice, or several that count as joined.
@@ -63,7 +65,7 @@ func (c Content) Clone() Content {
 // SendContentLocked is SendLocked.
 func (ep *Endpoint) SendContentLocked(ctx context.Context, tag uint64, c Content) error {
 	if c.inParts() {
-		return ep.sendLarge(ctx, tag, c.held.parts)
+		return ep.sendLarge(ctx, ucx.Label{Tag: tag}, c.held.parts)
 	}
 	return ep.SendLocked(ctx, tag, c.Whole)
 }

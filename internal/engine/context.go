@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -20,6 +21,8 @@ type Context struct {
 	agreed address.Agreed
 	once   sync.Once
 	loans  loans
+	owner  address.Owner // zero without RMA
+	users  atomic.Int64  // the Context until Close, and its exposures; the last destroys c
 	devices
 
 	// In error mode NONE, UCX cannot cut a send off, so its memory stays
@@ -32,7 +35,7 @@ type Context struct {
 }
 
 // NewContext comes after ucx.Start. It also returns what UCX has logged.
-func NewContext(settings ucx.Settings) (_ *Context, ucxLog string, err error) {
+func NewContext(settings ucx.Settings, rma bool) (_ *Context, ucxLog string, err error) {
 	const action = "create context"
 	if err = RoomForConnections(1); err == nil {
 		err = openLog()
@@ -45,7 +48,7 @@ func NewContext(settings ucx.Settings) (_ *Context, ucxLog string, err error) {
 			closeLog()
 		}
 	}()
-	handle, r := ucx.NewContext(settings)
+	handle, r := ucx.NewContext(settings, rma)
 	if r.Status != ucx.OK {
 		return nil, r.Log, failure(action, r)
 	}
@@ -54,11 +57,33 @@ func NewContext(settings ucx.Settings) (_ *Context, ucxLog string, err error) {
 		handle.Destroy()
 		return nil, r.Log, systemFailure(action, err)
 	}
-	return &Context{
+	c := &Context{
 		c: handle, loop: loop, workers: make(map[*Worker]struct{}),
 		loans:  loans{all: make(map[*loan]struct{})},
 		agreed: address.ReadAgreed(settings), devices: readDevices(handle.Describe(), settings),
-	}, r.Log, nil
+	}
+	c.users.Store(1)
+	if rma {
+		c.owner = address.Owner(rand.Uint64() | 1)
+	}
+	return c, r.Log, nil
+}
+
+// retain keeps UCX's context until release.
+func (c *Context) retain() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return errContextClosed
+	}
+	c.users.Add(1)
+	return nil
+}
+
+func (c *Context) release() {
+	if c.users.Add(-1) == 0 && !c.strandedSends.Load() {
+		c.c.Destroy()
+	}
 }
 
 func (c *Context) checkOpen() error {
@@ -98,9 +123,8 @@ func (c *Context) Close() (err error) {
 		c.mu.Unlock()
 		err = errors.Join(closeAll(workers), c.loop.Close())
 		c.unpinAll()
-		if !c.strandedSends.Load() {
-			c.c.Destroy()
-		}
+		c.unexposeAll()
+		c.release()
 		closeLog()
 	})
 	return err

@@ -15,6 +15,9 @@ import (
 	"github.com/ucxrx/ucxrx/internal/ucx"
 )
 
+// DefaultLinger is ucp's.
+const DefaultLinger = time.Second
+
 // EndpointConfig is ucp's, with the defaults filled in.
 type EndpointConfig struct {
 	DetectFailure  bool // error mode PEER, and else NONE
@@ -58,9 +61,10 @@ type Endpoint struct {
 	transports []string
 	overMemory bool
 	overRDMA   bool
-	onlyCopies bool // no lane could move a Buffer without a copy
-	byAddress  bool // else UCX chooses the transports only during wire-up
-	hearsBye   bool // the peer is a ucxrx worker, and the error mode is PEER
+	onlyCopies bool              // no lane could move a Buffer without a copy
+	byAddress  bool              // else UCX chooses the transports only during wire-up
+	hearsBye   bool              // the peer is a ucxrx worker, and the error mode is PEER
+	features   *address.Features // the peer's, or nil if they are unknown
 	deadline   *time.Timer
 	lifeline   *evloop.Watch
 	lifelineFD int
@@ -73,6 +77,9 @@ func (w *Worker) Connect(a []byte, cfg EndpointConfig) (*Endpoint, error) {
 	header, body, err := address.Open(a)
 	if err == nil {
 		err = header.CheckPeer(w.context.agreed)
+	}
+	if err == nil && header.FromUcxrx() {
+		err = w.context.checkRMA(body.Features)
 	}
 	if err != nil {
 		return nil, err
@@ -112,7 +119,10 @@ func (w *Worker) connect(body address.Body, header address.Header, cfg EndpointC
 	}
 	ep := w.newEndpoint(c, cfg)
 	ep.byAddress = true
-	ep.hearsBye = header.UCX != ucx.Version{} && cfg.DetectFailure
+	ep.hearsBye = header.FromUcxrx() && cfg.DetectFailure
+	if header.FromUcxrx() {
+		ep.features = &body.Features
+	}
 	ep.readTransports()
 	switch {
 	case cannotPin(r):
@@ -127,7 +137,7 @@ func (w *Worker) connect(body address.Body, header address.Header, cfg EndpointC
 
 func (w *Worker) newEndpoint(c *ucx.Endpoint, cfg EndpointConfig) *Endpoint {
 	ep := &Endpoint{w: w, c: c, cfg: cfg, done: make(chan struct{})}
-	w.endpoints[ep] = struct{}{}
+	w.endpoints[c.Serial()] = ep
 	if cfg.ConnectTimeout > 0 {
 		ep.expectAnswer(cfg.ConnectTimeout)
 	}

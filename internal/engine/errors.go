@@ -13,6 +13,7 @@ var (
 	ErrPeerGone = errors.New("peer is gone")
 	ErrInFlight = errors.New("the message may still arrive")
 	ErrCanceled = errors.New("receive was canceled")
+	ErrRefused  = errors.New("the peer refused the message")
 	ErrWedged   = errors.New("worker is wedged")
 )
 
@@ -26,6 +27,11 @@ func RecvError(s ucx.Status) error {
 	default:
 		return fmt.Errorf("%w: its message did not arrive whole (%w)", ErrPeerGone, s)
 	}
+}
+
+// refusalError is the error of an active message that a C peer has not fetched.
+func refusalError(s ucx.Status) error {
+	return fmt.Errorf("ucp: %w (%w): its handler returned an error, or it has none for this id", ErrRefused, s)
 }
 
 // endpointError is the error of an endpoint or a send that UCX has failed.

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 )
@@ -31,7 +32,7 @@ func (ep *Endpoint) awaitSends(ctx context.Context) error {
 		if o == nil || o.seq > last {
 			return nil
 		}
-		if err := ep.w.waitOp(ctx, o, o.gen); err != nil {
+		if err := ep.w.waitOp(ctx, o, o.gen); err != nil && !errors.Is(err, ErrRefused) {
 			return err
 		}
 	}

@@ -25,7 +25,7 @@ func (m *Move) Send(ep *Endpoint, tag uint64, parts []Part) error {
 	if err != nil {
 		return err
 	}
-	o, err = ep.startSpans(o, tag, ep.overMemory || !hasLargeSpans(o.c.Spans()))
+	o, err = ep.startSpans(o, ucx.Label{Tag: tag}, ep.overMemory || !hasLargeSpans(o.c.Spans()))
 	if o != nil {
 		m.w, m.op, o.owner = ep.w, o, m
 	}

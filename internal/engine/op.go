@@ -7,7 +7,7 @@ import (
 	"github.com/ucxrx/ucxrx/internal/ucx"
 )
 
-// op is an operation in flight: a send, a flush or a plain receive.
+// op is an operation in flight: a send, a flush or a plain receive. Puts and gets count as sends.
 //
 // It settles when its result is known, and retires when UCX lets go of it. The
 // first can come long before the second, and UCX may never do the second.
@@ -21,8 +21,9 @@ type op struct {
 
 	// Kept until the op retires.
 	buffers []*Buffer
-	stage   []byte // from the worker's cache
-	packed  bool   // UCX has none of its addresses, and its spans may be changed
+	stage   []byte  // from the worker's cache
+	remote  *Remote // of a put or a get
+	packed  bool    // UCX has none of its addresses, and its spans may be changed
 
 	// Of a send or a flush, until it settles.
 	endpoint   *Endpoint
@@ -129,8 +130,11 @@ func (w *Worker) retireOp(o *op) {
 	if o.stage != nil {
 		w.stages.Put(o.stage)
 	}
+	if o.remote != nil {
+		o.remote.giveBack()
+	}
 	o.giveBack()
-	o.kind, o.stage, o.packed = opFree, nil, false
+	o.kind, o.stage, o.remote, o.packed = opFree, nil, nil, false
 	if o.err != nil { // its Request keeps the Go half, to read the error
 		o = &op{c: o.c}
 		w.ops.all[o.c.ID()] = o
@@ -153,6 +157,8 @@ func (w *Worker) finishOp(c *ucx.Op) {
 		w.settleOp(o, nil)
 	case ep.ended():
 		w.settleOp(o, ep.cause)
+	case c.Active() && (s == ucx.Rejected || s == ucx.Invalid):
+		w.settleOp(o, refusalError(s))
 	default:
 		ep.end(broken, w.endpointError(s)) // settles o too
 	}

@@ -36,7 +36,7 @@ func (ep *Endpoint) SendLocked(ctx context.Context, tag uint64, p []byte) error 
 
 func (ep *Endpoint) sendAny(ctx context.Context, tag uint64, p []byte) error {
 	if len(p) > smallMax {
-		return ep.sendLarge(ctx, tag, [][]byte{p})
+		return ep.sendLarge(ctx, ucx.Label{Tag: tag}, [][]byte{p})
 	}
 	o, err := ep.admitSend(ctx)
 	if err != nil {
@@ -45,15 +45,15 @@ func (ep *Endpoint) sendAny(ctx context.Context, tag uint64, p []byte) error {
 	return ep.finishSmall(ctx, o, ep.c.SendSmall(o.c, tag, p), len(p))
 }
 
-func (ep *Endpoint) sendLarge(ctx context.Context, tag uint64, parts [][]byte) error {
+func (ep *Endpoint) sendLarge(ctx context.Context, label ucx.Label, parts [][]byte) error {
 	o, err := ep.admitSend(ctx)
 	switch {
 	case err != nil:
 		return err
 	case ep.canPack():
-		return ep.sendPacked(ctx, o, tag, parts)
+		return ep.sendPacked(ctx, o, label, parts)
 	default:
-		return ep.sendStaged(ctx, tag, parts)
+		return ep.sendStaged(ctx, label, parts)
 	}
 }
 
@@ -173,7 +173,7 @@ func (ep *Endpoint) canPack() bool { return ep.overMemory && ep.canTakeBack() }
 func (ep *Endpoint) canTakeBack() bool { return ep.byAddress && ep.cfg.DetectFailure && ep.answered() }
 
 // sendPacked lets UCX copy from parts as it goes, and copies them only if cancelled.
-func (ep *Endpoint) sendPacked(ctx context.Context, o *op, tag uint64, parts [][]byte) error {
+func (ep *Endpoint) sendPacked(ctx context.Context, o *op, label ucx.Label, parts [][]byte) error {
 	if err := o.resetSpans(len(parts)); err != nil {
 		return err
 	}
@@ -187,7 +187,7 @@ func (ep *Endpoint) sendPacked(ctx context.Context, o *op, tag uint64, parts [][
 		}
 	}
 	size := spans.Size()
-	o, err := ep.startSpans(o, tag, true)
+	o, err := ep.startSpans(o, label, true)
 	if o == nil {
 		return err
 	}
@@ -211,15 +211,15 @@ func (ep *Endpoint) sendPacked(ctx context.Context, o *op, tag uint64, parts [][
 
 // sendStaged sends a copy, which UCX may register with a device. It must not
 // register Go's memory: it would go on using pages that Go has given back.
-func (ep *Endpoint) sendStaged(ctx context.Context, tag uint64, parts [][]byte) error {
+func (ep *Endpoint) sendStaged(ctx context.Context, label ucx.Label, parts [][]byte) error {
 	stage, err := ep.w.stage(parts)
 	if err != nil {
-		return ep.sendWithoutStage(ctx, tag, parts, err)
+		return ep.sendWithoutStage(ctx, label, parts, err)
 	}
 	size := sizeOf(parts)
 	o, err := ep.admit()
 	if err == nil {
-		o, err = ep.begun(o, opSend, ep.c.SendDirect(o.c, tag, stage[:size]))
+		o, err = ep.begun(o, opSend, ep.c.SendDirect(o.c, label, stage[:size]))
 	}
 	if o == nil {
 		ep.w.stages.Put(stage)
@@ -231,7 +231,7 @@ func (ep *Endpoint) sendStaged(ctx context.Context, tag uint64, parts [][]byte) 
 }
 
 // sendWithoutStage packs, which is slower off shared memory but needs no buffer.
-func (ep *Endpoint) sendWithoutStage(ctx context.Context, tag uint64, parts [][]byte, shortage error) error {
+func (ep *Endpoint) sendWithoutStage(ctx context.Context, label ucx.Label, parts [][]byte, shortage error) error {
 	if !ep.canTakeBack() {
 		return shortage
 	}
@@ -239,7 +239,7 @@ func (ep *Endpoint) sendWithoutStage(ctx context.Context, tag uint64, parts [][]
 	if err != nil {
 		return err
 	}
-	return ep.sendPacked(ctx, o, tag, parts)
+	return ep.sendPacked(ctx, o, label, parts)
 }
 
 // stage returns a buffer that starts with a copy of parts. It drops the lock.

@@ -14,14 +14,14 @@ type Request struct {
 }
 
 // StartSendLocked starts sending a part, in place. It keeps the lock.
-func (ep *Endpoint) StartSendLocked(tag uint64, part Part) (Request, error) {
+func (ep *Endpoint) StartSendLocked(label ucx.Label, part Part) (Request, error) {
 	b := part.Buffer
 	p, err := b.slice(part.Offset, part.Len)
 	if err != nil {
 		return Request{}, err
 	}
 	if b.loan != nil || len(p) > smallMax {
-		return ep.StartPartsLocked(tag, []Part{part})
+		return ep.StartPartsLocked(label, []Part{part})
 	}
 	// The rest needs no spans, which would add a fifth to a small message's time.
 	o, err := ep.admit()
@@ -31,7 +31,7 @@ func (ep *Endpoint) StartSendLocked(tag uint64, part Part) (Request, error) {
 	if err != nil {
 		return Request{}, err
 	}
-	if o, err = ep.begun(o, opSend, ep.c.SendDirect(o.c, tag, p)); o == nil {
+	if o, err = ep.begun(o, opSend, ep.c.SendDirect(o.c, label, p)); o == nil {
 		b.giveBack()
 		return Request{}, err
 	}
@@ -40,7 +40,7 @@ func (ep *Endpoint) StartSendLocked(tag uint64, part Part) (Request, error) {
 }
 
 // StartPartsLocked is StartSendLocked for a message in parts.
-func (ep *Endpoint) StartPartsLocked(tag uint64, parts []Part) (Request, error) {
+func (ep *Endpoint) StartPartsLocked(label ucx.Label, parts []Part) (Request, error) {
 	o, err := ep.admitParts(parts)
 	if err != nil {
 		return Request{}, err
@@ -48,7 +48,7 @@ func (ep *Endpoint) StartPartsLocked(tag uint64, parts []Part) (Request, error) 
 	spans := o.c.Spans()
 	scattered := spans.Count() > 1 && !hasLargeSpans(spans)
 	copiedAnyway := spans.Size() > smallMax && ep.onlyCopies && ep.canPack() // and copy.c beats UCX's copy
-	if o, err = ep.startSpans(o, tag, scattered || copiedAnyway); o == nil {
+	if o, err = ep.startSpans(o, label, scattered || copiedAnyway); o == nil {
 		return Request{}, err
 	}
 	return Request{w: ep.w, op: o, gen: o.gen}, nil
@@ -65,13 +65,13 @@ func (ep *Endpoint) admitParts(parts []Part) (*op, error) {
 }
 
 // startSpans returns o if it is in flight.
-func (ep *Endpoint) startSpans(o *op, tag uint64, packed bool) (*op, error) {
+func (ep *Endpoint) startSpans(o *op, label ucx.Label, packed bool) (*op, error) {
 	var s ucx.Status
 	o.packed = packed || !ep.w.canPin(o)
 	if o.packed {
-		s = ep.c.SendPacked(o.c, tag, ep.canPack())
+		s = ep.c.SendPacked(o.c, label, ep.canPack())
 	} else {
-		s = ep.c.SendSpans(o.c, tag)
+		s = ep.c.SendSpans(o.c, label)
 	}
 	if s != ucx.InProgress {
 		o.packed = false

@@ -13,10 +13,10 @@ func newSharedMemoryWorker(t *testing.T) *Worker {
 	_, err := ucx.Start()
 	require.NoError(t, err)
 	t.Setenv("UCX_MM_ERROR_HANDLING", "y")
-	c, _, err := NewContext("TLS\x00sm\x00")
+	c, _, err := NewContext("TLS\x00sm\x00", false)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, c.Close()) })
-	w, err := c.NewWorker(0, nil)
+	w, err := c.NewWorker(WorkerConfig{})
 	require.NoError(t, err)
 	return w
 }

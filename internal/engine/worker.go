@@ -28,7 +28,9 @@ type Worker struct {
 	ops          opTable
 	queues       []*Queue
 	listeners    []*Listener
-	endpoints    map[*Endpoint]struct{}
+	endpoints    map[uint64]*Endpoint // by serial
+	remotes      map[*Remote]struct{}
+	inbox        *inbox // or nil
 	batch        []ucx.Batched
 	wedge        wedge
 	sockets      sockets
@@ -41,8 +43,15 @@ type Worker struct {
 	once    sync.Once
 }
 
-// NewWorker takes ucp.WorkerConfig's Spin. The group may be nil.
-func (c *Context) NewWorker(spin time.Duration, group *Group) (*Worker, error) {
+// WorkerConfig is ucp's, and the worker's group, if any.
+type WorkerConfig struct {
+	Spin           time.Duration
+	ActiveMessages bool
+	Group          *Group
+}
+
+// NewWorker makes a worker.
+func (c *Context) NewWorker(cfg WorkerConfig) (*Worker, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.loop == nil {
@@ -55,10 +64,14 @@ func (c *Context) NewWorker(spin time.Duration, group *Group) (*Worker, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &Worker{c: handle, context: c, endpoints: make(map[*Endpoint]struct{}), stages: NewCache(stageBytes)}
-	w.spinner, w.oneProc, w.group = newSpinner(spin), runtime.GOMAXPROCS(0) == 1, group
+	w := &Worker{
+		c: handle, context: c, stages: NewCache(stageBytes),
+		endpoints: make(map[uint64]*Endpoint), remotes: make(map[*Remote]struct{}),
+	}
+	w.spinner, w.oneProc, w.group = newSpinner(cfg.Spin), runtime.GOMAXPROCS(0) == 1, cfg.Group
+	w.address.Features = address.Features{RMA: c.owner, ActiveMessages: cfg.ActiveMessages}
 	if err := w.start(fd); err != nil {
-		handle.Destroy()
+		w.destroyUCX()
 		return nil, systemFailure("create worker", err)
 	}
 	c.workers[w] = struct{}{}
@@ -68,6 +81,11 @@ func (c *Context) NewWorker(spin time.Duration, group *Group) (*Worker, error) {
 func (w *Worker) start(fd int) (err error) {
 	if err := w.readAddress(); err != nil {
 		return err
+	}
+	if w.address.Features.ActiveMessages {
+		if err := w.openInbox(); err != nil {
+			return err
+		}
 	}
 	if len(w.context.tcp) > 0 {
 		w.sockets.watch = silence.New(fd)
@@ -123,7 +141,7 @@ func (w *Worker) Close() (err error) {
 			l.closeLocked()
 		}
 		w.cancelReceives()
-		endpoints := slices.Collect(maps.Keys(w.endpoints))
+		endpoints := slices.Collect(maps.Values(w.endpoints))
 		w.mu.Unlock()
 
 		err = closeAll(endpoints)
@@ -143,16 +161,26 @@ func (w *Worker) destroy() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.settle()
-	for ep := range w.endpoints {
+	for _, ep := range w.endpoints {
 		ep.disconnect() // those still parting; nothing progresses from here on
 	}
 	w.sockets.stop()
 	w.wedge.closeCanary()
-	w.c.Destroy()
-	w.c, w.unattended = nil, false
+	for r := range w.remotes {
+		r.destroy()
+	}
+	w.destroyUCX()
 	w.origin.Close()
 	w.exitGroup()
+}
+
+func (w *Worker) destroyUCX() {
+	w.c.Destroy()
+	w.c, w.unattended = nil, false
 	// Only now has UCX let go of the buffers of operations that never ended.
+	if w.inbox != nil {
+		w.inbox.dropSlots()
+	}
 	for _, q := range w.queues {
 		q.destroy()
 	}

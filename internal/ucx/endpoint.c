@@ -3,10 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static void on_failure(void *arg, ucp_ep_h unused, ucs_status_t status)
+/* Go learns of the first failure when it next collects. */
+void rx_fail(rx_endpoint *ep, ucs_status_t status)
 {
-    rx_endpoint *ep = arg;
-
     if (ep->failure == UCS_OK) {
         ep->failure          = status;
         ep->worker->failures = true;
@@ -14,16 +13,66 @@ static void on_failure(void *arg, ucp_ep_h unused, ucs_status_t status)
     }
 }
 
+static void on_failure(void *ep, ucp_ep_h unused, ucs_status_t status)
+{
+    rx_fail(ep, status);
+}
+
+rx_endpoint *rx_endpoint_new(rx_worker *w)
+{
+    rx_endpoint *ep = malloc(sizeof(*ep));
+
+    if (ep != NULL) {
+        *ep = (rx_endpoint){.worker = w, .serial = ++w->last_serial, .tagged.not_from = SIZE_MAX, .active.not_from = SIZE_MAX};
+    }
+    return ep;
+}
+
+static rx_endpoint **bucket(rx_worker *w, ucp_ep_h handle)
+{
+    enum { HANDLE_ALIGNMENT = 64 };
+
+    return &w->endpoints[(uintptr_t)handle / HANDLE_ALIGNMENT % RX_BUCKETS];
+}
+
+void rx_list_endpoint(rx_endpoint *ep)
+{
+    rx_endpoint **first = bucket(ep->worker, ep->ucp);
+
+    ep->next = *first;
+    *first   = ep;
+}
+
+void rx_unlist_endpoint(rx_endpoint *ep)
+{
+    rx_endpoint **link = bucket(ep->worker, ep->ucp);
+
+    while (*link != ep) {
+        link = &(*link)->next;
+    }
+    *link = ep->next;
+}
+
+/* UCX may answer a connect with an endpoint that it has lent. Ours is then the newer. */
+rx_endpoint *rx_find_endpoint(rx_worker *w, ucp_ep_h handle)
+{
+    rx_endpoint *ep = *bucket(w, handle);
+
+    while (ep != NULL && ep->ucp != handle) {
+        ep = ep->next;
+    }
+    return ep;
+}
+
 static ucs_status_t create(rx_worker *w, ucp_ep_params_t *params, bool detect, rx_endpoint **result, rx_log *log)
 {
     CAPTURE_LOG(log);
-    rx_endpoint *ep = malloc(sizeof(*ep));
+    rx_endpoint *ep = rx_endpoint_new(w);
     ucs_status_t status;
 
     if (ep == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
-    *ep = (rx_endpoint){.worker = w, .not_inline_from = SIZE_MAX, .next = w->endpoints};
     params->field_mask |= UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER;
     params->err_mode    = detect ? UCP_ERR_HANDLING_MODE_PEER : UCP_ERR_HANDLING_MODE_NONE;
     params->err_handler = (ucp_err_handler_t){on_failure, ep};
@@ -32,19 +81,9 @@ static ucs_status_t create(rx_worker *w, ucp_ep_params_t *params, bool detect, r
         free(ep);
         return status;
     }
-    w->endpoints = ep;
-    *result      = ep;
+    rx_list_endpoint(ep);
+    *result = ep;
     return UCS_OK;
-}
-
-bool rx_is_ours(const rx_worker *w, ucp_ep_h handle)
-{
-    const rx_endpoint *ep = w->endpoints;
-
-    while (ep != NULL && ep->ucp != handle) {
-        ep = ep->next;
-    }
-    return ep != NULL;
 }
 
 ucs_status_t rx_connect(rx_worker *w, const char *address, bool detect, rx_endpoint **ep, rx_log *log)
@@ -75,14 +114,19 @@ ucs_status_t rx_accept(rx_worker *w, ucp_conn_request_h request, bool detect, rx
 
 /* UCX finishes the close in later progress; nobody waits for it, since with a
  * stopped peer it never ends. */
-void rx_close(ucp_ep_h ep, bool force)
+void rx_close(rx_worker *w, ucp_ep_h handle, bool force)
 {
     ucp_request_param_t param = {
         .op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
         .flags        = force ? UCP_EP_CLOSE_FLAG_FORCE : 0,
     };
-    ucs_status_ptr_t request = ucp_ep_close_nbx(ep, &param);
+    rx_endpoint *lent = rx_find_endpoint(w, handle);
+    ucs_status_ptr_t request;
 
+    if (lent != NULL) {
+        rx_take_back(lent);
+    }
+    request = ucp_ep_close_nbx(handle, &param);
     if (UCS_PTR_IS_PTR(request)) {
         ucp_request_free(request);
     }
@@ -91,13 +135,13 @@ void rx_close(ucp_ep_h ep, bool force)
 void rx_disconnect(rx_endpoint *ep, bool force)
 {
     OWN_LOG;
-    rx_endpoint **link = &ep->worker->endpoints;
 
-    while (*link != ep) {
-        link = &(*link)->next;
+    if (ep->lent) {
+        rx_let_go(ep);
+        return;
     }
-    *link = ep->next;
-    rx_close(ep->ucp, force);
+    rx_unlist_endpoint(ep);
+    rx_close(ep->worker, ep->ucp, force);
     free(ep);
 }
 

@@ -39,11 +39,25 @@ func (l *Listener) Accept(detect bool) (*Endpoint, Result) {
 	})
 }
 
+// Adopt gives the endpoint that UCX has lent for replies to a sender, or nil if that has ended.
+// Disconnect leaves it to UCX again.
+func (w *Worker) Adopt(serial uint64) *Endpoint {
+	return (*Endpoint)(C.rx_adopt(w.c(), C.uint64_t(serial)))
+}
+
+// Serial tells the endpoint from all that its worker has had. It is never 0.
+func (ep *Endpoint) Serial() uint64 { return uint64(ep.serial) }
+
 // Failure is OK until UCX has failed the endpoint.
 func (ep *Endpoint) Failure() Status { return Status(ep.failure) }
 
 // Describe is UCX's own text about the endpoint's lanes.
-func (ep *Endpoint) Describe() string { return takeText(C.rx_describe(ep.ucp, nil)) }
+func (ep *Endpoint) Describe() string {
+	if ep.ucp == nil {
+		return ""
+	}
+	return takeText(C.rx_describe(ep.ucp, nil))
+}
 
 // Ping shows in the peer's TakePing.
 func (ep *Endpoint) Ping() { C.rx_notify(ep.c(), C.RX_PING) }
@@ -79,20 +93,71 @@ func (ep *Endpoint) SendBatch(o *Op, batch []Batched) (sent int, s Status) {
 	return int(ep.sent), o.Status()
 }
 
+// Label is what a message is sent with: a tag, or else an active message's id and header.
+type Label struct {
+	Tag        uint64
+	Active     bool
+	Reply      bool // the receiver gets an endpoint to the sender
+	Rendezvous bool // the data waits for the receiver to fetch it, whatever its size
+	Header     []byte
+}
+
+// label copies the header into o, since UCX reads it until o ends. It fails without memory.
+func (o *Op) label(l Label) (c C.rx_label, ok bool) {
+	c.tag, c.active = C.uint64_t(l.Tag), C.bool(l.Active)
+	if !l.Active {
+		return c, true
+	}
+	if l.Reply {
+		c.flags |= C.UCP_AM_SEND_FLAG_REPLY
+	}
+	if l.Rendezvous {
+		c.flags |= C.UCP_AM_SEND_FLAG_RNDV
+	}
+	o.header.size = C.size_t(len(l.Header))
+	if o.header.size >= o.header.room && !C.rx_store_grow(&o.header, o.header.size) {
+		return c, false
+	}
+	copy(o.Header(), l.Header)
+	return c, true
+}
+
+// SendSmallActive is SendSmall for an active message.
+func (ep *Endpoint) SendSmallActive(o *Op, l Label, p []byte) Status {
+	label, ok := o.label(l)
+	if !ok {
+		return NoMemory
+	}
+	C.rx_send_small_active(ep.handle(), o.handle(), label, cData(p), C.size_t(len(p)))
+	return o.Status()
+}
+
 // SendDirect takes mapped memory, which UCX may register and read until o ends.
-func (ep *Endpoint) SendDirect(o *Op, tag uint64, p []byte) Status {
-	return Status(C.rx_send_direct(ep.handle(), o.handle(), C.uint64_t(tag), cData(p), C.size_t(len(p))))
+func (ep *Endpoint) SendDirect(o *Op, l Label, p []byte) Status {
+	label, ok := o.label(l)
+	if !ok {
+		return NoMemory
+	}
+	return Status(C.rx_send_direct(ep.handle(), o.handle(), label, cData(p), C.size_t(len(p))))
 }
 
 // SendSpans is SendDirect for o's Spans.
-func (ep *Endpoint) SendSpans(o *Op, tag uint64) Status {
-	return Status(C.rx_send_spans(ep.handle(), o.handle(), C.uint64_t(tag)))
+func (ep *Endpoint) SendSpans(o *Op, l Label) Status {
+	label, ok := o.label(l)
+	if !ok {
+		return NoMemory
+	}
+	return Status(C.rx_send_spans(ep.handle(), o.handle(), label))
 }
 
 // SendPacked copies from o's Spans, until o ends or they are changed. With mayStream,
 // which is for shared memory, it uses the endpoint too: Drop them before Disconnect.
-func (ep *Endpoint) SendPacked(o *Op, tag uint64, mayStream bool) Status {
-	return Status(C.rx_send_packed(ep.handle(), o.handle(), C.uint64_t(tag), C.bool(mayStream)))
+func (ep *Endpoint) SendPacked(o *Op, l Label, mayStream bool) Status {
+	label, ok := o.label(l)
+	if !ok {
+		return NoMemory
+	}
+	return Status(C.rx_send_packed(ep.handle(), o.handle(), label, C.bool(mayStream)))
 }
 
 // Flush ends when what was sent has left.

@@ -181,9 +181,9 @@ void rx_queue_withdraw(rx_queue *q)
  * into this process, so it stops while every queue is full. */
 static bool stalled(const rx_worker *w)
 {
-    bool blocked = false;
+    bool blocked = w->inbox != NULL;
 
-    if (w->pending != 0) {
+    if (w->pending != 0 || (w->inbox != NULL && w->inbox->waiting < RX_INBOX_DEPTH)) {
         return false;
     }
     for (const rx_queue *q = w->queues; q != NULL; q = q->next) {

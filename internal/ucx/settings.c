@@ -144,12 +144,13 @@ ucs_status_t rx_transport_setting(const char *transport, const char *settings, c
     return status;
 }
 
-ucs_status_t rx_context_create(const char *settings, ucp_context_h *context, rx_log *log)
+ucs_status_t rx_context_create(const char *settings, bool rma, ucp_context_h *context, rx_log *log)
 {
     CAPTURE_LOG(log);
     ucp_params_t params = {
         .field_mask        = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED,
-        .features          = UCP_FEATURE_TAG | UCP_FEATURE_WAKEUP | UCP_FEATURE_AM,
+        .features          = UCP_FEATURE_TAG | UCP_FEATURE_WAKEUP | UCP_FEATURE_AM | (rma ? UCP_FEATURE_RMA : 0) |
+                             UCP_FEATURE_STREAM, /* for lent.c */
         .mt_workers_shared = 1,
     };
     ucp_config_t *config;

@@ -33,10 +33,12 @@ const (
 	OK          Status = C.UCS_OK
 	InProgress  Status = C.UCS_INPROGRESS
 	Busy        Status = C.UCS_ERR_BUSY
+	Invalid     Status = C.UCS_ERR_INVALID_PARAM
 	NoDevice    Status = C.UCS_ERR_NO_DEVICE
 	NoElem      Status = C.UCS_ERR_NO_ELEM
 	NoMemory    Status = C.UCS_ERR_NO_MEMORY
 	NoResource  Status = C.UCS_ERR_NO_RESOURCE
+	Rejected    Status = C.UCS_ERR_REJECTED
 	Truncated   Status = C.UCS_ERR_MESSAGE_TRUNCATED
 	Unreachable Status = C.UCS_ERR_UNREACHABLE
 	Unsupported Status = C.UCS_ERR_UNSUPPORTED
@@ -146,11 +148,13 @@ func (s Settings) SeenBy(transport, name string) string {
 type Context struct{ handle C.ucp_context_h }
 
 // NewContext opens the transports.
-func NewContext(s Settings) (Context, Result) {
+func NewContext(s Settings, rma bool) (Context, Result) {
 	tablesMu.Lock()
 	defer tablesMu.Unlock()
 	var handle C.ucp_context_h
-	r := capture(func(log *C.rx_log) C.ucs_status_t { return C.rx_context_create(cText(string(s)), &handle, log) })
+	r := capture(func(log *C.rx_log) C.ucs_status_t {
+		return C.rx_context_create(cText(string(s)), C.bool(rma), &handle, log)
+	})
 	return Context{handle}, r
 }
 

@@ -44,6 +44,19 @@ typedef struct {
     rx_span *many;
 } rx_spans;
 
+/* Bytes from malloc. An op keeps the room from one use to the next. */
+typedef struct {
+    char *bytes;
+    size_t size, room;
+} rx_store;
+
+/* What a message is sent with: a tag, or else an active message's id and its op's header. */
+typedef struct {
+    uint64_t tag;
+    bool active;
+    uint32_t flags; /* UCP_AM_SEND_FLAG_* */
+} rx_label;
+
 /* One operation. UCX's request lies directly in front of it, so no operation
  * allocates one and no request is left to free when the worker goes. */
 struct rx_op {
@@ -56,13 +69,18 @@ struct rx_op {
     int32_t status;
     bool abandoned;  /* not in its queue's posted list */
     bool cancelling; /* tells our cancel from UCX's, which means a dead sender */
+    bool active;     /* it sends an active message */
     rx_worker *worker;
     char *data;
     size_t capacity;
-    void *copy; /* room for the bytes of a small send that has to wait */
-    size_t copy_size;
-    void *base; /* start of the allocation, if it has one of its own */
+    rx_store copy; /* of a small send that has to wait, or of an active message that has arrived */
+    void *base;    /* start of the allocation, if it has one of its own */
     rx_spans spans;
+
+    /* Of an active message. */
+    rx_store header;
+    void *offer;     /* UCX's note of data that is still with the sender, or NULL */
+    uint64_t sender; /* the serial of the endpoint to reply on, or 0 */
 };
 
 struct rx_queue {
@@ -87,17 +105,36 @@ struct rx_queue {
 
 enum { RX_UNFIT_NO, RX_UNFIT_NEW, RX_UNFIT_TOLD };
 
+/* The active messages that have arrived are the queue's done slots. */
+#define RX_INBOX_DEPTH 64
+typedef struct {
+    rx_queue queue;  /* first, so that freeing it frees the inbox */
+    int32_t waiting; /* slots that are done */
+    int32_t slots;   /* in all */
+} rx_inbox;
+
+/* What an endpoint has learnt about the sizes that UCX sends inline. */
+typedef struct {
+    size_t below;       /* smaller messages are known to go inline */
+    size_t not_from;    /* and these are known not to */
+    uint32_t not_tried; /* sends that did not try to */
+} rx_inline_sizes;
+
 struct rx_endpoint {
-    ucp_ep_h ucp;
+    ucp_ep_h ucp; /* NULL once UCX has taken back a lent one */
     rx_worker *worker;
-    size_t inline_below;    /* smaller messages are known to go inline */
-    size_t not_inline_from; /* and these are known not to */
-    uint32_t not_tried;     /* sends that did not try to */
-    int32_t sent;           /* rx_send_batch's count */
-    int32_t failure;        /* UCX's status, once it has failed the endpoint */
+    rx_inline_sizes tagged, active;
+    int32_t sent;    /* rx_send_batch's count */
+    int32_t failure; /* UCX's status, once it has failed the endpoint */
     rx_copier copier;
     rx_endpoint *next;
+    uint64_t serial; /* unlike a handle, never used again */
+    bool lent;       /* UCX made it for a sender, and destroys it: see lent.c */
+    bool watched;    /* lent, and UCX has yet to report its end */
+    bool adopted;    /* lent, and in use by Go */
 };
+
+#define RX_BUCKETS 256
 
 struct rx_worker {
     ucp_worker_h ucp;
@@ -109,9 +146,12 @@ struct rx_worker {
     bool failures;   /* among the endpoints */
     bool starved;    /* UCX lacked a buffer, and may have dropped what arrived */
     bool pinged;     /* a canary's message has arrived */
-    rx_endpoint *endpoints;
+    rx_inbox *inbox; /* or NULL; it is not among the queues */
     size_t request_size;
+    size_t max_header;
     ucp_datatype_t spans_type;
+    uint64_t last_serial;
+    rx_endpoint *endpoints[RX_BUCKETS]; /* by UCX's handle, newest first */
 };
 
 static inline void rx_append(rx_list *list, rx_op *op)
@@ -161,7 +201,7 @@ void rx_load_modules(void);
 ucs_status_t rx_setting_check(const char *name, const char *value, char *spelled, size_t size);
 ucs_status_t rx_transport_setting(const char *transport, const char *settings, const char *name,
                                   char *value, size_t size);
-ucs_status_t rx_context_create(const char *settings, ucp_context_h *context, rx_log *log);
+ucs_status_t rx_context_create(const char *settings, bool rma, ucp_context_h *context, rx_log *log);
 void rx_context_destroy(ucp_context_h context);
 
 /* memory.c; thread-safe */
@@ -192,6 +232,14 @@ size_t rx_op_size(rx_worker *worker);
 rx_op *rx_op_place(rx_worker *worker, char *memory, int32_t id);
 rx_op *rx_op_create(rx_worker *worker, int32_t id);
 void rx_op_destroy(rx_op *op);
+bool rx_store_grow(rx_store *store, size_t size);
+
+/* Makes room for size bytes, and may forget those that were there. */
+static inline bool rx_store_reserve(rx_store *store, size_t size)
+{
+    store->size = size;
+    return size < store->room || rx_store_grow(store, size);
+}
 
 /* poll.c */
 enum { RX_FIRST, RX_GATHER, RX_FORCED };
@@ -213,20 +261,44 @@ typedef struct {
     char data[RX_BATCH_BYTES];
 } rx_batched;
 void rx_send_small(uintptr_t ep, uintptr_t op, uint64_t tag, const char *data, size_t length);
+void rx_send_small_active(uintptr_t ep, uintptr_t op, rx_label label, const char *data, size_t length);
 void rx_send_batch(uintptr_t ep, uintptr_t op, const rx_batched *batch, int count);
-int rx_send_direct(uintptr_t ep, uintptr_t op, uint64_t tag, const char *data, size_t length);
-int rx_send_spans(uintptr_t ep, uintptr_t op, uint64_t tag);
-int rx_send_packed(uintptr_t ep, uintptr_t op, uint64_t tag, bool may_stream);
+int rx_send_direct(uintptr_t ep, uintptr_t op, rx_label label, const char *data, size_t length);
+int rx_send_spans(uintptr_t ep, uintptr_t op, rx_label label);
+int rx_send_packed(uintptr_t ep, uintptr_t op, rx_label label, bool may_stream);
+int rx_access(uintptr_t ep, uintptr_t op, bool put, uintptr_t key, uint64_t remote);
 int rx_flush(rx_endpoint *ep, rx_op *op);
+
+/* inbox.c */
+ucs_status_t rx_inbox_create(rx_worker *worker);
+ucs_status_t rx_fetch(uintptr_t op, uintptr_t slot, bool packed);
+void rx_refuse(rx_op *slot);
+
+/* keys.c; the first three are thread-safe */
+ucs_status_t rx_expose(ucp_context_h context, uintptr_t address, size_t size, ucp_mem_h *memory, char **data, rx_log *log);
+ucs_status_t rx_key_pack(ucp_context_h context, ucp_mem_h memory, char *key, size_t *size);
+void rx_unexpose(ucp_context_h context, ucp_mem_h memory);
+ucs_status_t rx_key_unpack(rx_endpoint *ep, const char *packed, ucp_rkey_h *key, rx_log *log);
+void rx_key_destroy(ucp_rkey_h key);
 
 /* endpoint.c */
 ucs_status_t rx_connect(rx_worker *worker, const char *address, bool detect, rx_endpoint **ep, rx_log *log);
 ucs_status_t rx_dial(rx_worker *worker, const char *address, socklen_t length, bool detect, rx_endpoint **ep, rx_log *log);
 ucs_status_t rx_accept(rx_worker *worker, ucp_conn_request_h request, bool detect, rx_endpoint **ep, rx_log *log);
-bool rx_is_ours(const rx_worker *worker, ucp_ep_h ep);
-void rx_close(ucp_ep_h ep, bool force);
+rx_endpoint *rx_endpoint_new(rx_worker *worker);
+void rx_list_endpoint(rx_endpoint *ep);
+void rx_unlist_endpoint(rx_endpoint *ep);
+rx_endpoint *rx_find_endpoint(rx_worker *worker, ucp_ep_h handle);
+void rx_fail(rx_endpoint *ep, ucs_status_t status);
+void rx_close(rx_worker *worker, ucp_ep_h handle, bool force);
 void rx_disconnect(rx_endpoint *ep, bool force);
 char *rx_describe(ucp_ep_h ep, ucp_context_h context);
+
+/* lent.c */
+uint64_t rx_sender_serial(rx_worker *worker, ucp_ep_h handle);
+rx_endpoint *rx_adopt(rx_worker *worker, uint64_t serial);
+void rx_take_back(rx_endpoint *ep);
+void rx_let_go(rx_endpoint *ep);
 
 /* listener.c */
 #define RX_BACKLOG 128
@@ -245,6 +317,7 @@ void rx_listener_destroy(rx_listener *listener);
 /* notice.c */
 enum { RX_PING, RX_BYE };
 ucs_status_t rx_notice_listen(rx_worker *worker);
+bool rx_notice_take(rx_worker *worker, unsigned id, const void *header, size_t header_size, const ucp_am_recv_param_t *param);
 void rx_notify(rx_endpoint *ep, unsigned notice);
 
 #endif

@@ -27,6 +27,7 @@ ucs_status_t rx_worker_create(ucp_context_h context, rx_worker **worker, int *fd
 {
     CAPTURE_LOG(log);
     ucp_context_attr_t attr    = {.field_mask = UCP_ATTR_FIELD_REQUEST_SIZE};
+    ucp_worker_attr_t limits   = {.field_mask = UCP_WORKER_ATTR_FIELD_MAX_AM_HEADER};
     ucp_worker_params_t params = {
         .field_mask  = UCP_WORKER_PARAM_FIELD_THREAD_MODE | UCP_WORKER_PARAM_FIELD_FLAGS,
         .thread_mode = UCS_THREAD_MODE_SERIALIZED,
@@ -44,10 +45,12 @@ ucs_status_t rx_worker_create(ucp_context_h context, rx_worker **worker, int *fd
         (status = try_pinning(context)) != UCS_OK ||
         (status = rx_spans_type_create(&w->spans_type)) != UCS_OK ||
         (status = ucp_worker_create(context, &params, &w->ucp)) != UCS_OK ||
+        (status = ucp_worker_query(w->ucp, &limits)) != UCS_OK ||
         (status = ucp_worker_get_efd(w->ucp, fd)) != UCS_OK) {
         return status;
     }
     w->request_size = attr.request_size;
+    w->max_header   = limits.max_am_header;
     return rx_notice_listen(w);
 }
 
@@ -122,6 +125,16 @@ rx_op *rx_op_create(rx_worker *w, int32_t id)
 void rx_op_destroy(rx_op *op)
 {
     rx_spans_free(&op->spans);
-    free(op->copy);
+    free(op->copy.bytes);
+    free(op->header.bytes);
     free(op->base);
+}
+
+/* One byte more, so that even an empty store has an address. */
+bool rx_store_grow(rx_store *store, size_t size)
+{
+    free(store->bytes);
+    store->bytes = malloc(size + 1);
+    store->room  = store->bytes != NULL ? size + 1 : 0;
+    return store->bytes != NULL;
 }

@@ -48,6 +48,9 @@ func (w *Worker) Address(networkOnly bool, limit int) ([]byte, Status) {
 	return bytes.Clone(address[:min(int(size), limit)]), s
 }
 
+// MaxHeader is the largest header of an active message. UCX aborts on a larger one.
+func (w *Worker) MaxHeader() int { return int(w.max_header) }
+
 // Arm asks UCX to signal the worker's descriptor at its next event.
 func (w *Worker) Arm() Status { return Status(C.rx_worker_arm(w.c())) }
 

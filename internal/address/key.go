@@ -1,0 +1,72 @@
+package address
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"math"
+
+	"github.com/ucxrx/ucxrx/internal/ucx"
+)
+
+// KeyHeader comes first in a key, then UCX's own key and a CRC-32C of both, all little-endian.
+type KeyHeader struct {
+	Magic   [4]byte
+	Format  uint8
+	UCX     ucx.Version // zero for the key of a C peer
+	Owner   Owner       // the same
+	Address uint64      // of the memory, in its process
+	Size    uint64
+}
+
+const keyFormat = 1
+
+// MaxKeySize is that of the largest key.
+const MaxKeySize = 4 << 10
+
+var keyMagic = [4]byte{'U', 'C', 'X', 'K'}
+
+// SealKey puts UCX's key in an envelope.
+func SealKey(h KeyHeader, native []byte) []byte {
+	h.Magic, h.Format = keyMagic, keyFormat
+	k, _ := binary.Append(nil, binary.LittleEndian, h) // cannot fail: h has a fixed size
+	return appendChecksum(append(k, native...))
+}
+
+// OpenKey checks an envelope and takes it apart.
+func OpenKey(k []byte) (h KeyHeader, native []byte, err error) {
+	const resend = "pass what the peer's Context.Expose returned, whole and unchanged"
+	switch {
+	case len(k) == 0 || !bytes.HasPrefix(k, keyMagic[:min(len(k), len(keyMagic))]):
+		return h, nil, errors.New("ucp: not a ucxrx key: " + resend + ", or wrap a C peer's with KeyFromNative")
+	case len(k) > MaxKeySize:
+		return h, nil, fmt.Errorf("ucp: key of %d bytes is over the limit of %d: %s", len(k), MaxKeySize, resend)
+	case !hasChecksum(k):
+		return h, nil, errors.New("ucp: key is cut short or damaged (wrong checksum): " + resend)
+	}
+	end := len(k) - crc32.Size
+	n, err := binary.Decode(k[:end], binary.LittleEndian, &h)
+	switch {
+	case err == nil && h.Format != keyFormat:
+		return h, nil, fmt.Errorf("ucp: key has format %d, and this ucxrx reads format %d: upgrade it", h.Format, keyFormat)
+	case err != nil || n == end:
+		return h, nil, errors.New("ucp: key holds no UCX key: " + resend)
+	case h.Size > math.MaxInt || h.Address > math.MaxUint64-h.Size:
+		return h, nil, fmt.Errorf("ucp: key names %d bytes at %#x, which no process has: check KeyFromNative's arguments", int64(h.Size), h.Address)
+	}
+	return h, k[n:end], nil
+}
+
+// CheckPeer refuses a key that UCX would crash on, or apply to the wrong process.
+// Features are those of the endpoint's peer, or nil if they are unknown.
+func (h KeyHeader) CheckPeer(peer *Features) error {
+	if h.UCX == (ucx.Version{}) {
+		return nil
+	}
+	if peer != nil && peer.RMA != h.Owner {
+		return errors.New("ucp: the key is not from this endpoint's peer: use an endpoint to the context that made it")
+	}
+	return checkVersion(h.UCX)
+}
