@@ -11,7 +11,8 @@ import (
 var (
 	// ErrNotFound means that the rank had not put the key before the last Fence.
 	ErrNotFound = errors.New("no such key")
-	// ErrUnsupportedLauncher means that the launcher does not offer PMI-1.
+	// ErrUnsupportedLauncher means that the launcher does not offer PMI-1, and
+	// either offers no PMIx or the program was built without the tag ucxrx_pmix.
 	ErrUnsupportedLauncher = errors.New("the launcher does not offer PMI-1")
 	// ErrLauncherGone means that the connection to the launcher has ended.
 	ErrLauncherGone = errors.New("the launcher is gone")
@@ -20,3 +21,7 @@ var (
 )
 
 var errClosed = fmt.Errorf("job: closed: %w", net.ErrClosed)
+
+func launcherGone(cause error) error {
+	return fmt.Errorf("job: %w: it ended the job, or died (%w)", ErrLauncherGone, cause)
+}

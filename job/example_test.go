@@ -4,39 +4,76 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"time"
 
 	"github.com/ucxrx/ucxrx/job"
 	"github.com/ucxrx/ucxrx/rxpool"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
-func must[T any](value T, err error) T {
+// greetNext sends count messages to the next rank, and takes the previous rank's.
+func greetNext(ctx context.Context, j *job.Job, greeting []byte, count int) error {
+	ucx, err := ucp.NewContext(ucp.Config{})
 	if err != nil {
-		log.Fatal(err)
+		return err
 	}
-	return value
+	defer ucx.Close()
+	worker, err := ucx.NewWorker(ucp.WorkerConfig{})
+	if err != nil {
+		return err
+	}
+	pool, err := rxpool.New(worker, rxpool.Config{})
+	if err != nil {
+		return err
+	}
+	peers, err := job.Connect(ctx, j, worker, ucp.EndpointConfig{})
+	if err != nil {
+		return err
+	}
+	next, err := peers.To(ctx, (j.Rank()+1)%j.Size())
+	if err != nil {
+		return err
+	}
+
+	// A large Send waits until the receiver's pool has room, which only Recv and
+	// Release make. Ranks that all sent first would wait for each other forever.
+	sent := make(chan error, 1)
+	go func() {
+		var err error
+		for i := 0; i < count && err == nil; i++ {
+			err = next.Send(ctx, ucp.Tag(j.Rank()), greeting)
+		}
+		sent <- err
+	}()
+	received := 0
+	for range count {
+		m, err := pool.Recv(ctx)
+		if err != nil {
+			return err
+		}
+		received += len(m.Bytes())
+		m.Release()
+	}
+	if err := <-sent; err != nil {
+		return err
+	}
+	fmt.Printf("rank %d of %d got %d bytes\n", j.Rank(), j.Size(), received)
+	return j.Fence(ctx) // nobody leaves while others may still be receiving
 }
 
 // Each rank greets the next. Run alone, as here, a rank greets itself.
 func Example() {
-	ctx := context.Background()
-	j := must(job.Join(ctx))
-	defer j.Close()
-	ucx := must(ucp.NewContext(ucp.Config{}))
-	defer ucx.Close()
-	worker := must(ucx.NewWorker(ucp.WorkerConfig{}))
-	pool := must(rxpool.New(worker, rxpool.Config{}))
-
-	peers := must(job.Connect(ctx, j, worker, ucp.EndpointConfig{}))
-	next := must(peers.To(ctx, (j.Rank()+1)%j.Size()))
-	if err := next.Send(ctx, ucp.Tag(j.Rank()), []byte("hello")); err != nil {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	j, err := job.Join(ctx)
+	if err != nil {
 		log.Panic(err)
 	}
-	m := must(pool.Recv(ctx))
-	fmt.Printf("%s from rank %d of %d\n", m.Bytes(), m.Tag(), j.Size())
-	m.Release()
-	if err := j.Fence(ctx); err != nil { // nobody leaves while others may still be sending
+	if err := greetNext(ctx, j, make([]byte, 1<<20), 100); err != nil {
+		log.Panic(err) // to exit without Close ends every rank
+	}
+	if err := j.Close(); err != nil {
 		log.Panic(err)
 	}
-	// Output: hello from rank 0 of 1
+	// Output: rank 0 of 1 got 104857600 bytes
 }

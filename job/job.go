@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// closeTime bounds the launcher's acknowledgement of Close.
+// closeTime bounds the launcher's acknowledgement of Close or Abort.
 const closeTime = 5 * time.Second
 
 // Job is this process's view of the ranks that were started together.
@@ -17,10 +17,9 @@ type Job struct {
 	closed     atomic.Bool
 	meshes     atomic.Int64
 
-	turn    chan struct{} // holding it guards all below
-	pmi     *pmi          // nil in a job of one without a launcher
-	fencing bool          // a Fence has been entered and has not ended
-	store
+	turn     chan struct{}     // holding it guards all below
+	launcher launcher          // nil in a job of one without a launcher
+	own      map[string][]byte // what this rank has put, by hashed key
 }
 
 // Join joins the job that this process is a rank of. Under a launcher it may be
@@ -30,40 +29,11 @@ func Join(ctx context.Context) (*Job, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	socket, rank, size, err := openLauncher()
+	l, rank, size, err := openLauncher(ctx)
 	if err != nil {
 		return nil, err
 	}
-	j := &Job{rank: rank, size: size, turn: make(chan struct{}, 1)}
-	j.own = make(map[string][]byte)
-	if socket == nil {
-		return j, nil
-	}
-	j.pmi = newPMI(socket)
-	if err := j.greet(ctx); err != nil {
-		return nil, j.pmi.end(err)
-	}
-	return j, nil
-}
-
-func (j *Job) greet(ctx context.Context) error {
-	r, err := j.pmi.call(ctx, "cmd=init pmi_version=1 pmi_subversion=1", "response_to_init")
-	if err != nil {
-		return err
-	}
-	if r.failed() || r.number("pmi_version") > 1 {
-		return fmt.Errorf("job: %w (it answered version %.20q): use mpiexec.hydra, srun --mpi=pmi2 or flux run -o pmi=simple",
-			ErrUnsupportedLauncher, r["pmi_version"])
-	}
-	maxes, err := j.pmi.call(ctx, "cmd=get_maxes", "maxes")
-	if err = succeeded(maxes, err); err != nil {
-		return err
-	}
-	r, err = j.pmi.call(ctx, "cmd=get_my_kvsname", "my_kvsname")
-	if err = succeeded(r, err); err != nil {
-		return err
-	}
-	return j.setLimits(r["kvsname"], maxes.number("keylen_max"), maxes.number("vallen_max"))
+	return &Job{rank: rank, size: size, turn: make(chan struct{}, 1), launcher: l, own: make(map[string][]byte)}, nil
 }
 
 // Rank is this process's number, from 0.
@@ -83,9 +53,10 @@ func (j *Job) take(ctx context.Context, duringFence bool) error {
 	switch {
 	case j.closed.Load():
 		err = errClosed
-	case j.pmi != nil && j.pmi.life.Err() != nil:
-		err = context.Cause(j.pmi.life)
-	case j.fencing && !duringFence:
+	case j.launcher == nil:
+	case j.launcher.ended() != nil:
+		err = j.launcher.ended()
+	case j.launcher.fencing() && !duringFence:
 		err = errors.New("job: the last Fence ended with its context, and is still open: call Fence again")
 	}
 	if err != nil {
@@ -104,22 +75,15 @@ func (j *Job) Fence(ctx context.Context) error {
 		return err
 	}
 	defer j.giveBack()
-	if j.pmi == nil {
+	if j.launcher == nil {
 		return nil
 	}
-	if !j.fencing {
-		if err := j.pmi.send(ctx, "cmd=barrier_in", "barrier_out"); err != nil {
-			return err
-		}
-	}
-	r, err := j.pmi.receive(ctx)
-	j.fencing = err != nil
-	return succeeded(r, err)
+	return j.launcher.fence(ctx)
 }
 
 // Abort asks the launcher to end every rank, with an exit status from 1 to 255,
-// and closes the Job. It does not itself exit. The launcher may drop output
-// that was written just before.
+// and closes the Job. It takes at most 5 s, and does not itself exit. The launcher
+// may drop output that was written just before.
 func (j *Job) Abort(status int) error {
 	if status < 1 || status > 255 {
 		return fmt.Errorf("job: exit status %d: use 1 to 255", status)
@@ -127,28 +91,28 @@ func (j *Job) Abort(status int) error {
 	if j.closed.Swap(true) {
 		return errClosed
 	}
-	if j.pmi == nil {
+	if j.launcher == nil {
 		return nil
 	}
 	// Out of turn, since a Fence may be waiting for a rank that will never come.
-	err := j.pmi.write(fmt.Sprintf("cmd=abort exitcode=%d", status))
-	_ = j.pmi.end(errClosed)
+	err := j.launcher.abort(status)
+	_ = j.launcher.end(errClosed)
 	return err
 }
 
 // Close tells the launcher that this rank ends normally. It takes at most 5 s,
 // and fails if a Fence is still open then. Later calls return nil.
 func (j *Job) Close() error {
-	if j.closed.Swap(true) || j.pmi == nil {
+	if j.closed.Swap(true) || j.launcher == nil {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), closeTime)
 	defer cancel()
-	defer func() { _ = j.pmi.end(errClosed) }()
+	defer func() { _ = j.launcher.end(errClosed) }()
 	select {
 	case j.turn <- struct{}{}:
 		defer j.giveBack()
-		if err := succeeded(j.pmi.call(ctx, "cmd=finalize", "finalize_ack")); !errors.Is(err, context.DeadlineExceeded) {
+		if err := j.launcher.finalize(ctx); !errors.Is(err, context.DeadlineExceeded) {
 			return err
 		}
 	case <-ctx.Done():

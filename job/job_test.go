@@ -108,7 +108,7 @@ func TestAlone(t *testing.T) {
 
 func TestOtherLaunchersAreNamed(t *testing.T) {
 	for setting, want := range map[string]string{
-		"SLURM_STEP_NUM_TASKS=4": "srun --mpi=pmi2", "OMPI_COMM_WORLD_SIZE=2": "mpiexec.hydra", "PMIX_RANK=0": "PMIx",
+		"SLURM_STEP_NUM_TASKS=4": "srun --mpi=pmi2", "OMPI_COMM_WORLD_SIZE=2": "-tags ucxrx_pmix", "PMIX_RANK=0": "-tags ucxrx_pmix",
 		"PMI_PORT=host:1": "-pmi-port", "FLUX_JOB_SIZE=3": "pmi=simple", "SLURM_STEP_NUM_TASKS=1": "",
 	} {
 		t.Run(setting, func(t *testing.T) {

@@ -68,6 +68,8 @@ func (c *pmi) end(cause error) error {
 	return context.Cause(c.life)
 }
 
+func (c *pmi) ended() error { return context.Cause(c.life) }
+
 func (c *pmi) read() {
 	defer close(c.lines)
 	r := bufio.NewReaderSize(c.socket, maxReply)
@@ -89,7 +91,7 @@ func (c *pmi) read() {
 }
 
 func (c *pmi) lost(err error) error {
-	return c.end(fmt.Errorf("job: %w: it ended the job, or died (%w)", ErrLauncherGone, err))
+	return c.end(launcherGone(err))
 }
 
 func (c *pmi) write(request string) error {
