@@ -14,7 +14,7 @@ linters:
       - std-error-handling
     rules:
       # These compare cgo's generated code, not ours.
-      - path: (cgo\.go|internal/ucx(fix)?/)
+      - path: (cgo\.go|internal/(ucx|ucxfix|pmix)/)
         linters: [gocritic]
 formatters:
   enable:

@@ -6,7 +6,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/env.sh"
 
 step() { echo "== $* (at ${SECONDS}s)"; "$@"; }
 
-scripts/setup ucx-utils iproute2 nftables mpich
+scripts/setup ucx-utils iproute2 nftables mpich libpmix-dev
 fetched=${XDG_CACHE_HOME:-$HOME/.cache}/ucxrx
 fetch_ucx() { [ -f "$fetched/ucx-$1/lib/pkgconfig/ucx.pc" ] || step micromamba create -y -q -p "$fetched/ucx-$1" -c conda-forge "ucx=$1"; }
 fetch_ucx 1.22.0
