@@ -22,7 +22,7 @@ func TestCodeBlocks(t *testing.T) {
 	var snippets []byte
 	for _, name := range []string{
 		"snippets_test.go", "link_snippets_test.go", "bulk_snippets_test.go",
-		"../grpclink/example_test.go", "../grpclink/examples/greeter/main.go",
+		"../job/example_test.go", "../grpclink/example_test.go", "../grpclink/examples/greeter/main.go",
 	} {
 		code, err := os.ReadFile(name)
 		require.NoError(t, err)
