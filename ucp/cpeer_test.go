@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"encoding/hex"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -18,82 +19,118 @@ import (
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
-// buildEcho compiles the C peer against the UCX that pkg-config finds, as cgo did.
-func buildEcho(t *testing.T) string {
-	program := filepath.Join(t.TempDir(), "echo")
-	out, err := exec.Command("sh", "-c", `cc -Wall -Werror -o "$0" testdata/echo.c $(pkg-config --cflags --libs ucx) `+
-		`-Wl,-rpath,"$(pkg-config --variable=libdir ucx)"`, program).CombinedOutput()
+// cPeer is a program of testdata, and the rig's endpoint to it.
+type cPeer struct {
+	*rig
+	ep  *ucp.Endpoint
+	cmd *exec.Cmd
+	in  io.WriteCloser
+	out *bufio.Reader
+}
+
+// buildC compiles against the UCX that pkg-config finds, as cgo did.
+func buildC(t *testing.T, name string) string {
+	program := filepath.Join(t.TempDir(), name)
+	out, err := exec.Command("sh", "-c", `cc -Wall -Werror -o "$0" "testdata/$1.c" $(pkg-config --cflags --libs ucx) `+
+		`-Wl,-rpath,"$(pkg-config --variable=libdir ucx)"`, program, name).CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	return program
 }
 
-// startEcho returns a reader of the lines that the C peer prints.
-func (r *rig) startEcho(program string, args ...string) (readLine func() string) {
-	cmd := exec.Command(program, args...)
-	cmd.Env = append(os.Environ(), "UCX_TLS="+r.transport, "UCX_MM_ERROR_HANDLING=y", "UCX_LOG_FILE=stderr", "UCX_LOG_LEVEL=error")
-	cmd.Stderr = os.Stderr
-	in, err := cmd.StdinPipe()
-	require.NoError(r, err)
-	out, err := cmd.StdoutPipe()
-	require.NoError(r, err)
-	require.NoError(r, cmd.Start())
-	r.Cleanup(func() {
-		if r.Failed() {
-			_ = cmd.Process.Kill()
-		}
-		require.NoError(r, in.Close())
-		require.NoError(r, cmd.Wait())
-	})
-	return func() string {
-		line, err := bufio.NewReader(out).ReadString('\n')
-		require.NoError(r, err)
-		return strings.TrimSpace(line)
-	}
-}
-
-func TestCPeer(t *testing.T) {
+// withCPeers runs f for each way of connecting, error mode and transport.
+func withCPeers(t *testing.T, name string, change func(*tp.Setup), f func(c *cPeer, detectsFailure bool)) {
 	t.Parallel()
-	program := buildEcho(t)
-	msgs := tp.Series(1<<63, 2*(len(edgeSizes)+1), append(edgeSizes, 8*mib)...)
+	program := buildC(t, name)
 	for _, way := range []string{"address", "dial", "listen"} {
-		for mode, cfg := range map[string]ucp.EndpointConfig{
-			"peer": {Linger: tp.Patience}, "none": {Linger: tp.Patience, NoFailureDetection: true},
-		} {
+		for mode, cfg := range errorModes {
 			for _, transport := range tp.Transports() {
 				if way != "address" && transport != "tcp" {
 					continue // these listen on the loopback interface
 				}
 				t.Run(fmt.Sprint(way, "/", mode, "/", transport), func(t *testing.T) {
 					t.Parallel()
-					r := newRig(t, transport)
-					pool, args := r.pool(), []string{way, mode, strconv.Itoa(len(msgs))}
-					var ep *ucp.Endpoint
-					var err error
-					switch way {
-					case "address":
-						native, hexErr := hex.DecodeString(r.startEcho(program, append(args, hex.EncodeToString(r.worker.Address().Native()))...)())
-						require.NoError(t, hexErr)
-						ep, err = r.worker.Connect(ucp.FromNative(native), cfg)
-					case "dial":
-						l := r.listen("127.0.0.1:0")
-						r.startEcho(program, append(args, strconv.Itoa(l.Addr().(*net.TCPAddr).Port))...)
-						ep, err = l.Accept(tp.Context(t), cfg)
-					case "listen":
-						ep, err = r.worker.Dial(tp.Context(t), "127.0.0.1:"+r.startEcho(program, args...)(), cfg)
-					}
-					require.NoError(t, err)
-					for _, want := range msgs {
-						r.send(ep, want)
-						m, err := pool.Recv(tp.Context(t))
-						require.NoError(t, err)
-						require.Equal(t, want, tp.Msg{Tag: m.Tag(), Size: len(m.Bytes())})
-						require.True(t, tp.Intact(m.Tag(), m.Bytes()))
-						m.Release()
-					}
-					require.NotEmpty(t, ep.Transports())
-					require.NoError(t, ep.Close())
+					c := &cPeer{rig: (&rig{T: t, transport: transport}).with(change)}
+					c.meet(program, way, mode)
+					f(c, !cfg.NoFailureDetection)
 				})
 			}
 		}
 	}
+}
+
+func (c *cPeer) meet(program, way, mode string) {
+	cfg := errorModes[mode]
+	cfg.Linger = tp.Patience
+	var err error
+	switch way {
+	case "address":
+		c.start(program, way, mode, hex.EncodeToString(c.worker.Address().Native()))
+		native, hexErr := hex.DecodeString(c.readLine())
+		require.NoError(c, hexErr)
+		c.ep, err = c.worker.Connect(ucp.FromNative(native), cfg)
+	case "dial":
+		l := c.listen("127.0.0.1:0")
+		c.start(program, way, mode, strconv.Itoa(l.Addr().(*net.TCPAddr).Port))
+		c.ep, err = l.Accept(tp.Context(c), cfg)
+	case "listen":
+		c.start(program, way, mode, "-")
+		c.ep, err = c.worker.Dial(tp.Context(c), "127.0.0.1:"+c.readLine(), cfg)
+	}
+	require.NoError(c, err)
+}
+
+func (c *cPeer) start(program, way, mode, where string) {
+	c.cmd = exec.Command(program, way, mode, where, map[bool]string{true: "rma", false: "plain"}[c.setup.UCX.RMA])
+	c.cmd.Env = append(os.Environ(), "UCX_TLS="+c.transport, "UCX_MM_ERROR_HANDLING=y", "UCX_LOG_FILE=stderr", "UCX_LOG_LEVEL=error")
+	c.cmd.Stderr = os.Stderr
+	out, err := c.cmd.StdoutPipe()
+	require.NoError(c, err)
+	c.out = bufio.NewReader(out)
+	c.in, err = c.cmd.StdinPipe()
+	require.NoError(c, err)
+	require.NoError(c, c.cmd.Start())
+	c.Cleanup(func() {
+		if c.cmd.ProcessState != nil {
+			return
+		}
+		if c.Failed() {
+			_ = c.cmd.Process.Kill()
+		}
+		require.NoError(c, c.in.Close())
+		require.NoError(c, c.cmd.Wait())
+	})
+}
+
+func (c *cPeer) readLine() string {
+	line, err := c.out.ReadString('\n')
+	require.NoError(c, err)
+	return strings.TrimSpace(line)
+}
+
+// freeze is tp.Peer's.
+func (c *cPeer) freeze() {
+	require.NoError(c, second(c.in.Write([]byte{0})))
+	require.Equal(c, "stopped", c.readLine())
+}
+
+func (c *cPeer) kill() {
+	require.NoError(c, c.cmd.Process.Kill())
+	require.ErrorContains(c, c.cmd.Wait(), "killed")
+}
+
+func TestCPeer(t *testing.T) {
+	msgs := tp.Series(1<<63, 2*(len(edgeSizes)+1), append(edgeSizes, 8*mib)...)
+	withCPeers(t, "echo", func(*tp.Setup) {}, func(c *cPeer, _ bool) {
+		pool := c.pool()
+		for _, want := range msgs {
+			c.send(c.ep, want)
+			m, err := pool.Recv(tp.Context(c))
+			require.NoError(c, err)
+			require.Equal(c, want, tp.Msg{Tag: m.Tag(), Size: len(m.Bytes())})
+			require.True(c, tp.Intact(m.Tag(), m.Bytes()))
+			m.Release()
+		}
+		require.NotEmpty(c, c.ep.Transports())
+		require.NoError(c, c.ep.Close())
+	})
 }

@@ -28,15 +28,32 @@ func TestMain(m *testing.M) {
 type rig struct {
 	*testing.T
 	transport string
+	setup     tp.Setup // of its peers too
 	context   *ucp.Context
 	worker    *ucp.Worker
 }
 
 func newRig(t *testing.T, transport string) *rig {
 	r := &rig{T: t, transport: transport}
-	r.context, r.worker = tp.Open(t, tp.Config(transport), ucp.WorkerConfig{})
-	return r
+	return r.with(func(*tp.Setup) {})
 }
+
+// with is a new rig on the same transport, in another setup.
+func (r *rig) with(change func(*tp.Setup)) *rig {
+	other := &rig{T: r.T, transport: r.transport, setup: tp.Setup{UCX: tp.Config(r.transport)}}
+	change(&other.setup)
+	other.context, other.worker = tp.Open(r, other.setup.UCX, other.setup.Worker)
+	return other
+}
+
+// everywhereWith is everywhere, in another setup.
+func everywhereWith(t *testing.T, change func(*tp.Setup), f func(*rig)) {
+	t.Parallel()
+	tp.EachTransport(t, func(t *testing.T, transport string) { f((&rig{T: t, transport: transport}).with(change)) })
+}
+
+// errorModes has each of them, by the name that the C peers take.
+var errorModes = map[string]ucp.EndpointConfig{"peer": {}, "none": {NoFailureDetection: true}}
 
 func everywhere(t *testing.T, f func(*rig)) {
 	tp.EachTransport(t, func(t *testing.T, transport string) { f(newRig(t, transport)) })
@@ -44,7 +61,7 @@ func everywhere(t *testing.T, f func(*rig)) {
 
 // inBothErrorModes is everywhere, with and without failure detection.
 func inBothErrorModes(t *testing.T, f func(*rig, ucp.EndpointConfig)) {
-	for name, cfg := range map[string]ucp.EndpointConfig{"peer": {}, "none": {NoFailureDetection: true}} {
+	for name, cfg := range errorModes {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			everywhere(t, func(r *rig) { f(r, cfg) })
@@ -55,7 +72,7 @@ func inBothErrorModes(t *testing.T, f func(*rig, ucp.EndpointConfig)) {
 // receiver starts a peer, and connects to it.
 func (r *rig) receiver(cfg ucp.EndpointConfig) (*tp.Peer, *ucp.Endpoint) {
 	r.Helper()
-	peer := tp.Start(r, tp.Setup{UCX: tp.Config(r.transport)})
+	peer := tp.Start(r, r.setup)
 	ep, err := r.worker.Connect(peer.Address, cfg)
 	require.NoError(r, err)
 	return peer, ep

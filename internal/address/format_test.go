@@ -53,3 +53,36 @@ func TestNetworkAddressFollowsTheNativeOne(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, overlong, got)
 }
+
+func TestFeaturesFollowTheNativeAddress(t *testing.T) {
+	h := Header{UCX: ucx.Version{Major: 1, Minor: 13}}
+	b := Body{Native: []byte("native"), Features: Features{RMA: 0x0201, ActiveMessages: true}, Network: []byte("net")}
+	sealed := Seal(h, Body{Native: []byte("native\x01\x02\x00\x00\x00\x00\x00\x00\x01UCXRuse1net\x03\x00\x00\x00UCXRnet1")})
+	require.Equal(t, sealed, Seal(h, b))
+	_, got, err := Open(sealed)
+	require.NoError(t, err)
+	require.Equal(t, b, got)
+}
+
+// keyFormat1 must stay readable too.
+var keyFormat1 = strings.Join([]string{
+	"5543584b", "01", "010d01", // magic, format, UCX 1.13.1
+	"0700000000000000", "0010000000000000", "6400000000000000", // owner, address, size
+	"6e6174697665", // UCX's key
+	"d4e5a856",     // checksum
+}, "")
+
+func TestKeyFormat1(t *testing.T) {
+	sample, err := hex.DecodeString(keyFormat1)
+	require.NoError(t, err)
+	h, native, err := OpenKey(sample)
+	require.NoError(t, err)
+	require.Equal(t, KeyHeader{keyMagic, 1, ucx.Version{Major: 1, Minor: 13, Patch: 1}, 7, 4096, 100}, h)
+	require.Equal(t, sample, SealKey(h, native))
+
+	h.UCX.Minor = 99
+	require.ErrorContains(t, h.CheckPeer(nil), "use one version")
+	sample[len(keyMagic)] = 2
+	_, _, err = OpenKey(appendChecksum(sample[:len(sample)-crc32.Size]))
+	require.ErrorContains(t, err, "format 2")
+}

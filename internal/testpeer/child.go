@@ -21,6 +21,7 @@ type child struct {
 	worker   atomic.Pointer[ucp.Worker]
 	endpoint atomic.Pointer[ucp.Endpoint]
 	pool     atomic.Pointer[rxpool.Pool]
+	exposed  atomic.Pointer[ucp.Buffer]
 	sent     atomic.Int64
 	halted   atomic.Bool
 	Squeezer
@@ -68,13 +69,21 @@ func (c *child) Send(job Job, _ *bool) error {
 			if m.Size > cap(p) {
 				p = make([]byte, m.Size)
 			}
-			if err := c.endpoint.Load().Send(context.Background(), m.Tag+shift, Fill(m.Tag+shift, p[:m.Size])); err != nil {
+			m.Tag += shift
+			if err := c.send(job, m, Fill(m.Tag, p[:m.Size])); err != nil {
 				return err
 			}
 			c.sent.Add(1)
 		}
 	}
 	return nil
+}
+
+func (c *child) send(job Job, m Msg, p []byte) error {
+	if job.Active {
+		return c.endpoint.Load().SendActive(context.Background(), Label(m, job.Reply), p)
+	}
+	return c.endpoint.Load().Send(context.Background(), m.Tag, p)
 }
 
 func (c *child) pipeline(msgs []Msg) (err error) {

@@ -42,6 +42,8 @@ type Job struct {
 	Delay time.Duration
 	// Forever repeats the list, with tags rising further, until Halt or an error.
 	Forever bool
+	// Active sends active messages, unless Pipelined, with Label's Reply.
+	Active, Reply bool
 }
 
 // Peer is a worker in another process.

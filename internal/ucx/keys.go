@@ -6,6 +6,8 @@ import "C"
 import (
 	"bytes"
 	"unsafe"
+
+	"github.com/ucxrx/ucxrx/internal/ucxfix"
 )
 
 // Exposed is memory that peers can reach with a key.
@@ -48,7 +50,13 @@ type Key struct{ handle C.ucp_rkey_h }
 
 // Unpack trusts the packed key: UCX crashes on a damaged one.
 func (ep *Endpoint) Unpack(packed []byte) (k Key, r Result) {
-	r = capture(func(log *C.rx_log) C.ucs_status_t { return C.rx_key_unpack(ep.c(), cData(packed), &k.handle, log) })
+	hidden := Status(ucxfix.UnpackKey(func() {
+		r = capture(func(log *C.rx_log) C.ucs_status_t { return C.rx_key_unpack(ep.c(), cData(packed), &k.handle, log) })
+	}))
+	if r.Status == OK && hidden != OK {
+		k.Destroy()
+		r.Status = hidden
+	}
 	return k, r
 }
 

@@ -28,6 +28,7 @@ bool fix_empty_pool(void);
 bool fix_keepalive(void);
 bool fix_transfers(void);
 bool fix_wireup_request(void);
+bool fix_stale_key(void);
 bool fix_wireup_reply(void);
 
 /* These tell a fix what the calling thread is doing. */
@@ -38,5 +39,7 @@ typedef struct {
 void fix_keep_freed(fix_kept *kept);
 void fix_free_kept(fix_kept *kept);
 void fix_destroying_worker(bool now);
+void fix_begin_unpacking(void);
+ucs_status_t fix_end_unpacking(void);
 
 #endif

@@ -38,6 +38,7 @@ const (
 	Keepalive      Fix = "keepalive"
 	Transfers      Fix = "transfers"
 	WireUp         Fix = "wire-up"
+	StaleKey       Fix = "stale-key"
 	Assertions     Fix = "assertions"
 )
 
@@ -57,6 +58,7 @@ var fixes = []struct {
 	{Keepalive, 22, func() C.bool { return C.fix_keepalive() }},
 	{Transfers, 22, func() C.bool { return C.fix_transfers() }},
 	{WireUp, 20, func() C.bool { return C.fix_wireup_request() }},
+	{StaleKey, 18, func() C.bool { return C.fix_stale_key() }},
 	{Assertions, 13, func() C.bool { return C.fix_wireup_reply() }},
 }
 
@@ -94,6 +96,16 @@ func DestroyWorker(destroy func()) {
 	C.fix_destroying_worker(true)
 	destroy()
 	C.fix_destroying_worker(false)
+}
+
+// UnpackKey runs unpack, which unpacks a remote key. It gives the ucs_status_t of a
+// failure that was hidden from UCX, in which case the key must be destroyed.
+func UnpackKey(unpack func()) (status int8) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	C.fix_begin_unpacking()
+	unpack()
+	return int8(C.fix_end_unpacking())
 }
 
 // DestroyListener runs destroy, which destroys a UCX listener. The caller runs
