@@ -1,5 +1,5 @@
-// Rxbench measures the latency and bandwidth of tagged messages received through
-// an rxpool, with the flags and units of ucx_perftest.
+// Rxbench measures the latency and bandwidth of tagged messages, active messages,
+// puts and gets, with the test names and flags of ucx_perftest.
 //
 //	rxbench               both ends on this machine
 //	rxbench --server      wait for one client's run

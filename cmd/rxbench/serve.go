@@ -27,11 +27,14 @@ func listen(ctx context.Context, o options.Options) error {
 	if len(o.Ignored) > 0 {
 		say("the client chooses what to run; ignoring " + strings.Join(o.Ignored, " "))
 	}
+	if o.AllowRMA {
+		say("--allow-rma: any client may read and write all of this process's memory")
+	}
 	say("listening on " + listener.Addr().String())
 	for {
 		conn, err := listener.Accept()
 		if err == nil {
-			err = harness.Serve(ctx, contender.OpenPlainPool, conn)
+			err = harness.Serve(ctx, contender.ForClients(o.AllowRMA), conn)
 		}
 		if ctx.Err() != nil {
 			return context.Cause(ctx)

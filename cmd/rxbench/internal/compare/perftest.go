@@ -74,11 +74,15 @@ func FindPerftest(ctx context.Context, version string) (Perftest, error) {
 // sample runs w over shared memory for about d, with the server on cpus[0].
 func (p Perftest) sample(ctx context.Context, w harness.Work, d time.Duration, cpus []int) (harness.Sample, error) {
 	// It takes only a count, so guess one: 8 bytes a nanosecond, and a cost for each message.
-	test, nanos := harness.TagBW, 100+w.Size/8
-	if w.Test == harness.Latency {
+	test, nanos := w.Test, 100+w.Size/8
+	switch w.Test {
+	case harness.Stream:
+		test = harness.TagBW
+	case harness.Latency:
 		test, nanos = harness.TagLat, 2*(300+w.Size/8)
 	}
 	n := max(int(d)/nanos, 8)
+	// The size is in plain digits: ucx_perftest would read 64k as 64.
 	out, err := output(ctx, "unshare", "-Urn", "sh", "-c", perftestScript, "sh", p.path,
 		strconv.Itoa(cpus[0]), strconv.Itoa(cpus[1]), fmt.Sprint(harness.Timeout.Seconds()), p.flags,
 		"-t", string(test), "-s", strconv.Itoa(w.Size), "-n", strconv.Itoa(n), "-w", strconv.Itoa(n/2), "-f", "-v")

@@ -2,6 +2,7 @@ package compare
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	h "github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
@@ -29,6 +30,8 @@ var (
 	read     = h.Entry{Contender: h.Region, Variant: h.Variant{Source: h.Read}}
 	write    = h.Entry{Contender: h.Region, Variant: h.Variant{Source: h.Write}}
 	posted   = h.Entry{Contender: h.Posted, Variant: h.Variant{FastTCP: true}} // as link has it
+	active   = h.Entry{Contender: h.Active, Variant: h.Variant{Source: h.Bytes}}
+	rma      = h.Entry{Contender: h.RMA}
 	cLoop    = h.Entry{Contender: h.CLoop}
 	cgo      = h.Entry{Contender: h.BareCgo}
 	perftest = h.Entry{Contender: h.Perftest}
@@ -105,7 +108,7 @@ func Targets(ucx string) []Row {
 		{"link-allocs", []h.Work{shm8[0], rate[0]}, link, nobody, Allocations, noAllocs},
 		{"link-allocs", []h.Work{shm8[0], rate[0]}, with(link, h.Variant{Cancellable: true}), nobody, Allocations, noAllocs},
 	}
-	rows = append(rows, bulkRows()...)
+	rows = slices.Concat(rows, bulkRows(), activeRows(large), rmaRows(large))
 	// The sweep gives the plots their lines.
 	for _, kind := range []h.Work{shm, stream, tcp} {
 		for _, w := range works(kind, append(small, buffered...)...) {
@@ -139,6 +142,30 @@ func bulkRows() []Row {
 		{"region-allocs", short, scattered, nobody, Allocations, noAllocs},
 		{"region-memory", huge, read, nobody, ResidentGrowth, Target{Below, 32}},
 		{"region-memory", huge, write, nobody, ResidentGrowth, Target{Below, 32}},
+	}
+}
+
+func activeRows(large []int) []Row {
+	var (
+		buffered = as(h.Active, buffer)
+		shm      = h.Work{Test: h.Latency, Transport: h.SHM}
+	)
+	return []Row{
+		{"active-latency", both(h.Latency, 8), active, send, TimeRatio, Target{AtMost, 1.5}},
+		{"active-large", both(h.Latency, large...), active, send, TimeRatio, Target{AtMost, 1.3}},
+		{"active-large", both(h.Latency, large...), buffered, buffer, TimeRatio, Target{AtMost, 1.3}},
+		{"active-allocs", both(h.Latency, 8, 64<<10), active, nobody, Allocations, noAllocs},
+		{"active-allocs", both(h.Latency, 64<<10), buffered, nobody, Allocations, noAllocs},
+		{"active-allocs", works(shm, 8, 64<<10), with(active, h.Variant{Cancellable: true}), nobody, Allocations, noAllocs},
+	}
+}
+
+func rmaRows(large []int) []Row {
+	return []Row{
+		{"rma-put", both(h.PutBW, large...), rma, cLoop, TimeRatio, Target{AtMost, 1.15}},
+		{"rma-put", works(h.Work{Test: h.PutBW, Transport: h.SHM}, 1<<20), rma, perftest, TimeRatio, none},
+		{"rma-get", both(h.Get, large...), rma, cLoop, TimeRatio, Target{AtMost, 1.15}},
+		{"rma-get", works(h.Work{Test: h.Get, Transport: h.SHM}, 1<<20), rma, perftest, TimeRatio, none},
 	}
 }
 

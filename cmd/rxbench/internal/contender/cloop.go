@@ -30,7 +30,13 @@ type cLoop struct {
 	timeout time.Duration
 }
 
-func openCLoop(_ context.Context, s harness.Setup) (harness.End, error) { return newCLoop(s) }
+func openCLoop(_ context.Context, s harness.Setup) (harness.End, error) {
+	c, err := newCLoop(s)
+	if s.For.Contender() == harness.RMA {
+		return newCAccess(c), err
+	}
+	return c, err
+}
 
 func newCLoop(s harness.Setup) (*cLoop, error) {
 	// Only the environment spells settings alike in every version of UCX. What
@@ -46,7 +52,7 @@ func newCLoop(s harness.Setup) (*cLoop, error) {
 		return nil, err
 	}
 	c := &cLoop{loop: (*C.loop)(C.calloc(1, C.sizeof_loop)), timeout: s.Timeout}
-	return c, statusError(C.loop_open(c.loop, C.size_t(s.Largest)))
+	return c, statusError(C.loop_open(c.loop, C.size_t(s.Largest), s.For.Contender() == harness.RMA))
 }
 
 func statusError(status C.ucs_status_t) error {
@@ -65,21 +71,25 @@ func (c *cLoop) Connect(addresses [][]byte) error {
 }
 
 func (c *cLoop) Run(p harness.Pass, m *harness.Meter) (harness.Tally, error) {
-	return c.run(p, m, func(role harness.Role, n int64) error {
-		switch role {
-		case harness.Ping, harness.Pong:
-			C.loop_ping_pong(c.loop, role == harness.Ping, C.long(n))
-		case harness.Pour:
-			C.loop_pour(c.loop, C.long(n))
-		case harness.Drain:
-			C.loop_receive(c.loop, C.long(n))
-		}
-		return statusError(c.loop.status)
-	})
+	return c.run(p, m, c.play)
 }
 
+func (c *cLoop) play(role harness.Role, n int64) error {
+	switch role {
+	case harness.Ping, harness.Pong:
+		C.loop_ping_pong(c.loop, role == harness.Ping, C.long(n))
+	case harness.Pour:
+		C.loop_pour(c.loop, C.long(n))
+	case harness.Drain:
+		C.loop_receive(c.loop, C.long(n))
+	}
+	return statusError(c.loop.status)
+}
+
+func (c *cLoop) renewDeadline() { c.loop.deadline = C.time_t(time.Now().Add(c.timeout).Unix()) }
+
 func (c *cLoop) run(p harness.Pass, m *harness.Meter, loop func(harness.Role, int64) error) (harness.Tally, error) {
-	c.loop.deadline = C.time_t(time.Now().Add(c.timeout).Unix())
+	c.renewDeadline()
 	tally, err := runCounted(p, m, loop)
 	if err == nil {
 		err = statusError(C.loop_part(c.loop, p.Role == harness.Ping || p.Role == harness.Drain))

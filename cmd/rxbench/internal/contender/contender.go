@@ -3,6 +3,7 @@ package contender
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -17,6 +18,8 @@ var openers = map[harness.Contender]harness.Opener{
 	harness.Grow:    openPool,
 	harness.Probe:   openPool,
 	harness.Fixed:   openPool,
+	harness.Active:  openActive,
+	harness.RMA:     openRMA,
 	harness.Link:    openLink,
 	harness.Region:  openRegion,
 	harness.Posted:  openPosted,
@@ -34,13 +37,20 @@ func Open(ctx context.Context, s harness.Setup) (harness.End, error) {
 	return open(ctx, s)
 }
 
-// OpenPlainPool opens only what a client that has come over the network may ask for.
-func OpenPlainPool(ctx context.Context, s harness.Setup) (harness.End, error) {
-	if !slices.Contains(harness.Modes, s.Contender) {
-		return nil, fmt.Errorf("unknown mode %q", s.Contender)
+// ForClients opens only what a client that has come over the network may ask for.
+// RMA would give it all of this process, so that takes the server's own consent.
+func ForClients(allowRMA bool) harness.Opener {
+	return func(ctx context.Context, s harness.Setup) (harness.End, error) {
+		switch {
+		case s.Contender == harness.RMA && !allowRMA:
+			return nil, errors.New("puts and gets let a client read and write all of the server's memory; " +
+				"if you trust all who can reach it, start the server with --allow-rma")
+		case s.Contender != harness.RMA && s.Contender != harness.Active && !slices.Contains(harness.Modes, s.Contender):
+			return nil, fmt.Errorf("unknown mode %q", s.Contender)
+		}
+		s.Variant, s.Seat = harness.Variant{Cancellable: true}, 0
+		return Open(ctx, s)
 	}
-	s.Variant, s.Seat = harness.Variant{Cancellable: true}, 0
-	return openPool(ctx, s)
 }
 
 var ucxTransports = map[harness.Transport][]string{harness.SHM: {"sm"}, harness.TCP: {"tcp"}, harness.RDMA: {"ib"}}

@@ -4,9 +4,6 @@
 #include <sys/mman.h>
 #include <time.h>
 
-enum { TAG_DATA = 1, TAG_SIGNAL };
-enum { WINDOW = 32 };
-
 static void fail(loop *l, ucs_status_t status)
 {
     if (l->status == UCS_OK) {
@@ -37,6 +34,11 @@ static void finish(loop *l, ucs_status_ptr_t request)
     }
     fail(l, status);
     ucp_request_free(request);
+}
+
+void loop_finish(loop *l, ucs_status_ptr_t request)
+{
+    finish(l, request);
 }
 
 static const ucp_request_param_t plain;
@@ -107,7 +109,7 @@ static char *pages(loop *l)
     return p == MAP_FAILED ? NULL : memset(p, 1, l->size);
 }
 
-ucs_status_t loop_open(loop *l, size_t size)
+ucs_status_t loop_open(loop *l, size_t size, bool rma)
 {
     ucp_params_t params        = {.field_mask = UCP_PARAM_FIELD_FEATURES, .features = UCP_FEATURE_TAG};
     ucp_worker_params_t worker = {
@@ -116,6 +118,7 @@ ucs_status_t loop_open(loop *l, size_t size)
     };
     ucs_status_t status;
 
+    params.features |= rma ? UCP_FEATURE_RMA : 0;
     l->size = size;
     if ((l->in = pages(l)) == NULL || (l->out = pages(l)) == NULL) {
         return UCS_ERR_NO_MEMORY;

@@ -1,11 +1,8 @@
 package contender
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 	"github.com/ucxrx/ucxrx/rxpool"
@@ -34,56 +31,28 @@ func PoolConfig(s harness.Setup) rxpool.Config {
 
 // pool sends with ucp and receives with rxpool, through their public API.
 type pool struct {
-	harness.Setup
-	life context.Context // ends with the session, or when an endpoint fails
-	fail context.CancelCauseFunc
-	ctx  context.Context // for calls
-
-	ucx     *ucp.Context
-	worker  *ucp.Worker
-	rx      *rxpool.Pool
-	peers   []*ucp.Endpoint
-	buffer  *ucp.Buffer
-	payload []byte // the buffer's bytes, or a slice where the Source asks for one
-	header  [harness.HeaderSize]byte
-	passes  uint64
+	station
+	rx     *rxpool.Pool
+	header [harness.HeaderSize]byte
 }
 
-func openPool(ctx context.Context, s harness.Setup) (_ harness.End, err error) {
-	p := &pool{Setup: s}
-	if p.ucx, err = ucp.NewContext(UCXConfig(s)); err != nil {
-		return nil, fmt.Errorf("start UCX with transport %s: %w", s.Transport, err)
+func openPool(ctx context.Context, s harness.Setup) (harness.End, error) {
+	p := new(pool)
+	return p, p.open(ctx, s, UCXConfig(s))
+}
+
+func (p *pool) open(ctx context.Context, s harness.Setup, config ucp.Config) (err error) {
+	if err := p.station.open(ctx, s, config, ucp.WorkerConfig{}); err != nil {
+		return err
 	}
-	if p.worker, err = p.ucx.NewWorker(ucp.WorkerConfig{}); err == nil {
-		p.rx, err = rxpool.New(p.worker, PoolConfig(s))
-	}
+	p.rx, err = rxpool.New(p.worker, PoolConfig(s))
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("start UCX with transport %s: %w", s.Transport, err), p.Close())
-	}
-	p.life, p.fail = context.WithCancelCause(ctx)
-	p.ctx = callContext(p.life, s, p.ucx)
-	return p, nil
-}
-
-func (p *pool) Address() []byte { return p.worker.Address() }
-
-func (p *pool) Connect(addresses [][]byte) error {
-	for _, address := range addresses {
-		peer, err := p.worker.Connect(address, ucp.EndpointConfig{})
-		if err != nil {
-			return err
-		}
-		p.peers = append(p.peers, peer)
-		go func() { // a receive would not notice
-			<-peer.Done()
-			p.fail(fmt.Errorf("the connection to the peer failed: %w", peer.Err()))
-		}()
+		return errors.Join(startError(s, err), p.Close())
 	}
 	return nil
 }
 
 func (p *pool) Run(spec harness.Pass, m *harness.Meter) (harness.Tally, error) {
-	p.passes++
 	pass := newPass(p, spec, m)
 	loop, sendBytes := pass.ping, spec.Size
 	switch spec.Role {
@@ -100,41 +69,7 @@ func (p *pool) Run(spec harness.Pass, m *harness.Meter) (harness.Tally, error) {
 	}
 	before := p.rx.Stats()
 	err := m.Time(pass.meet, loop)
-	if err != nil {
-		err = cmp.Or(context.Cause(p.life), err)
-	}
-	after, t := p.rx.Stats(), pass.tally
-	t.Grown, t.PoolPeak = int64(after.Grown-before.Grown), int64(after.PeakResidentBytes)
-	t.Transports = p.peers[0].Transports()
-	return t, err
+	after := p.rx.Stats()
+	pass.tally.Grown, pass.tally.PoolPeak = int64(after.Grown-before.Grown), int64(after.PeakResidentBytes)
+	return p.outcome(pass.tally, err)
 }
-
-// reserve makes the payload at least size bytes long.
-func (p *pool) reserve(size int) error {
-	if p.buffer != nil && len(p.payload) >= size {
-		return nil
-	}
-	larger, err := p.ucx.NewBuffer(max(size, 1))
-	if err != nil {
-		return err
-	}
-	// Unwritten pages all map to the kernel's one page of zeros, which would
-	// stay in the cache and flatter large sizes.
-	harness.NewPattern(0, 0).Fill(larger.Bytes())
-	err = p.closeBuffer()
-	p.buffer, p.payload = larger, larger.Bytes()
-	if p.Source != "" && p.Source != harness.Buffer {
-		p.payload = bytes.Clone(p.payload)
-	}
-	return err
-}
-
-func (p *pool) closeBuffer() error {
-	if p.buffer == nil {
-		return nil
-	}
-	return p.buffer.Close()
-}
-
-// Close closes the buffer last, since a failed pass may have left sends that read it.
-func (p *pool) Close() error { return errors.Join(p.ucx.Close(), p.closeBuffer()) }

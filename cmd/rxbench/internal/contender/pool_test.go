@@ -68,7 +68,7 @@ func TestWrongMessagesFailThePass(t *testing.T) {
 
 func TestAServerOpensOnlyAPoolsModes(t *testing.T) {
 	for _, name := range []harness.Contender{"", harness.CLoop, harness.NetConn} {
-		_, err := OpenPlainPool(t.Context(), harness.Setup{Transport: harness.SHM, Contender: name})
+		_, err := ForClients(true)(t.Context(), harness.Setup{Transport: harness.SHM, Contender: name})
 		assert.ErrorContains(t, err, "unknown mode")
 	}
 }

@@ -98,11 +98,7 @@ func (s *source) startOne() (err error) {
 	if s.tally.Sent-s.finished == int64(s.Window) {
 		return s.finish(s.slot)
 	}
-	offset := 0
-	if s.Validate {
-		offset = s.slot * s.Size
-	}
-	s.window[s.slot], err = s.send(tagOf(s.data, s.tally.Sent), offset, s.sizes.size(s.tally.Sent))
+	s.window[s.slot], err = s.send(tagOf(s.data, s.tally.Sent), s.offset(s.slot), s.sizes.size(s.tally.Sent))
 	s.slot++
 	if s.slot == s.Window {
 		s.slot = 0

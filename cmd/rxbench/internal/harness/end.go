@@ -16,6 +16,8 @@ const (
 	MaxWindow  = 1 << 16
 	MinTimeout = time.Second
 	MaxTimeout = time.Hour
+	// MaxValidated bounds a window's bytes, which are all apart if they are checked.
+	MaxValidated int64 = 4 << 30
 )
 
 // Defaults.
@@ -46,6 +48,8 @@ type Setup struct {
 	Largest int `json:"largest"`
 	// Timeout is how long an end waits for a sign of life.
 	Timeout time.Duration `json:"timeout_ns"`
+	// For is the test of every pass to come. An older rxbench leaves it out.
+	For Test `json:"for,omitempty"`
 	Variant
 	Seat   int  `json:"seat,omitempty"` // numbers the peers from 0
 	Leader bool `json:"-"`
@@ -62,44 +66,6 @@ func (s Setup) check() error {
 		return fmt.Errorf("timeout %v is outside %v to %v", s.Timeout, MinTimeout, MaxTimeout)
 	}
 	return nil
-}
-
-// Test is a pattern of traffic. An iteration is a round trip or a streamed message.
-type Test string
-
-// The tests. The first two are named as in ucx_perftest and go on until the
-// leader ends them, which only a pool supports. The others have a Count.
-const (
-	TagLat  Test = "tag_lat" // ping-pong
-	TagBW   Test = "tag_bw"  // the leader streams to its peer
-	Latency Test = "latency" // ping-pong
-	Stream  Test = "stream"  // every peer streams to the leader
-)
-
-// Role is one end's part in a Test.
-type Role int
-
-// The roles.
-const (
-	Ping  Role = iota // sends, and waits for the answer
-	Pong              // answers
-	Pour              // sends a stream
-	Drain             // receives streams
-)
-
-var roles = map[Test]struct{ leader, peer Role }{
-	TagLat: {Ping, Pong}, TagBW: {Pour, Drain}, Latency: {Ping, Pong}, Stream: {Drain, Pour},
-}
-
-// SendsFirst reports whether r sends before it has received anything.
-func (r Role) SendsFirst() bool { return r == Ping || r == Pour }
-
-// Messages is the number of messages in one iteration.
-func (t Test) Messages() int64 {
-	if roles[t].leader == Ping {
-		return 2
-	}
-	return 1
 }
 
 // Pass is one unbroken run of messages: a warm-up or a measurement.
@@ -126,6 +92,8 @@ func (p Pass) check(s Setup) error {
 		return fmt.Errorf("window %d is outside 1 to %d", p.Window, MaxWindow)
 	case p.Test == Stream && p.Validate: // the peer would need a buffer for each unfinished send
 		return fmt.Errorf("test %s cannot be validated", p.Test)
+	case p.Validate && int64(p.Window)*int64(p.Size) > MaxValidated:
+		return fmt.Errorf("a window of %d messages of %d bytes is too large to validate", p.Window, p.Size)
 	}
 	return nil
 }

@@ -15,7 +15,9 @@ const (
 	Reserve  Contender = "reserve"
 	Grow     Contender = "grow"
 	Probe    Contender = "probe"
-	Fixed    Contender = "fixed" // Grow, with buffers that fit from the start
+	Fixed    Contender = "fixed"  // Grow, with buffers that fit from the start
+	Active   Contender = "active" // ucp's active messages
+	RMA      Contender = "rma"    // ucp's puts and gets
 	Link     Contender = "link"
 	Region   Contender = "region" // link's
 	Posted   Contender = "posted" // a Buffer, sent to a plain receive

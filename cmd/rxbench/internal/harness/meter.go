@@ -49,11 +49,19 @@ type Meter struct {
 
 // NewMeter returns a meter that ends p at limit, or soon after stop is closed.
 func NewMeter(p Pass, limit Limit, stop <-chan struct{}) *Meter {
-	m := &Meter{limit: limit, stop: stop, messages: p.Test.Messages(), stride: 1, target: limit.Count}
-	if p.Test != TagLat { // reading the clock costs about as much as sending a small message
-		m.stride = int64(min(max(64<<10/max(p.Size, 1), 1), 32))
+	return &Meter{limit: limit, stop: stop, messages: p.Test.Messages(), stride: strideOf(p), target: limit.Count}
+}
+
+// strideOf spares the clock, which costs about as much as sending a small message.
+func strideOf(p Pass) int64 {
+	const most = 32
+	switch {
+	case p.Test.Contender() == RMA && p.Count > 0: // the C loop, its rival, reads no clock at all
+		return most
+	case p.Test == TagLat, p.Test == AMLat, p.Test == Get && p.Window == 1: // these show their tails
+		return 1
 	}
-	return m
+	return int64(min(max(64<<10/max(p.Size, 1), 1), most))
 }
 
 func (m *Meter) keepSamples() *Meter {
@@ -81,6 +89,9 @@ func (m *Meter) Time(meet, loop func() error) error {
 
 // Left says how many more iterations may begin, given how many have.
 func (m *Meter) Left(begun int64) int64 { return m.target - begun }
+
+// Progress is a count of ended iterations that changes about 20 times a second.
+func (m *Meter) Progress() int64 { return m.progress.Load() }
 
 // Lap records that n iterations have ended. It allocates nothing.
 func (m *Meter) Lap(n int64) {

@@ -46,9 +46,10 @@ type Progress struct {
 // Measure carries out plan. When stop ends, it reports what the current size
 // has measured and returns stop's cause.
 func (c *Crew) Measure(stop context.Context, setup Setup, plan Plan, o Observer) error {
+	setup.For = plan.Test
 	return c.lead(stop, setup, func(l *leader) error {
 		// UCX settles on its transports only once traffic flows.
-		first := Pass{Test: TagLat, Window: 1}
+		first := Pass{Test: plan.Test, Window: 1}
 		t, err := l.pass(first, NewMeter(first, Limit{Count: 1}, nil))
 		if err := cmp.Or(err, setup.Transport.Verify(t.leader.Transports), setup.Transport.Verify(t.peers.Transports)); err != nil {
 			return err
@@ -95,13 +96,12 @@ type step struct {
 // count suits both 8 B over shared memory and 64 MiB over TCP.
 func (p Plan) step(size int) step {
 	share := min(max(runTime/time.Duration(len(p.Sizes)), shortestPass), longestPass)
+	// A pass cannot end before its window drains.
+	window := cmp.Or(p.Window, min(max(windowBytes/max(size, 1), 2), p.Test.Window()))
 	s := step{
-		pass:    Pass{Test: p.Test, Size: size, Window: 1, Validate: p.Validate},
+		pass:    Pass{Test: p.Test, Size: size, Window: window, Validate: p.Validate},
 		warmup:  Limit{Count: defaultWarmup, Time: share, AtLeast: 2},
 		measure: Limit{Count: math.MaxInt64, Time: share, AtLeast: 4},
-	}
-	if p.Test == TagBW { // a pass cannot end before its window drains
-		s.pass.Window = cmp.Or(p.Window, min(max(windowBytes/max(size, 1), 2), Window))
 	}
 	if p.Warmup >= 0 {
 		s.warmup = Limit{Count: p.Warmup}

@@ -47,8 +47,8 @@ type Sample struct {
 // Sample opens e, warms it up, times it for about d and closes it, so that no
 // idle contender is left to disturb the next.
 func (c *Crew) Sample(stop context.Context, e Entry, d time.Duration) (s Sample, err error) {
-	setup := Setup{Transport: e.Transport, Contender: e.Contender, Largest: e.Size, Timeout: Timeout, Variant: e.Variant}
-	p := Pass{Test: e.Test, Size: e.Size, Window: Window, Dist: e.Dist, Seed: e.Seed}
+	setup := Setup{Transport: e.Transport, Contender: e.Contender, Largest: e.Size, Timeout: Timeout, For: e.Test, Variant: e.Variant}
+	p := Pass{Test: e.Test, Size: e.Size, Window: e.Test.Window(), Dist: e.Dist, Seed: e.Seed}
 	err = c.lead(stop, setup, func(l *leader) (err error) {
 		switch {
 		case e.Gap > 0:

@@ -82,7 +82,7 @@ func (s *session) watch(m *Meter, started chan<- struct{}, over <-chan struct{})
 		case <-ticker.C:
 		}
 		still += watchEvery
-		if now := m.progress.Load(); now != last {
+		if now := m.Progress(); now != last {
 			last, still = now, 0
 		}
 		if s.onTick != nil {

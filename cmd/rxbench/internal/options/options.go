@@ -21,8 +21,6 @@ import (
 const (
 	defaultPort   = 13337 // as in ucx_perftest
 	maxIterations = 1_000_000_000_000
-	// Under --validate each unfinished send has its own bytes.
-	maxValidatedWindow int64 = 4 << 30
 )
 
 // Role is the part that this process plays.
@@ -48,6 +46,8 @@ type Options struct {
 	Plan    harness.Plan
 	Format  report.Format
 	Final   bool
+	// AllowRMA lets a server's client run puts and gets.
+	AllowRMA bool
 	// Ignored lists a server's flags that only a client can act on. They are
 	// no error, since ucx_perftest's users give both ends the same line.
 	Ignored []string
@@ -95,13 +95,14 @@ func Parse(args []string) (Options, error) {
 	o.Plan = p.plan()
 	o.Setup = harness.Setup{
 		Transport: choice(p, "transport", harness.Auto, harness.Transports),
-		Contender: choice(p, "mode", harness.Reserve, harness.Modes),
+		Contender: p.contender(o.Plan.Test),
 		Largest:   slices.Max(o.Plan.Sizes),
 		Timeout:   value(p, "timeout", harness.Timeout, parseTimeout),
 		Variant:   harness.Variant{Cancellable: true},
 	}
-	if o.Role, o.Address = p.role(); o.Role == Server {
-		o.Ignored = p.clientFlags()
+	o.Role, o.Address = p.role()
+	if o.Role == Server {
+		o.AllowRMA, o.Ignored = p.on("allow-rma"), p.clientFlags()
 	}
 	return o, p.err
 }
@@ -158,7 +159,7 @@ func (p *parser) format() report.Format {
 
 func (p *parser) plan() harness.Plan {
 	plan := harness.Plan{
-		Test:       choice(p, "test", harness.TagLat, []harness.Test{harness.TagLat, harness.TagBW}),
+		Test:       choice(p, "test", harness.TagLat, harness.Tests),
 		Sizes:      p.sizes(),
 		Iterations: number[int64](p, "iterations", 0, 1, maxIterations),
 		Warmup:     number[int64](p, "warmup", -1, 0, maxIterations),
@@ -167,9 +168,21 @@ func (p *parser) plan() harness.Plan {
 	}
 	p.refuseIf(plan.Test == harness.TagLat && plan.Window > 1,
 		"a ping-pong has one message in flight; drop -O or add -t tag_bw")
-	p.refuseIf(plan.Validate && int64(plan.Window)*int64(slices.Max(plan.Sizes)) > maxValidatedWindow,
+	p.refuseIf(plan.Test == harness.AMLat && plan.Window > 1,
+		"a ping-pong has one message in flight; drop -O or use -t ucp_am_bw")
+	p.refuseIf(plan.Test.Contender() == harness.RMA && slices.Contains(plan.Sizes, 0),
+		"a put or get of 0 bytes never reaches UCX; use sizes from 1")
+	p.refuseIf(plan.Validate && int64(plan.Window)*int64(slices.Max(plan.Sizes)) > harness.MaxValidated,
 		"--validate would need over 4 GiB of send buffers; lower -O")
 	return plan
+}
+
+func (p *parser) contender(test harness.Test) harness.Contender {
+	if test.Contender() == "" {
+		return choice(p, "mode", harness.Reserve, harness.Modes)
+	}
+	p.refuseIf(p.flags.Changed("mode"), fmt.Sprintf("%s measures no pool; drop --mode, or use -t tag_lat or tag_bw", test))
+	return test.Contender()
 }
 
 func (p *parser) sizes() []int {
@@ -198,6 +211,7 @@ func (p *parser) role() (Role, string) {
 		return Server, p.address(bind, 0)
 	}
 	p.refuseIf(p.flags.Changed("bind"), "--bind is for the server; add --server")
+	p.refuseIf(p.on("allow-rma"), "--allow-rma is for the server; drop it here, where -t is enough")
 	if host != "" {
 		return Client, p.address(host, 1)
 	}
@@ -224,7 +238,7 @@ func (p *parser) address(host string, lowestPort int) string {
 
 func (p *parser) clientFlags() (names []string) {
 	p.flags.Visit(func(f *pflag.Flag) {
-		if !slices.Contains([]string{"server", "bind", "port", "cpus"}, f.Name) {
+		if !slices.Contains([]string{"server", "bind", "port", "cpus", "allow-rma"}, f.Name) {
 			names = append(names, spelling(f))
 		}
 	})

@@ -88,7 +88,7 @@ func TestTheSecondProcessUnderstandsItsArguments(t *testing.T) {
 
 func TestEachMistakeGetsOneLineWithTheFix(t *testing.T) {
 	for line, fix := range map[string]string{
-		"-t put_lat":                       "use tag_lat or tag_bw",
+		"-t put_lat":                       "use tag_lat, tag_bw, ucp_am_lat, ucp_am_bw, ucp_put_bw or ucp_get",
 		"--transport ib":                   "use shm, tcp, rdma or auto",
 		"--mode fixed":                     "use reserve, grow or probe",
 		"-s big":                           "like 8, 4k or 1MiB",

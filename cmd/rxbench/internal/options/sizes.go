@@ -15,7 +15,7 @@ var (
 	unitSyntax = regexp.MustCompile(`^(?i:[kmg]i?b|[kmgb]|bytes?)(?:$|,|\.\.)`)
 )
 
-// parseSize reads every unit as a power of 1,024, as ucx_perftest does.
+// parseSize reads every unit as a power of 1,024. ucx_perftest ignores a unit.
 func parseSize(text string) (int, error) {
 	text = strings.TrimSpace(text)
 	m := sizeSyntax.FindStringSubmatch(strings.ToLower(text))

@@ -33,17 +33,28 @@ func NewPair(out Output) *Pair { return &Pair{Results: []harness.Result{}, out: 
 // Start prints the heading.
 func (p *Pair) Start(c harness.Conditions) error {
 	p.Run = &c
-	heading := fmt.Sprintf("%s over %s, UCX %s, mode %s", c.Test, strings.Join(c.Transports, "+"), c.UCX, c.Mode)
+	heading := fmt.Sprintf("%s over %s, UCX %s", c.Test, strings.Join(c.Transports, "+"), c.UCX)
+	if slices.Contains(harness.Modes, c.Mode) {
+		heading += ", mode " + string(c.Mode)
+	}
 	if c.PeerUCX != c.UCX || !slices.Equal(c.PeerTransports, c.Transports) {
 		heading += fmt.Sprintf(" (peer: %q, UCX %q)", strings.Join(c.PeerTransports, "+"), c.PeerUCX)
 	}
-	times := "half a round trip"
-	if c.Test == harness.TagBW {
-		times = "the interval between sends"
-	}
-	table := fmt.Sprintf("%s%s\ntimes are %s; MB is 2^20 bytes\n\n"+pairRow, heading, checkedNote(c.Validate), times,
+	table := fmt.Sprintf("%s%s\ntimes are %s; MB is 2^20 bytes\n\n"+pairRow, heading, checkedNote(c.Validate), timesOf(c.Test),
 		"size", "iterations", "p50 us", "p99 us", "p99.9 us", "max us", "msg/s", "MB/s", "allocs/msg", "lost", "grown", "")
 	return cmp.Or(p.out.printIn(Table, table), p.out.printIn(CSV, csvHeader))
+}
+
+func timesOf(t harness.Test) string {
+	switch {
+	case t.PingPong():
+		return "half a round trip"
+	case t == harness.PutBW:
+		return "the interval between puts"
+	case t == harness.Get:
+		return "the interval between gets"
+	}
+	return "the interval between sends"
 }
 
 // Progress updates the terminal's last line.
