@@ -2,8 +2,10 @@ package ucp_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -102,4 +104,23 @@ func TestCPeerExchangesRMA(t *testing.T) {
 			c.failsUntilGone(c.ep, remote, to)
 		}
 	})
+}
+
+// A C program can make a key without the feature, and then ignores puts and gets.
+func TestCPeerWithoutRMAIsAnError(t *testing.T) {
+	t.Parallel()
+	program := buildC(t, "active")
+	c := &cPeer{rig: (&rig{T: t, transport: "tcp"}).with(func(s *tp.Setup) { withInbox(s); withRMA(s) })}
+	c.setup.UCX.RMA = false
+	c.start(program, "listen", "peer", "-")
+	var err error
+	c.ep, err = c.worker.Dial(tp.Context(t), "127.0.0.1:"+c.readLine(), ucp.EndpointConfig{
+		ConnectTimeout: tp.Scaled(tp.Patience, time.Second), Linger: -1,
+	})
+	require.NoError(t, err)
+	header, native := c.ask(ucp.Active{ID: idMap, Header: extentHeader(0, 8)}, nil)
+	key := ucp.KeyFromNative(native, binary.NativeEndian.Uint64(header), 8)
+	_, err = c.ep.Remote(tp.Scaled(tp.Within(t, 200*time.Millisecond), t.Context()), key)
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+	require.ErrorContains(t, err, "UCP_FEATURE_RMA")
 }

@@ -6,6 +6,9 @@
 // worker, or use [Worker.StartRecv] when sizes are known. [Context.Register] lets
 // messages go from and into the program's own memory, whole or in parts.
 //
+// For programs that use them, it also has UCX's active messages, from
+// [Endpoint.SendActive] on, and its RMA, from [Context.Expose] on.
+//
 // Every zero-valued config works, and every method is safe from any goroutine.
 // Nobody has to call a progress function: a goroutine that waits drives the
 // worker, and a background loop does when none is waiting.

@@ -22,13 +22,11 @@ type EndpointConfig struct {
 	ConnectTimeout time.Duration
 }
 
-const defaultConnectTimeout = 30 * time.Second
-
 func (cfg EndpointConfig) withDefaults() engine.EndpointConfig {
 	return engine.EndpointConfig{
 		DetectFailure:  !cfg.NoFailureDetection,
 		Linger:         cmp.Or(cfg.Linger, engine.DefaultLinger),
-		ConnectTimeout: cmp.Or(cfg.ConnectTimeout, defaultConnectTimeout),
+		ConnectTimeout: cmp.Or(cfg.ConnectTimeout, engine.DefaultConnectTimeout),
 	}
 }
 

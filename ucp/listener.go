@@ -25,7 +25,7 @@ func (l *Listener) engine() *engine.Listener { return (*engine.Listener)(l) }
 //
 // On a device that has IPv4 too, IPv6 needs the setting TCP_AF_PRIO=inet6,inet at both ends.
 func (w *Worker) Listen(address string) (*Listener, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), defaultConnectTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), engine.DefaultConnectTimeout)
 	defer cancel()
 	addrs, err := resolve(ctx, address)
 	if err != nil {

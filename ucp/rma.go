@@ -51,8 +51,10 @@ type Remote engine.Remote
 
 func (r *Remote) engine() *engine.Remote { return (*engine.Remote)(r) }
 
-// Remote opens the memory that ep's peer has exposed under k. It waits until the
-// peer has answered the connection. It needs Config.RMA.
+// Remote opens the memory that ep's peer has exposed under k. It needs Config.RMA.
+//
+// It waits until the peer has answered the connection. Unless Connect has seen that
+// the peer has RMA too, it also gets one byte, for up to ConnectTimeout.
 func (ep *Endpoint) Remote(ctx context.Context, k Key) (*Remote, error) {
 	r, err := ep.engine().Remote(ctx, k)
 	return (*Remote)(r), err

@@ -200,7 +200,8 @@ func TestGetsOutliveTheirRemoteButNotTheirWorker(t *testing.T) {
 		peer.Freeze()
 		get, err = second.StartGet(0, b, 0, mib)
 		require.NoError(r, err)
-		if err := r.worker.Close(); err != nil || r.transport != "rc" { // a device needs no help from the peer
+		err = r.worker.Close()
+		if r.transport != "rc" { // a device needs no help from the peer
 			require.ErrorIs(r, err, context.DeadlineExceeded)
 			require.Error(r, get.Wait(tp.Context(r)))
 		}

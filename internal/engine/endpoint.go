@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -15,8 +16,11 @@ import (
 	"github.com/ucxrx/ucxrx/internal/ucx"
 )
 
-// DefaultLinger is ucp's.
-const DefaultLinger = time.Second
+// These are ucp's.
+const (
+	DefaultLinger         = time.Second
+	DefaultConnectTimeout = 30 * time.Second
+)
 
 // EndpointConfig is ucp's, with the defaults filled in.
 type EndpointConfig struct {
@@ -43,6 +47,8 @@ type Endpoint struct {
 	cfg  EndpointConfig
 	done chan struct{}
 	once sync.Once
+
+	servesRMA atomic.Bool // a get has shown that the peer does
 
 	// Guarded by the worker's lock.
 	c     *ucx.Endpoint
@@ -193,10 +199,14 @@ func (ep *Endpoint) Mutex() *Mutex { return &ep.w.mu }
 func (ep *Endpoint) Transports() []string {
 	ep.w.mu.Lock()
 	defer ep.w.mu.Unlock()
+	ep.updateTransports()
+	return slices.Clone(ep.transports)
+}
+
+func (ep *Endpoint) updateTransports() {
 	if !ep.byAddress && !ep.ended() {
 		ep.readTransports()
 	}
-	return slices.Clone(ep.transports)
 }
 
 // OverRDMA reports that a receive into one span needs no copy. The caller holds the lock.

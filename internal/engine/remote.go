@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,8 +32,7 @@ var (
 
 // Remote checks a key and unpacks it.
 func (ep *Endpoint) Remote(ctx context.Context, key []byte) (*Remote, error) {
-	w := ep.w
-	if w.context.owner == 0 {
+	if ep.w.context.owner == 0 {
 		return nil, errNoRMA
 	}
 	header, native, err := address.OpenKey(key)
@@ -42,6 +42,18 @@ func (ep *Endpoint) Remote(ctx context.Context, key []byte) (*Remote, error) {
 	if err != nil {
 		return nil, err
 	}
+	r, err := ep.unpack(ctx, header, native)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.checkServed(ctx); err != nil {
+		return nil, errors.Join(err, r.Close())
+	}
+	return r, nil
+}
+
+func (ep *Endpoint) unpack(ctx context.Context, header address.KeyHeader, native []byte) (*Remote, error) {
+	w := ep.w
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if !ep.wired { // UCX fits the key to the lanes, which the wire-up may change
@@ -59,6 +71,42 @@ func (ep *Endpoint) Remote(ctx context.Context, key []byte) (*Remote, error) {
 	r := &Remote{ep: ep, key: unpacked, address: header.Address, size: int(header.Size)}
 	w.remotes[r] = struct{}{}
 	return r, nil
+}
+
+// checkServed gets one byte, unless the peer is known to have RMA or a device does
+// the work. A peer without RMA ignores puts and gets, and a flush would wait for ever.
+func (r *Remote) checkServed(ctx context.Context) error {
+	ep := r.ep
+	if ep.features != nil || ep.servesRMA.Load() || r.size == 0 || ep.usesDevice() {
+		return nil
+	}
+	if limit := cmp.Or(ep.cfg.ConnectTimeout, DefaultConnectTimeout); limit > 0 {
+		var cancel func()
+		ctx, cancel = context.WithTimeout(ctx, limit)
+		defer cancel()
+	}
+	b, err := ep.w.context.NewBuffer(1)
+	if err != nil {
+		return err
+	}
+	defer b.Close() // or the get does
+	request, err := r.Start(false, 0, Part{Buffer: b, Len: 1})
+	if err == nil {
+		err = request.Wait(ctx)
+	}
+	if err != nil && errors.Is(err, ctx.Err()) {
+		return fmt.Errorf("ucp: %w: the peer has not answered a get: it is stopped, or lacks Config.RMA or in C "+
+			"UCP_FEATURE_RMA: set that, and connect again", err)
+	}
+	ep.servesRMA.Store(err == nil)
+	return err
+}
+
+func (ep *Endpoint) usesDevice() bool {
+	ep.w.mu.Lock()
+	defer ep.w.mu.Unlock()
+	ep.updateTransports()
+	return ep.overRDMA
 }
 
 // Size is how many bytes the key covers.
