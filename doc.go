@@ -1,10 +1,13 @@
-// Package ucxrx receives tagged messages over UCX (RDMA, shared memory, TCP)
-// at the speed of C, with Go's slices, contexts and errors.
+// Package ucxrx is messaging for Go over UCX (RDMA, shared memory, TCP), with Go's
+// slices, contexts and errors.
 //
 // This package only links UCX. Import one of these:
 //
-//   - [github.com/ucxrx/ucxrx/rxpool] receives messages of any size.
-//   - [github.com/ucxrx/ucxrx/ucp] has workers, endpoints and sends.
+//   - [github.com/ucxrx/ucxrx/link] has servers, clients, calls and regions.
+//   - [github.com/ucxrx/ucxrx/ucp] has workers, endpoints and sends, active messages and RMA.
+//   - [github.com/ucxrx/ucxrx/rxpool] receives tagged messages of any size.
+//   - [github.com/ucxrx/ucxrx/job] finds the ranks of a job under a launcher.
+//   - [github.com/ucxrx/ucxrx/grpclink], a module of its own, runs gRPC services.
 package ucxrx
 
 import _ "github.com/ucxrx/ucxrx/internal/ucx" // link flags

@@ -68,14 +68,7 @@ func TestPartsSnippetRuns(t *testing.T) {
 
 func TestRegionSnippetsRun(t *testing.T) {
 	listener := listen(t)
-	var nodes [2]*link.Node
-	for i := range nodes {
-		node, err := link.New(link.Config{})
-		require.NoError(t, err)
-		defer node.Close()
-		nodes[i] = node
-	}
-	server, client := nodes[0], nodes[1]
+	server, client := newNode(t), newNode(t)
 	blocks, memory := tp.Fill(1, make([]byte, 8*blockSize)), make([]byte, 2*blockSize)
 	file, err := server.Register(blocks, 0)
 	require.NoError(t, err)

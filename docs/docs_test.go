@@ -21,7 +21,8 @@ func TestCodeBlocks(t *testing.T) {
 
 	var snippets []byte
 	for _, name := range []string{
-		"snippets_test.go", "link_snippets_test.go", "bulk_snippets_test.go",
+		"snippets_test.go", "link_snippets_test.go", "bulk_snippets_test.go", "active_snippets_test.go",
+		"../examples/hello/main.go",
 		"../job/example_test.go", "../grpclink/example_test.go", "../grpclink/examples/greeter/main.go",
 	} {
 		code, err := os.ReadFile(name)

@@ -127,7 +127,7 @@ func TestTLSAndShutdownSnippetsRun(t *testing.T) {
 	require.NoError(t, stopGently(tp.Within(t, 0), server))
 }
 
-var _ = func(ctx context.Context, peer *link.Peer, queryID uint32, query []byte) error {
+func firstRow(ctx context.Context, out io.Writer, peer *link.Peer, queryID uint32, query []byte) error {
 	rows, err := peer.Mailbox(queryID, 1<<20) // before the peer is asked to send
 	if err != nil {
 		return err
@@ -137,6 +137,29 @@ var _ = func(ctx context.Context, peer *link.Peer, queryID uint32, query []byte)
 		return err
 	}
 	row, err := rows.Recv(ctx) // in order, and then the peer's Err
-	row.Release()
+	defer row.Release()
+	if err == nil {
+		_, err = out.Write(row.Bytes())
+	}
 	return err
+}
+
+func TestMailboxSnippetRuns(t *testing.T) {
+	listener := listen(t)
+	server, client := newNode(t), newNode(t)
+	echo := func(ctx context.Context, m link.Message) error { return m.From().Send(ctx, m.Tag(), m.Bytes()) }
+	go func() { _ = server.Serve(listener) }()              // until Close
+	go func() { _ = server.Handle(t.Context(), 1, echo) }() // the same
+	peer, err := client.Dial(tp.Context(t), listener.Addr().String())
+	require.NoError(t, err)
+	var out strings.Builder
+	require.NoError(t, firstRow(tp.Context(t), &out, peer, 7, []byte("row")))
+	require.Equal(t, "row", out.String())
+}
+
+func newNode(t *testing.T) *link.Node {
+	node, err := link.New(link.Config{})
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = node.Close() })
+	return node
 }

@@ -51,6 +51,7 @@ func TestExamples(t *testing.T) {
 		return string(out)
 	}
 
+	t.Run("hello", func(t *testing.T) { require.Equal(t, "42 hello\n", run(t, "hello")) })
 	t.Run("echo", func(t *testing.T) {
 		server, addr := serve(t, "echo-server")
 		require.Regexp(t, `^hello over \[(sysv|posix)\]\n$`, run(t, "echo-client", addr, "hello"))
