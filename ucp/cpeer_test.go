@@ -52,6 +52,7 @@ func withCPeers(t *testing.T, name string, change func(*tp.Setup), f func(c *cPe
 					c := &cPeer{rig: (&rig{T: t, transport: transport}).with(change)}
 					c.meet(program, way, mode)
 					f(c, !cfg.NoFailureDetection)
+					require.NoError(t, c.ep.Close()) // before the peer exits, which mode NONE would not notice
 				})
 			}
 		}
@@ -131,6 +132,5 @@ func TestCPeer(t *testing.T) {
 			m.Release()
 		}
 		require.NotEmpty(c, c.ep.Transports())
-		require.NoError(c, c.ep.Close())
 	})
 }
