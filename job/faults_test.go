@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -235,13 +236,24 @@ func stallLauncher(ctx context.Context, j *job.Job) error {
 
 func joinStalledLauncher() error {
 	join := func(ctx context.Context) error { return errorOf(job.Join(ctx)) }
-	return whileStopped(func() error { return note("result", fmt.Sprint(expires(join))) })
+	// The note comes first, since Hydra kills a rank that has hung up.
+	err := whileStopped(func() error { return note("result", fmt.Sprint(expires(join))) })
+	// An exit in the midst of the abandoned call can hang Debian 12's mpirun.
+	stacks := make([]byte, 1<<20)
+	for deadline := time.Now().Add(tp.Patience / 2); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		if n := runtime.Stack(stacks, true); !strings.Contains(string(stacks[:n]), "ucxrx/job.") {
+			return err
+		}
+	}
+	return errors.New("a goroutine outlived Join")
 }
 
 func TestContextsEndWhileTheLauncherIsStopped(t *testing.T) {
 	underEachLauncher(t, func(t *testing.T, l launcher) {
 		launch(t, "stalled", l(t, 2)).succeeded(2)
-		require.Equal(t, "<nil>", launch(t, "stalled-join", l(t, 1)).result())
+		r := launch(t, "stalled-join", l(t, 1))
+		require.Equal(t, "<nil>", r.result())
+		require.NotContains(t, r.output, "outlived")
 	})
 }
 
