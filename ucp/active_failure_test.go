@@ -2,6 +2,9 @@ package ucp_test
 
 import (
 	"context"
+	"fmt"
+	"os"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -133,6 +136,12 @@ func TestServerOutlivesClientsThatLeaveDuringItsReply(t *testing.T) {
 	everywhereWith(t, withInbox, func(r *rig) {
 		peer := tp.Start(r, r.setup)
 		peer.EchoActive()
+		segments := func() int {
+			maps, err := os.ReadFile(fmt.Sprintf("/proc/%d/maps", peer.Pid()))
+			require.NoError(r, err)
+			return strings.Count(string(maps), " rw-s ")
+		}
+		before := segments()
 		for i := range tp.Rounds(200) {
 			w, err := r.context.NewWorker(r.setup.Worker)
 			require.NoError(r, err)
@@ -147,6 +156,9 @@ func TestServerOutlivesClientsThatLeaveDuringItsReply(t *testing.T) {
 			}
 			require.NoError(r, ep.SendActive(tp.Context(r), tp.Label(want, true), make([]byte, want.Size)))
 			require.NoError(r, w.Close())
+		}
+		if r.transport == "sm" {
+			tp.Eventually(r, tp.Patience, "the server lets go of its clients' memory", func() bool { return segments() < before+8 })
 		}
 	})
 }

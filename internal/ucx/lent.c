@@ -79,6 +79,9 @@ rx_endpoint *rx_adopt(rx_worker *w, uint64_t serial)
 
 void rx_let_go(rx_endpoint *ep)
 {
+    if (ep->dismissed && ep->ucp != NULL && rx_find_endpoint(ep->worker, ep->ucp) == ep) {
+        rx_close(ep->worker, ep->ucp, true);
+    }
     ep->adopted = false;
     free_if_unused(ep);
 }

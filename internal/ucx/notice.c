@@ -13,9 +13,12 @@ static const char mark[16] = "\0ucxrx notice 1";
  * Over RDMA it keeps it with its queue pair. */
 static void drop_sender(rx_worker *w, ucp_ep_h handle)
 {
-    const rx_endpoint *ep = rx_find_endpoint(w, handle);
+    rx_endpoint *ep = rx_find_endpoint(w, handle);
 
-    if (ep == NULL || ep->lent) {
+    if (ep != NULL && ep->adopted) { /* Go may have a flush under way, which a close here would trip */
+        ep->dismissed = true;
+        rx_fail(ep, UCS_ERR_CONNECTION_RESET);
+    } else if (ep == NULL || ep->lent) {
         rx_close(w, handle, true);
     }
 }

@@ -132,6 +132,7 @@ struct rx_endpoint {
     bool lent;       /* UCX made it for a sender, and destroys it: see lent.c */
     bool watched;    /* lent, and UCX has yet to report its end */
     bool adopted;    /* lent, and in use by Go */
+    bool dismissed;  /* adopted, and to be closed when Go lets go */
 };
 
 #define RX_BUCKETS 256
