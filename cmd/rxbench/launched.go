@@ -85,13 +85,23 @@ func playPair(ctx context.Context, j *job.Job, o options.Options) error {
 	}))
 }
 
+func checkForCrowd(o options.Options) error {
+	switch {
+	case o.Plan.Test.Contender() != "":
+		return fmt.Errorf("-t %s is for two ranks, as more exchange only tagged messages; drop it, or start two", o.Plan.Test)
+	case o.Format == report.CSV || o.Plan.Window > 1:
+		return errors.New("-v and -O are for two ranks; drop them, or start two")
+	}
+	return nil
+}
+
 // playCrowd runs the patterns of three or more ranks, which rank 0 reports.
 func playCrowd(ctx context.Context, j *job.Job, o options.Options) error {
-	if o.Format == report.CSV || o.Plan.Window > 1 {
+	if err := checkForCrowd(o); err != nil {
 		if j.Rank() != 0 {
 			return errTold
 		}
-		return errors.New("-v and -O are for two ranks; drop them, or start two")
+		return err
 	}
 	out := newOutput(o)
 	if j.Rank() != 0 {
