@@ -14,7 +14,7 @@ import (
 // across starts a server on one host and its client on the other.
 func across(t *testing.T, hosts [2]tp.Host, line string) (server, client *process) {
 	t.Helper()
-	server = prepare(t, "--server --bind "+hosts[0].IP).behind(hosts[0].Wrapper()...).start()
+	server = prepare(t, "--server --allow-rma --bind "+hosts[0].IP).behind(hosts[0].Wrapper()...).start()
 	server.await(&server.stderr, "listening on")
 	return server, prepare(t, hosts[0].IP+" "+line).behind(hosts[1].Wrapper()...).start()
 }
@@ -29,9 +29,11 @@ func TestTwoHosts(t *testing.T) {
 		assert.Equal(t, []string{"tcp"}, doc.Run.PeerTransports)
 		assert.Len(t, doc.Results, 4)
 	}
-	server, client := across(t, hosts, line)
-	check(client)
-	server.exits(0)
+	for _, test := range []string{"", " -t ucp_get --sizes 1,8,64k,1M"} {
+		server, client := across(t, hosts, line+test)
+		check(client)
+		server.exits(0)
+	}
 
 	// The launcher is on the first host, and so in the user namespace already.
 	second := slices.DeleteFunc(hosts[1].Wrapper(), func(word string) bool { return word == "--user" })

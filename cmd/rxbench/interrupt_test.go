@@ -46,7 +46,7 @@ func (p *process) ctrlC() *process {
 
 func TestCtrlCPrintsWhatWasMeasured(t *testing.T) {
 	t.Parallel()
-	for _, line := range []string{"-t tag_lat -s 8", "-t tag_bw -s 1M --transport tcp"} {
+	for _, line := range []string{"-t tag_lat -s 8", "-t tag_bw -s 1M --transport tcp", "-t ucp_put_bw -s 64k"} {
 		t.Run(line, func(t *testing.T) {
 			t.Parallel()
 			p := startOnTerminal(t, endless+" "+line)

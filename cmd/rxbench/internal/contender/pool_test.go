@@ -1,6 +1,7 @@
 package contender
 
 import (
+	"cmp"
 	"context"
 	"testing"
 
@@ -13,14 +14,22 @@ import (
 
 // exchange runs a pass on which the two ends may disagree, as no real run can.
 // It returns each end's error; the first to fail cancels the other.
-func exchange(t *testing.T, roles [2]harness.Role, drive, answer harness.Pass) (driveErr, answerErr error) {
+func exchange(t *testing.T, drive, answer harness.Pass) (driveErr, answerErr error) {
 	t.Helper()
-	drive.Role, answer.Role = roles[0], roles[1]
+	return exchangeMetered(t, drive, answer, harness.NewMeter(answer, harness.Limit{}, nil))
+}
+
+func exchangeMetered(t *testing.T, drive, answer harness.Pass, answerMeter *harness.Meter) (driveErr, answerErr error) {
+	t.Helper()
+	drive.Role, answer.Role = harness.Pour, harness.Drain
+	if drive.Test.PingPong() {
+		drive.Role, answer.Role = harness.Ping, harness.Pong
+	}
 	ctx, cancel := context.WithCancel(tp.Context(t))
 	defer cancel()
 	var ends [2]harness.End
 	for i := range ends {
-		e, err := Open(ctx, harness.Setup{Transport: harness.SHM, Contender: harness.Reserve, Local: true})
+		e, err := Open(ctx, harness.Setup{Transport: harness.SHM, Contender: cmp.Or(drive.Test.Contender(), harness.Reserve), Local: true})
 		require.NoError(t, err)
 		t.Cleanup(func() { _ = e.Close() })
 		ends[i] = e
@@ -30,7 +39,7 @@ func exchange(t *testing.T, roles [2]harness.Role, drive, answer harness.Pass) (
 
 	answered := make(chan error)
 	go func() {
-		_, err := ends[1].Run(answer, harness.NewMeter(answer, harness.Limit{}, nil))
+		_, err := ends[1].Run(answer, answerMeter)
 		if err != nil {
 			cancel()
 		}
@@ -43,30 +52,30 @@ func exchange(t *testing.T, roles [2]harness.Role, drive, answer harness.Pass) (
 }
 
 func TestWrongMessagesFailThePass(t *testing.T) {
-	for test, roles := range map[harness.Test][2]harness.Role{harness.TagLat: {harness.Ping, harness.Pong}, harness.TagBW: {harness.Pour, harness.Drain}} {
+	for _, test := range []harness.Test{harness.TagLat, harness.TagBW, harness.AMLat, harness.AMBW} {
 		plain := harness.Pass{Test: test, Size: 100, Window: 1}
 		checked, longer := plain, plain
 		checked.Validate = true
 		longer.Size++
 
 		t.Run(string(test)+"/bytes", func(t *testing.T) {
-			_, err := exchange(t, roles, plain, checked)
+			_, err := exchange(t, plain, checked)
 			assert.ErrorContains(t, err, "validation failed in message 0")
 		})
 		t.Run(string(test)+"/length", func(t *testing.T) {
-			_, err := exchange(t, roles, plain, longer)
+			_, err := exchange(t, plain, longer)
 			assert.ErrorContains(t, err, "has 100 bytes, not 101")
 		})
-		if test == harness.TagLat {
+		if test.PingPong() {
 			t.Run(string(test)+"/reply", func(t *testing.T) {
-				err, _ := exchange(t, roles, checked, plain)
+				err, _ := exchange(t, checked, plain)
 				assert.ErrorContains(t, err, "validation failed in message 0")
 			})
 		}
 	}
 }
 
-func TestAServerOpensOnlyAPoolsModes(t *testing.T) {
+func TestAServerOpensNoContenderOfAComparison(t *testing.T) {
 	for _, name := range []harness.Contender{"", harness.CLoop, harness.NetConn} {
 		_, err := ForClients(true)(t.Context(), harness.Setup{Transport: harness.SHM, Contender: name})
 		assert.ErrorContains(t, err, "unknown mode")

@@ -47,6 +47,8 @@ func TestChecksRefuseWhatIsOutOfBounds(t *testing.T) {
 	} {
 		assert.Error(t, p.check(good), "%+v", p)
 	}
+	huge := Pass{Test: PutBW, Size: MaxSize, Window: 5, Validate: true}
+	assert.ErrorContains(t, huge.check(setup(TCP, MaxSize, time.Second)), "too large to validate")
 }
 
 func TestStepsKeepWhatWasAskedAndBoundTheRest(t *testing.T) {

@@ -87,3 +87,17 @@ func TestAFailureArrivesAsPlainText(t *testing.T) {
 	_, err := b.conns[0].recv(b.ctx, patience)
 	assert.EqualError(t, err, "the peer failed: out of  memory")
 }
+
+func TestAnOlderPeersRefusalIsExplained(t *testing.T) {
+	for refusal, want := range map[string]string{
+		`unknown mode "rma"`:           "too old for ucp_get",
+		`no contender is called "rma"`: "too old for ucp_get",
+		`unknown transport "pigeon"`:   "the peer failed: unknown transport",
+	} {
+		a, b := pair(t)
+		go a.fail(errors.New(refusal))
+		_, err := b.conns[0].recv(b.ctx, patience)
+		l := leader{session: session{setup: Setup{Contender: RMA, For: Get}}}
+		assert.ErrorContains(t, l.explainRefusal(err), want)
+	}
+}

@@ -73,6 +73,15 @@ func TestAServerListsTheFlagsItIgnores(t *testing.T) {
 	assert.Equal(t, []string{"-t", "--mode"}, o.Ignored)
 }
 
+func TestOnlyItsOwnFlagLetsAServerUseRMA(t *testing.T) {
+	for line, allowed := range map[string]bool{"--server -t ucp_put_bw": false, "--server -t UCP-Put-BW --allow-rma": true} {
+		o, err := Parse(strings.Fields(line))
+		require.NoError(t, err)
+		assert.Equal(t, allowed, o.AllowRMA, line)
+		assert.Equal(t, []string{"-t"}, o.Ignored, line)
+	}
+}
+
 func TestTheSecondProcessUnderstandsItsArguments(t *testing.T) {
 	cpus, err := harness.AllowedCPUs()
 	require.NoError(t, err)
@@ -89,6 +98,10 @@ func TestTheSecondProcessUnderstandsItsArguments(t *testing.T) {
 func TestEachMistakeGetsOneLineWithTheFix(t *testing.T) {
 	for line, fix := range map[string]string{
 		"-t put_lat":                       "use tag_lat, tag_bw, ucp_am_lat, ucp_am_bw, ucp_put_bw or ucp_get",
+		"-t ucp_am_lat -O 4":               "use -t ucp_am_bw",
+		"-t ucp_am_bw --mode grow":         "drop --mode",
+		"-t ucp_get --sizes 0,8":           "sizes from 1",
+		"node7 -t ucp_get --allow-rma":     "is for the server",
 		"--transport ib":                   "use shm, tcp, rdma or auto",
 		"--mode fixed":                     "use reserve, grow or probe",
 		"-s big":                           "like 8, 4k or 1MiB",
