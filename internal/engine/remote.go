@@ -12,9 +12,11 @@ import (
 
 // Remote is a peer's memory, as one endpoint reaches it.
 type Remote struct {
-	ep      *Endpoint
-	address uint64
-	size    int
+	ep       *Endpoint
+	address  uint64
+	size     int
+	overRDMA bool
+	imitated bool // by messages, since neither a device nor shared memory reaches it
 
 	// Guarded by the worker's lock.
 	key    ucx.Key
@@ -69,6 +71,9 @@ func (ep *Endpoint) unpack(ctx context.Context, header address.KeyHeader, native
 		return nil, setupError("open key", result.Status, result.Log, errStaleKey)
 	}
 	r := &Remote{ep: ep, key: unpacked, address: header.Address, size: int(header.Size)}
+	ep.updateTransports()
+	r.overRDMA = ep.overRDMA
+	r.imitated = !ep.overRDMA && !unpacked.Mapped(r.address)
 	w.remotes[r] = struct{}{}
 	return r, nil
 }
@@ -77,7 +82,7 @@ func (ep *Endpoint) unpack(ctx context.Context, header address.KeyHeader, native
 // the work. A peer without RMA ignores puts and gets, and a flush would wait for ever.
 func (r *Remote) checkServed(ctx context.Context) error {
 	ep := r.ep
-	if ep.features != nil || ep.servesRMA.Load() || r.size == 0 || ep.usesDevice() {
+	if ep.features != nil || ep.servesRMA.Load() || r.size == 0 || r.overRDMA {
 		return nil
 	}
 	if limit := cmp.Or(ep.cfg.ConnectTimeout, DefaultConnectTimeout); limit > 0 {
@@ -102,13 +107,6 @@ func (r *Remote) checkServed(ctx context.Context) error {
 	return err
 }
 
-func (ep *Endpoint) usesDevice() bool {
-	ep.w.mu.Lock()
-	defer ep.w.mu.Unlock()
-	ep.updateTransports()
-	return ep.overRDMA
-}
-
 // Size is how many bytes the key covers.
 func (r *Remote) Size() int { return r.size }
 
@@ -121,45 +119,61 @@ func (r *Remote) Start(put bool, at int, part Part) (Request, error) {
 	if at < 0 || part.Len < 0 || part.Len > r.size-at {
 		return Request{}, fmt.Errorf("ucp: offset %d and length %d lie outside the peer's %d bytes", at, part.Len, r.size)
 	}
-	ep.w.mu.Lock()
-	defer ep.w.mu.Unlock()
-	o, err := r.admit(put, part)
+	b := part.Buffer
+	p, err := b.slice(part.Offset, part.Len)
 	if err != nil {
 		return Request{}, err
 	}
-	s := ucx.OK
-	if part.Len > 0 {
-		s = ep.c.Access(o.c, put, r.key, r.address+uint64(at))
+	if !put && b.ReadOnly() {
+		return Request{}, errReadOnly
 	}
-	if s != ucx.InProgress {
-		o.giveBack()
-	}
-	o, err = ep.begun(o, opSend, s)
-	if o == nil {
+	if err := b.borrow(); err != nil {
 		return Request{}, err
 	}
-	o.remote = r
-	r.users++
-	return Request{w: ep.w, op: o, gen: o.gen}, nil
+	w := ep.w
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	o, err := r.access(put, at, b, p)
+	request := Request{}
+	if o == nil {
+		b.giveBack()
+	} else {
+		o.buffers, o.remote = append(o.buffers, b), r
+		r.users++
+		request = Request{w: w, op: o, gen: o.gen}
+	}
+	if put && r.imitated && err == nil {
+		w.takeAcknowledgements()
+	}
+	return request, err
 }
 
-func (r *Remote) admit(put bool, part Part) (*op, error) {
+// access returns its op if that is in flight.
+func (r *Remote) access(put bool, at int, b *Buffer, p []byte) (*op, error) {
+	ep := r.ep
 	if r.closed {
 		return nil, errRemoteClosed
 	}
-	o, err := r.ep.admitParts([]Part{part})
-	switch {
-	case err != nil:
+	o, err := ep.admit()
+	if err != nil || len(p) == 0 {
 		return nil, err
-	case !put && part.Buffer.ReadOnly():
-		err = errReadOnly
-	case !r.ep.w.canPin(o):
-		err = errNotPinned
-	default:
-		return o, nil
 	}
-	o.giveBack()
-	return nil, err
+	registration, ok := ep.w.context.pinned(b)
+	if !ok {
+		return nil, errNotPinned
+	}
+	return ep.begun(o, opSend, ep.c.Access(o.c, put, p, registration, r.key, r.address+uint64(at)))
+}
+
+// takeAcknowledgements follows an imitated put. The peer answers each segment, and each
+// answer would wake the loop, to fight for the lock. So the caller polls, for several at once.
+func (w *Worker) takeAcknowledgements() {
+	const pollEvery = 16
+	w.visit()
+	if w.polls%pollEvery == 0 {
+		w.progress(0, ucx.First)
+	}
+	w.leave()
 }
 
 // Close leaves the key to the last op that uses it.

@@ -52,6 +52,14 @@ ucs_status_t rx_key_unpack(rx_endpoint *ep, const char *packed, ucp_rkey_h *key,
     return ep->ucp != NULL ? ucp_ep_rkey_unpack(ep->ucp, packed, key) : (ucs_status_t)ep->failure;
 }
 
+bool rx_key_is_mapped(ucp_rkey_h key, uint64_t remote)
+{
+    OWN_LOG;
+    void *local;
+
+    return ucp_rkey_ptr(key, remote, &local) == UCS_OK;
+}
+
 void rx_key_destroy(ucp_rkey_h key)
 {
     OWN_LOG;

@@ -63,8 +63,16 @@ func (ep *Endpoint) Unpack(packed []byte) (k Key, r Result) {
 // Destroy comes after the end of the ops that use the key, and before the worker's Destroy.
 func (k Key) Destroy() { C.rx_key_destroy(k.handle) }
 
-// Access puts o's one span at the peer's address, or else gets it from there. It ends as a send does.
-func (ep *Endpoint) Access(o *Op, put bool, k Key, address uint64) Status {
-	key := C.uintptr_t(uintptr(unsafe.Pointer(k.handle)))
-	return Status(C.rx_access(ep.handle(), o.handle(), C.bool(put), key, C.uint64_t(address)))
+// Mapped reports whether the peer's memory at address is shared with this process.
+func (k Key) Mapped(address uint64) bool {
+	return bool(C.rx_key_is_mapped(k.handle, C.uint64_t(address)))
+}
+
+// Access puts p at the peer's address, or else gets it from there. It ends as a send
+// does. p is mapped or pinned, and lies in the registration, if there is one.
+func (ep *Endpoint) Access(o *Op, put bool, p []byte, in Pinned, k Key, address uint64) Status {
+	local := C.rx_span{address: cAddress(p), length: C.size_t(len(p))}
+	pinned, key := uintptr(unsafe.Pointer(in.handle)), uintptr(unsafe.Pointer(k.handle))
+	C.rx_access(ep.handle(), o.handle(), C.bool(put), local, C.uintptr_t(pinned), C.uintptr_t(key), C.uint64_t(address))
+	return o.Status()
 }

@@ -212,22 +212,23 @@ int rx_send_packed(uintptr_t handle, uintptr_t op, rx_label label, bool may_stre
     return send_typed(ep, (rx_op *)op, label, s, 1, ep->worker->spans_type);
 }
 
-/* Puts op's one span at the remote address, or gets it from there. */
-int rx_access(uintptr_t handle, uintptr_t op, bool put, uintptr_t key, uint64_t remote)
+/* Puts local at the remote address, or gets it from there. The result is in op->status. */
+void rx_access(uintptr_t handle, uintptr_t op_handle, bool put, rx_span local, uintptr_t pinned, uintptr_t key, uint64_t remote)
 {
     OWN_LOG;
     rx_endpoint *ep = (rx_endpoint *)handle;
-    rx_spans *s     = &((rx_op *)op)->spans;
-    char *data      = (char *)s->list->address;
+    rx_op *op       = (rx_op *)op_handle;
     ucp_request_param_t param;
 
+    prepare(&param, op, UCP_OP_ATTR_FIELD_MEMORY_TYPE | (pinned != 0 ? UCP_OP_ATTR_FIELD_MEMH : 0));
+    param.memh = (ucp_mem_h)pinned;
     if (ep->ucp == NULL) {
-        return ep->failure;
+        op->status = ep->failure;
+    } else if (put) {
+        op->status = outcome(ucp_put_nbx(ep->ucp, (char *)local.address, local.length, remote, (ucp_rkey_h)key, &param));
+    } else {
+        op->status = outcome(ucp_get_nbx(ep->ucp, (char *)local.address, local.length, remote, (ucp_rkey_h)key, &param));
     }
-    prepare(&param, (rx_op *)op, UCP_OP_ATTR_FIELD_MEMORY_TYPE | (s->pinned != NULL ? UCP_OP_ATTR_FIELD_MEMH : 0));
-    param.memh = s->pinned;
-    return outcome(put ? ucp_put_nbx(ep->ucp, data, s->size, remote, (ucp_rkey_h)key, &param)
-                       : ucp_get_nbx(ep->ucp, data, s->size, remote, (ucp_rkey_h)key, &param));
 }
 
 int rx_flush(rx_endpoint *ep, rx_op *op)

@@ -267,7 +267,7 @@ void rx_send_batch(uintptr_t ep, uintptr_t op, const rx_batched *batch, int coun
 int rx_send_direct(uintptr_t ep, uintptr_t op, rx_label label, const char *data, size_t length);
 int rx_send_spans(uintptr_t ep, uintptr_t op, rx_label label);
 int rx_send_packed(uintptr_t ep, uintptr_t op, rx_label label, bool may_stream);
-int rx_access(uintptr_t ep, uintptr_t op, bool put, uintptr_t key, uint64_t remote);
+void rx_access(uintptr_t ep, uintptr_t op, bool put, rx_span local, uintptr_t pinned, uintptr_t key, uint64_t remote);
 int rx_flush(rx_endpoint *ep, rx_op *op);
 
 /* inbox.c */
@@ -280,6 +280,7 @@ ucs_status_t rx_expose(ucp_context_h context, uintptr_t address, size_t size, uc
 ucs_status_t rx_key_pack(ucp_context_h context, ucp_mem_h memory, char *key, size_t *size);
 void rx_unexpose(ucp_context_h context, ucp_mem_h memory);
 ucs_status_t rx_key_unpack(rx_endpoint *ep, const char *packed, ucp_rkey_h *key, rx_log *log);
+bool rx_key_is_mapped(ucp_rkey_h key, uint64_t remote);
 void rx_key_destroy(ucp_rkey_h key);
 
 /* endpoint.c */
