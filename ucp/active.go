@@ -11,7 +11,7 @@ import (
 type Active struct {
 	// ID is the handler's id to a C peer. Among Go programs its meaning is up to them.
 	ID uint16
-	// Header is at most about 8,100 bytes, or about 900 over RDMA with a small MTU.
+	// Header is at most about 8,100 bytes. Over RDMA, the device's MTU bounds it too.
 	Header []byte
 	// Reply lets the receiver use ActiveMessage.Sender. UCX drops such a message if
 	// it finds the sender gone when it arrives, so stay for the reply.
