@@ -26,11 +26,11 @@ func RanApart(t *testing.T) bool {
 	if os.Getenv(isolatedVar) != "" {
 		return false
 	}
-	wrapper := slices.Concat(OwnNetwork, []string{"unshare", "--mount", "--ipc"})
+	network := OwnNetwork
 	if os.Getenv(rdmaVar) != "" {
-		wrapper = nil // the device would stay behind
+		network = []string{"unshare", "-Ur"} // the machine's, or the device would stay behind
 	}
-	cmd := Command(t, "", wrapper...)
+	cmd := Command(t, "", slices.Concat(network, []string{"unshare", "--mount", "--ipc"})...)
 	cmd.Env = append(cmd.Env, isolatedVar+"=1")
 	only := "^" + strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^") + "$"
 	cmd.Args = append(cmd.Args, "-test.v", "-test.parallel=1", "-test.run="+only)
