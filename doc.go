@@ -9,5 +9,3 @@
 //   - [github.com/ucxrx/ucxrx/job] finds the ranks of a job under a launcher.
 //   - [github.com/ucxrx/ucxrx/grpclink], a module of its own, runs gRPC services.
 package ucxrx
-
-import _ "github.com/ucxrx/ucxrx/internal/ucx" // link flags

@@ -4,10 +4,6 @@
 #include <stdbool.h>
 #include <ucp/api/ucp.h>
 
-#if UCP_API_VERSION < UCP_VERSION(1, 13)
-#error "ucxrx needs UCX 1.13 or later: install a newer libucx-dev, or point PKG_CONFIG_PATH at one"
-#endif
-
 /* rebind.c. The list ends with a NULL name. */
 typedef struct {
     const char *name;

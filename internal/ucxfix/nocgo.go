@@ -2,5 +2,4 @@
 
 package ucxfix
 
-// This does not compile, so that the text is the build's one error.
-const _ int = "ucxrx needs cgo: install gcc, pkg-config and libucx-dev, and build with CGO_ENABLED=1"
+import _ "github.com/ucxrx/ucxrx" // fails first, and says what to do

@@ -1,15 +1,10 @@
 // Package ucxfix holds the work-arounds that reach inside UCX. Each prevents an
 // abort, a hang or a leaked descriptor, and its C file says how. They act on the
 // whole process, so UCXRX_FIXES=n or the build tag ucxrx_nofixes turns them off.
-//
-// It is the first package to be compiled, and so also links UCX.
 package ucxfix
 
 /*
-// Every version passes this comparison. It is there to be read: when UCX is
-// missing, the go command prints these arguments and nothing else of ours.
-#cgo pkg-config: "ucx != missing:install-libucx-dev"
-#cgo LDFLAGS: -luct -lucs -lucm -ldl
+#cgo pkg-config: ucx
 #cgo CFLAGS: -Wall -Wno-unused-variable
 #cgo ucxrx_nofixes CFLAGS: -DUCXRX_NO_FIXES
 
@@ -23,6 +18,8 @@ import (
 	"os"
 	"runtime"
 	"sync"
+
+	_ "github.com/ucxrx/ucxrx" // links UCX
 )
 
 // Fix names a work-around.
