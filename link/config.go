@@ -16,7 +16,7 @@ import (
 type Config struct {
 	// Name is shown to peers. It is at most 256 bytes, and proves nothing.
 	Name string
-	// UCX selects transports and devices. Its RMA must be off.
+	// UCX selects transports and devices. Its RMA and NativePeers must be off.
 	UCX ucp.Config
 	// MaxSize is the largest message or reply that this node takes. Zero means
 	// 64 MiB; at most 1 TiB.
@@ -71,6 +71,8 @@ func (c Config) withDefaults() (Config, error) {
 	switch {
 	case c.UCX.RMA:
 		return c, errors.New("link: UCX.RMA would open this process's memory to every peer, and regions do not need it: leave it off")
+	case c.UCX.NativePeers:
+		return c, errors.New("link: UCX.NativePeers would open this process's ports to all, and every peer of a node is ucxrx: leave it off")
 	case len(c.Name) > maxName:
 		return c, fmt.Errorf("link: Name has %d bytes: use at most %d", len(c.Name), maxName)
 	case c.MaxSize < 0 || c.MaxSize > maxMaxSize:

@@ -214,7 +214,7 @@ func TestBadConfigNamesTheField(t *testing.T) {
 	t.Parallel()
 	for want, cfg := range map[string]link.Config{
 		"Name": {Name: string(make([]byte, 257))}, "MaxSize": {MaxSize: -1}, "MaxBytes": {MaxBytes: mib}, "Linger": {Linger: -1},
-		"StallTime": {StallTime: -1}, "RMA": {UCX: ucp.Config{RMA: true}},
+		"StallTime": {StallTime: -1}, "RMA": {UCX: ucp.Config{RMA: true}}, "NativePeers": {UCX: ucp.Config{NativePeers: true}},
 		"pigeon": {UCX: ucp.Config{Transports: []string{"tcp", "pigeon"}}},
 	} {
 		require.ErrorContains(t, second(link.New(cfg)), want)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"net"
-	"os"
 	"strings"
 	"testing"
 
@@ -15,25 +14,15 @@ import (
 	"github.com/ucxrx/ucxrx/link"
 )
 
-// releasedTests is this package's test binary, as scripts/check-all builds it from
-// the release. Without it, the old peer is a new one whose additions to the notes go unheard.
-var releasedTests = os.Getenv("UCXRX_TEST_RELEASE")
-
+// releasedChild stands for a node that offers neither calls nor regions, once its additions to the notes go unheard.
 func releasedChild(t testing.TB, transport string) child {
-	s := Setup{Name: "old", UCX: tp.Config(transport), MaxSize: mib}
-	if releasedTests == "" {
-		return startChild(t, s)
-	}
-	return startChild(t, s, "sh", "-c", `exec "$0"`, releasedTests)
+	return startChild(t, Setup{Name: "old", UCX: tp.Config(transport), MaxSize: mib})
 }
 
 // oldConn is a socket to an old peer.
 type oldConn struct{ net.Conn }
 
 func hideAdditions(note []byte) []byte {
-	if releasedTests != "" {
-		return note
-	}
 	return []byte(strings.NewReplacer(`"calls":`, `"_alls":`, `"seen":`, `"_een":`, `"regions":`, `"_egions":`).Replace(string(note)))
 }
 

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/ucxrx/ucxrx/internal/engine"
+	"github.com/ucxrx/ucxrx/internal/tuning"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
@@ -18,8 +19,8 @@ import (
 type route int
 
 const (
-	viaNetwork route = iota // RDMA or TCP, as configured
-	viaFastTCP              // the same, with TCP segments that both ends must share
+	viaNetwork route = iota // RDMA or TCP, where either end has set a segment size
+	viaFastTCP              // the same, with ucp's large TCP segments
 	viaMemory
 )
 
@@ -53,17 +54,10 @@ func (r *routes) open(cfg ucp.Config) error {
 		r.cfg.Transports, r.cfg.Settings["TLS"] = nil, strings.ToLower(strings.Join(strings.Fields(strings.Join(cfg.Transports, " ")), ","))
 	}
 	r.offerFast = true
-	for name := range fastSegments() {
+	for name := range tuning.LargeSegments() {
 		r.offerFast = r.offerFast && r.cfg.Settings[name] == "" && os.Getenv("UCX_"+name) == ""
 	}
 	return nil
-}
-
-// fastSegments leaves out what would also change RDMA.
-func fastSegments() map[string]string {
-	settings := ucp.FastTCP()
-	maps.DeleteFunc(settings, func(name, _ string) bool { return !strings.HasPrefix(name, "TCP_") })
-	return settings
 }
 
 // hostID is equal for two processes between which UCX's shared memory works.
@@ -117,10 +111,8 @@ func (r *routes) context(via route) (_ *ucp.Context, err error) {
 	default:
 		cfg.Settings["SHM_DEVICES"] = ""
 	}
-	if via == viaFastTCP {
-		maps.Copy(cfg.Settings, fastSegments())
-		// UCX keeps what is waiting in chunks of 128 buffers, which for whole segments is 32 MiB.
-		setDefault("RX_MPOOL_SIZES", "64,1kb,16kb")
+	if via == viaNetwork && r.offerFast { // the peer has set a size, which is most likely UCX's own
+		cfg.Settings["TCP_TX_SEG_SIZE"] = "8k"
 	}
 	r.contexts[via], err = ucp.NewContext(cfg)
 	return r.contexts[via], err

@@ -102,6 +102,7 @@ func TestSendersKilledInMidMessage(t *testing.T) {
 		r.succeeds(sent)
 		tp.Eventually(r, tp.Patience, "only the dead senders' stay stuck", func() bool { return p.Stats().Stuck == depth+1 })
 		require.GreaterOrEqual(r, p.Stats().ReservedBytes, (depth+1)*16*mib, "stuck buffers are kept")
+		require.LessOrEqual(r, p.Stats().ReservedBytes, (depth+1)*16*mib+depth*64*mib, "but only at their messages' sizes")
 		p.Drain()
 		_, err = p.Recv(tp.Context(r))
 		require.ErrorIs(r, err, io.EOF)
@@ -143,7 +144,8 @@ func TestWorkerClosesUnderAHalfArrivedMessage(t *testing.T) {
 func TestKilledStreamNeverLeavesRecvHanging(t *testing.T) {
 	t.Parallel()
 	inMode(t, rxpool.Reserve, func(r *rig) {
-		p, random, wedged := r.pool(rxpool.Config{}), rand.New(rand.NewPCG(14, 14)), 0
+		r.needsRepair()
+		p, random := r.pool(rxpool.Config{}), rand.New(rand.NewPCG(14, 14))
 		for range tp.Rounds(40) {
 			victim := r.sender()
 			victim.Go(tp.Job{Msgs: tp.Series(victimTags, 5, 8, 64, 500, 2000, 4*kib), Forever: true})
@@ -157,80 +159,15 @@ func TestKilledStreamNeverLeavesRecvHanging(t *testing.T) {
 			next := tp.Start(r, tp.Setup{UCX: tp.Config(r.transport)})
 			next.Connect(tp.Target{Address: r.worker.Address(), Endpoint: ucp.EndpointConfig{Linger: -1}})
 			next.Send(tp.Msg{Tag: 1})
-			if err := r.hear(tp.Context(r), p, 1); err != nil {
-				require.ErrorIs(r, err, ucp.ErrWedged)
-				require.Equal(r, "sm", r.transport)
-				require.NoError(r, r.context.Close())
-				r = newRig(r.T, r.transport, r.mode)
-				p = r.pool(rxpool.Config{})
-				wedged++
-			}
+			require.NoError(r, r.hear(tp.Context(r), p, 1))
 			_ = next.Close() // it does not wait to hear that all has left
 			next.Reap()
 		}
-		r.Logf("%d kills wedged the worker", wedged)
 	})
-}
-
-// A stopped sender wedges the worker as a killed one does, and can be retried until it does.
-func TestWedgeIsReportedAndEndsWithItsCause(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, "sm", rxpool.Reserve)
-	p, victim, witness := r.pool(rxpool.Config{}), r.sender(), r.sender()
-	victim.Go(tp.Job{Msgs: tp.Series(victimTags, 1, 8*kib), Forever: true})
-	for tag := ucp.Tag(1); ; tag++ {
-		require.Less(t, int(tag), 5000, "the sender was never caught inside a write")
-		stopped := later(func() { time.Sleep(time.Millisecond); victim.Signal(syscall.SIGSTOP) })
-		_ = r.hear(tp.Within(t, 3*time.Millisecond), p, 0)
-		<-stopped
-		witness.Send(tp.Msg{Tag: tag})
-		err := r.hear(tp.Context(t), p, tag)
-		victim.Signal(syscall.SIGCONT)
-		if err != nil {
-			require.ErrorIs(t, err, ucp.ErrWedged)
-			require.ErrorContains(t, err, "replace the worker")
-			require.NoError(t, r.hear(tp.Context(t), p, tag))
-			return
-		}
-	}
 }
 
 func later(f func()) <-chan struct{} {
 	done := make(chan struct{})
 	go func() { defer close(done); f() }()
 	return done
-}
-
-// A wedge is reported after 2 s.
-var longerThanAVerdict = tp.Scaled(2500*time.Millisecond, 4*time.Second)
-
-// A full FIFO at a peer has the same symptom as a wedge.
-func TestBlockedSendIsNotAWedge(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, "sm", rxpool.Reserve)
-	p, peer := r.pool(rxpool.Config{}), tp.Start(t, tp.Setup{UCX: tp.Config("sm")})
-	ep, err := r.worker.Connect(peer.Address, ucp.EndpointConfig{Linger: -1})
-	require.NoError(t, err)
-	require.NoError(t, ep.Send(tp.Context(t), 0, nil))
-	peer.Freeze()
-	ctx := tp.Within(t, longerThanAVerdict)
-	blocked := later(func() {
-		for err == nil {
-			err = ep.Send(ctx, 0, nil)
-		}
-	})
-	require.ErrorIs(t, r.hear(ctx, p, 0), context.DeadlineExceeded)
-	<-blocked
-	require.ErrorIs(t, err, context.DeadlineExceeded)
-}
-
-// Senders that outnumber the cores are often preempted inside a write, and keep the FIFO full.
-func TestBusySendersAreNotAWedge(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, "sm", rxpool.Reserve)
-	p := r.pool(rxpool.Config{})
-	for range 6 {
-		r.sender().Go(tp.Job{Msgs: tp.Series(victimTags, 1, 8*kib), Forever: true})
-	}
-	require.ErrorIs(t, r.hear(tp.Within(t, longerThanAVerdict), p, 0), context.DeadlineExceeded)
 }

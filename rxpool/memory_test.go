@@ -172,7 +172,7 @@ func TestSteadyCycleAllocatesNothing(t *testing.T) {
 	})
 }
 
-func TestStatsShowThatSendersAreNotHeldBack(t *testing.T) {
+func TestStatsShowWhatAFullPoolLeavesInTheBacklog(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(r *rig) {
 		p, peer := r.pool(rxpool.Config{Depth: 4, Filter: ucp.Filter{Mask: 1 << 40}}), r.sender()

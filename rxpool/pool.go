@@ -61,6 +61,7 @@ func New(w *ucp.Worker, cfg Config) (*Pool, error) {
 	if err != nil {
 		return nil, fmt.Errorf("rxpool: %w", err)
 	}
+	p.lossError = p.q.TakeLoss()
 	p.timer = time.AfterFunc(time.Hour, p.tend)
 	p.timer.Stop()
 

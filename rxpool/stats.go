@@ -9,8 +9,8 @@ type Stats struct {
 	Trimmed  uint64 // times that a buffer gave pages back
 
 	// Overflow counts the messages, or parts of them, that the worker took in while
-	// the pool was full. While it rises, senders are not held back and UCX's memory
-	// grows: something else needs the worker, such as a send, Accept or a plain receive.
+	// the pool was full. It rises when something else needs the worker, such as a send,
+	// Accept or a plain receive. Those messages wait in UCX, up to ucp.WorkerConfig.MaxBacklog.
 	Overflow uint64
 
 	// BufferSize is the size of new buffers; for Probe, the largest so far.

@@ -20,7 +20,7 @@ const (
 	// trimBudget bounds the bytes given back in one hold of the lock.
 	trimBudget = 32 << 20
 	// maxStuck descriptors are replaced. Further ones reduce the depth.
-	maxStuck = 256
+	maxStuck = 8192
 )
 
 var errAllStuck = errors.New("rxpool: dead or stopped senders have left all descriptors, or all of MaxBytes, " +
@@ -72,10 +72,14 @@ func (p *Pool) tend() {
 
 func trimmable(d *descriptor) bool { return d != nil && d.touched > keepResident && !d.stuck }
 
+func wholePages(n int) int {
+	page := os.Getpagesize()
+	return (n + page - 1) / page * page
+}
+
 // touch notes that d's first n bytes are resident.
 func (p *Pool) touch(d *descriptor, n int) {
-	page := os.Getpagesize()
-	n = min((n+page-1)/page*page, len(d.mem))
+	n = min(wholePages(n), len(d.mem))
 	p.stats.ResidentBytes += n - d.touched
 	p.stats.PeakResidentBytes = max(p.stats.PeakResidentBytes, p.stats.ResidentBytes)
 	d.touched = n
@@ -103,7 +107,7 @@ func (p *Pool) trim(all bool) {
 	p.recent, p.sinceTrim = 0, 0
 	for more := true; more && p.state == running; {
 		budget := trimBudget
-		shrink := func(d *descriptor) {
+		trimOne := func(d *descriptor) {
 			keep := keepResident
 			if d.usualSize != unused && !all {
 				keep = max(keep, recent, p.recent)
@@ -118,12 +122,12 @@ func (p *Pool) trim(all bool) {
 		}
 		withdrawn := p.withdraw()
 		for _, d := range withdrawn {
-			shrink(d)
+			trimOne(d)
 		}
 		p.reoffer(withdrawn)
 		for _, shelf := range p.shelf {
 			for _, d := range shelf {
-				shrink(d)
+				trimOne(d)
 			}
 		}
 		more = budget <= 0
@@ -165,12 +169,27 @@ func (p *Pool) age() {
 		for p.q.OldestSeq() < s.before {
 			d := p.descriptors[p.q.Abandon().ID()]
 			d.stuck, d.usualSize = true, unused
+			p.shrink(d)
 			p.stats.Stuck++
 			p.inUse--
 		}
 		p.restock()
 		p.alert() // Ordered and Drain go on without them
 	}
+}
+
+// shrink leaves a stuck descriptor only the pages that its message can fill. If the sender has
+// died, UCX keeps it until the worker closes. Probe's buffers have their messages' sizes already.
+func (p *Pool) shrink(d *descriptor) {
+	keep := wholePages(max(d.slot.MatchedSize(), 1))
+	if p.cfg.Mode == Probe || keep >= len(d.mem) {
+		return
+	}
+	p.touch(d, min(d.touched, keep))
+	p.stats.ReservedBytes -= len(d.mem) - keep
+	ucx.Unmap(d.mem[keep:])
+	d.mem = d.mem[:keep:keep]
+	d.slot.SetMemory(d.mem)
 }
 
 // unstick takes back a descriptor that has completed after all.

@@ -22,7 +22,7 @@ func TestDamagedAddressIsRefused(t *testing.T) {
 			require.ErrorContains(r, err, cause)
 		}
 		refused(nil, "empty")
-		refused(good.Native(), "FromNative")
+		refused(tp.Start(r, tp.Setup{UCX: native(r.transport)}).Address.Native(), "FromNative")
 		refused(ucp.FromNative(nil), "holds no UCX address")
 		refused(append(bytes.Clone(good), 0), "damaged")
 		refused(append(bytes.Clone(good), make([]byte, mib)...), "over the limit")
@@ -67,17 +67,6 @@ func TestSettingsThatMustAgree(t *testing.T) {
 	}
 }
 
-// An older ucxrx gives UCX all that an envelope holds, with the network address.
-func TestUCXIgnoresWhatFollowsAnAddress(t *testing.T) {
-	t.Parallel()
-	everywhere(t, func(r *rig) {
-		peer := tp.Start(r, tp.Setup{UCX: tp.Config(r.transport)})
-		ep, err := r.worker.Connect(ucp.FromNative(append(peer.Address.Native(), peer.Address...)), ucp.EndpointConfig{})
-		require.NoError(r, err)
-		r.wired(ep)
-	})
-}
-
 func TestNoCommonTransport(t *testing.T) {
 	t.Parallel()
 	_, err := newRig(t, "sm").worker.Connect(tp.Start(t, tp.Setup{UCX: tp.Config("tcp")}).Address, ucp.EndpointConfig{})
@@ -96,8 +85,8 @@ func FuzzAddress(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		_, err := w.Connect(data, ucp.EndpointConfig{})
 		require.Error(t, err)
-		if native := ucp.Address(data).Native(); native != nil {
-			require.True(t, bytes.Contains(data, native))
+		if inner := ucp.Address(data).Native(); inner != nil {
+			require.True(t, bytes.Contains(data, inner))
 		}
 		if len(data) > 0 && len(data) < 60*kib {
 			require.Equal(t, data, ucp.FromNative(data).Native())

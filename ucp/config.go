@@ -28,12 +28,21 @@ type Config struct {
 	// ALL OF THIS PROCESS'S MEMORY, or crash it. Between Go programs, prefer the
 	// regions of package link, whose owner checks every transfer.
 	RMA bool
+	// NativePeers is for talking to UCX programs other than ucxrx, such as C ones. Two
+	// ucxrx ends must choose alike.
+	//
+	// It keeps UCX's own TCP settings, and leaves every worker's TCP ports open: WHOEVER
+	// CAN REACH ONE CAN THEN WRITE THIS PROCESS'S MEMORY. Without it, a port lets in only
+	// those who have the worker's Address, or whom its Listener has accepted.
+	NativePeers bool
 }
 
-// FastTCP returns Settings that speed up large messages over TCP, by larger
-// segments. Both ends must use them, which is why they are not the default.
+// FastTCP returns Settings that speed up large messages over TCP, by larger segments.
+// Both ends must use them. Those segments are the default, except with NativePeers.
 func FastTCP() map[string]string {
-	return map[string]string{"TCP_TX_SEG_SIZE": "256k", "TCP_RX_SEG_SIZE": "256k", "RNDV_THRESH": "256k"}
+	settings := tuning.LargeSegments()
+	settings["RNDV_THRESH"] = "256k"
+	return settings
 }
 
 // resolve checks the config, and adds the defaults.
@@ -53,11 +62,7 @@ func (cfg Config) resolve() (ucx.Settings, error) {
 	if len(cfg.Devices) > 0 {
 		chosen["NET_DEVICES"] = joinNames(cfg.Devices)
 	}
-	for name, value := range tuning.Defaults(ucx.Loaded().Minor) {
-		if chosen[name] == "" && os.Getenv("UCX_"+name) == "" {
-			chosen[name] = value
-		}
-	}
+	cfg.addDefaults(chosen)
 
 	var list strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(chosen)) {
@@ -76,6 +81,21 @@ func (cfg Config) resolve() (ucx.Settings, error) {
 		}
 	}
 	return ucx.Settings(list.String()), nil
+}
+
+// addDefaults adds those that neither chosen nor the environment has.
+func (cfg Config) addDefaults(chosen map[string]string) {
+	isSet := func(name string) bool { return chosen[name] != "" || os.Getenv("UCX_"+name) != "" }
+	defaults, segments := tuning.Defaults(ucx.Loaded().Minor), tuning.LargeSegments()
+	// One segment size must fit the other, so a user who sets either gets UCX's default for the rest.
+	if !cfg.NativePeers && !slices.ContainsFunc(slices.Collect(maps.Keys(segments)), isSet) {
+		maps.Copy(defaults, segments)
+	}
+	for name, value := range defaults {
+		if !isSet(name) {
+			chosen[name] = value
+		}
+	}
 }
 
 func joinNames(names []string) string {

@@ -28,7 +28,7 @@ func NewContext(cfg Config) (*Context, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, ucxLog, err := engine.NewContext(settings, cfg.RMA)
+	c, ucxLog, err := engine.NewContext(engine.Config{Settings: settings, RMA: cfg.RMA, NativePeers: cfg.NativePeers})
 	if err != nil {
 		return nil, err
 	}

@@ -110,7 +110,7 @@ func TestCPeerExchangesRMA(t *testing.T) {
 func TestCPeerWithoutRMAIsAnError(t *testing.T) {
 	t.Parallel()
 	program := buildC(t, "active")
-	c := &cPeer{rig: (&rig{T: t, transport: "tcp"}).with(func(s *tp.Setup) { withInbox(s); withRMA(s) })}
+	c := &cPeer{rig: (&rig{T: t, transport: "tcp"}).with(func(s *tp.Setup) { withInbox(s); withRMA(s); withNativePeers(s) })}
 	c.setup.UCX.RMA = false
 	c.start(program, "listen", "peer", "-")
 	var err error

@@ -49,7 +49,10 @@ func withCPeers(t *testing.T, name string, change func(*tp.Setup), f func(c *cPe
 				}
 				t.Run(fmt.Sprint(way, "/", mode, "/", transport), func(t *testing.T) {
 					t.Parallel()
-					c := &cPeer{rig: (&rig{T: t, transport: transport}).with(change)}
+					c := &cPeer{rig: (&rig{T: t, transport: transport}).with(func(s *tp.Setup) {
+						withNativePeers(s)
+						change(s)
+					})}
 					c.meet(program, way, mode)
 					f(c, !cfg.NoFailureDetection)
 					require.NoError(t, c.ep.Close()) // before the peer exits, which mode NONE would not notice
@@ -66,9 +69,7 @@ func (c *cPeer) meet(program, way, mode string) {
 	switch way {
 	case "address":
 		c.start(program, way, mode, hex.EncodeToString(c.worker.Address().Native()))
-		native, hexErr := hex.DecodeString(c.readLine())
-		require.NoError(c, hexErr)
-		c.ep, err = c.worker.Connect(ucp.FromNative(native), cfg)
+		c.ep, err = c.worker.Connect(ucp.FromNative(c.readAddress()), cfg)
 	case "dial":
 		l := c.listen("127.0.0.1:0")
 		c.start(program, way, mode, strconv.Itoa(l.Addr().(*net.TCPAddr).Port))
@@ -106,6 +107,12 @@ func (c *cPeer) readLine() string {
 	line, err := c.out.ReadString('\n')
 	require.NoError(c, err)
 	return strings.TrimSpace(line)
+}
+
+func (c *cPeer) readAddress() []byte {
+	address, err := hex.DecodeString(c.readLine())
+	require.NoError(c, err)
+	return address
 }
 
 // freeze is tp.Peer's.

@@ -27,7 +27,8 @@ var (
 	ErrRefused = engine.ErrRefused
 	// ErrCanceled is the result of a receive that Cancel withdrew.
 	ErrCanceled = engine.ErrCanceled
-	// ErrWedged means that the worker hears nothing more over shared memory,
-	// because a sender was killed or stopped while writing to it.
+	// ErrWedged means that the worker hears nothing more over shared memory, because a
+	// sender was stopped while writing to it. A worker repairs what a killed sender has
+	// left, unless a C program is among its living senders.
 	ErrWedged = engine.ErrWedged
 )

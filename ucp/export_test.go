@@ -17,6 +17,12 @@ func WithUCXMinor(a Address, minor uint8) Address {
 	return address.Seal(h, body)
 }
 
+// AsAnotherProgramSeesIt is UCX's own address within a, even if Native would withhold it.
+func AsAnotherProgramSeesIt(a Address) Address {
+	_, body, _ := address.Open(a)
+	return FromNative(body.Native)
+}
+
 // Occupy holds a worker's lock, as a long operation does.
 func Occupy(w *Worker) (release func()) {
 	w.engine().Mutex().Lock()

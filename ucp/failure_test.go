@@ -99,7 +99,7 @@ func TestPeerThatGoesDuringWireUp(t *testing.T) {
 			sent := later(func() error { return ep.Send(tp.Context(r), 1, make([]byte, mib)) })
 			time.Sleep(time.Duration(random.IntN(1500)) * time.Microsecond)
 			peer.Reap()
-			if err := tp.Await(r, sent); errors.Is(err, ucp.ErrWedged) {
+			if err := tp.Await(r, sent); !ucxfix.Enabled() && errors.Is(err, ucp.ErrWedged) {
 				r = newRig(r.T, r.transport)
 			} else {
 				require.ErrorIs(r, err, ucp.ErrPeerGone)
@@ -111,8 +111,8 @@ func TestPeerThatGoesDuringWireUp(t *testing.T) {
 // A native address has no lifeline, so it is UCX that finds the FIFO gone.
 func TestConnectToAGoneFIFOFails(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, "sysv")
-	peer := tp.Start(t, tp.Setup{UCX: tp.Config("sysv")})
+	r := (&rig{T: t, transport: "sysv"}).with(withNativePeers)
+	peer := tp.Start(t, r.setup)
 	require.NoError(t, peer.Close())
 	for range 10 {
 		_, err := r.worker.Connect(ucp.FromNative(peer.Address.Native()), ucp.EndpointConfig{})
@@ -125,7 +125,7 @@ func TestSilentPeerFailsAtConnectTimeout(t *testing.T) {
 	everywhere(t, func(r *rig) {
 		peer := tp.Start(r, tp.Setup{UCX: tp.Config(r.transport)})
 		peer.Signal(syscall.SIGSTOP)
-		ep, err := r.worker.Connect(ucp.FromNative(peer.Address.Native()), ucp.EndpointConfig{ConnectTimeout: 100 * time.Millisecond})
+		ep, err := r.worker.Connect(peer.Address, ucp.EndpointConfig{ConnectTimeout: 100 * time.Millisecond})
 		require.NoError(r, err)
 		err = ep.Send(tp.Context(r), 1, nil)
 		require.ErrorIs(r, err, ucp.ErrPeerGone)

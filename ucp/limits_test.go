@@ -53,13 +53,15 @@ func TestPoolLeavesMappingsForTheProcess(t *testing.T) {
 
 // starve sends the worker more than it has shared memory for. UCX drops what it
 // has no segment for, and only logs that.
-func (r *rig) starve() {
+// It gives a plain receive that was pending meanwhile.
+func (r *rig) starve() *ucp.Receive {
 	peer := tp.Sender(r, r.transport, r.worker)
 	require.NoError(r, tp.Await(r, peer.Send(tp.Msg{Size: kib})))
 	require.NoError(r, new(tp.Squeezer).Squeeze(tp.Segments, nil))
-	_, err := r.worker.StartRecv(ucp.Exact(1<<40), r.buffer(1), 0, 1) // keeps the worker going
+	pending, err := r.worker.StartRecv(ucp.Exact(1<<40), r.buffer(1), 0, 1) // keeps the worker going
 	require.NoError(r, err)
 	require.NoError(r, tp.Await(r, peer.Send(tp.Series(1, 2500, kib)...)))
+	return pending
 }
 
 func TestMessagesThatUCXHadNoRoomForAreReported(t *testing.T) {
@@ -68,16 +70,27 @@ func TestMessagesThatUCXHadNoRoomForAreReported(t *testing.T) {
 	if tp.RanApart(t) {
 		return
 	}
-	r := newRig(t, "sysv")
-	pool := r.pool()
-	r.starve()
+	const want = "messages may have been dropped"
+	r := (&rig{T: t, transport: "sysv"}).with(withInbox)
+	pool, ctx := r.pool(), tp.Context(t)
+	pending := r.starve()
+	require.ErrorContains(t, second(r.worker.RecvActive(ctx)), want)
 	var err error
-	for ctx := tp.Context(t); err == nil; {
+	for err == nil {
 		var m rxpool.Message
 		m, err = pool.Recv(ctx)
 		m.Release()
 	}
-	require.ErrorContains(t, err, "messages may have been dropped")
+	require.ErrorContains(t, err, want)
+
+	late, err := r.worker.StartRecv(ucp.Exact(1<<41), r.buffer(1), 0, 1)
+	require.NoError(t, err)
+	_, _, err = r.worker.Probe(ucp.Exact(1 << 42))
+	require.ErrorContains(t, err, want)
+	for _, receive := range []*ucp.Receive{pending, late} {
+		require.ErrorContains(t, second(receive.Wait(ctx)), want)
+		require.True(t, receive.Cancel(), "it has stayed posted")
+	}
 }
 
 func TestWorkerClosesWhileOutOfSharedMemory(t *testing.T) {

@@ -11,11 +11,12 @@ import (
 	"github.com/ucxrx/ucxrx/internal/engine"
 )
 
-// Listener accepts connections by host and port, from Dial or from any UCX
-// program. Up to 128 wait for Accept; further ones are rejected.
+// Listener accepts connections by host and port, from Dial or, with NativePeers, from
+// any UCX program. Up to 128 wait for Accept; further ones are rejected.
 //
-// Unlike Connect, this way of connecting cannot check that the peer's UCX
-// version and segment sizes agree.
+// It asks for no key, and a peer that it accepts is trusted as this process itself: so
+// listen only where nobody else can connect. Unlike Connect, it cannot check that the
+// peer's UCX version and shared-memory settings agree.
 type Listener engine.Listener
 
 func (l *Listener) engine() *engine.Listener { return (*engine.Listener)(l) }
@@ -38,8 +39,8 @@ func (w *Worker) Listen(address string) (*Listener, error) {
 // Addr is where the listener listens.
 func (l *Listener) Addr() net.Addr { return l.engine().Addr() }
 
-// Accept returns an endpoint to the next peer. A peer in the other error mode
-// is an error, after which the listener goes on.
+// Accept returns an endpoint to the next peer. A peer that differs in its error mode,
+// NativePeers or TCP segment sizes is an error, after which the listener goes on.
 func (l *Listener) Accept(ctx context.Context, cfg EndpointConfig) (*Endpoint, error) {
 	ep, err := l.engine().Accept(ctx, cfg.withDefaults())
 	return (*Endpoint)(ep), err

@@ -46,6 +46,15 @@ func (r *rig) with(change func(*tp.Setup)) *rig {
 	return other
 }
 
+// native is tp.Config, for talking to other UCX programs.
+func native(transport string) ucp.Config {
+	cfg := tp.Config(transport)
+	cfg.NativePeers = true
+	return cfg
+}
+
+func withNativePeers(s *tp.Setup) { s.UCX.NativePeers = true }
+
 // everywhereWith is everywhere, in another setup.
 func everywhereWith(t *testing.T, change func(*tp.Setup), f func(*rig)) {
 	t.Parallel()

@@ -30,8 +30,8 @@ func (w *Worker) StartRecvParts(f Filter, parts ...Part) (*Receive, error) {
 	return (*Receive)(r), err
 }
 
-// Wait returns the result. If ctx ends first, or with ErrWedged, the receive
-// stays posted: Wait again, or Cancel.
+// Wait returns the result. If ctx ends first, or with ErrWedged or the news that UCX
+// may have dropped messages, the receive stays posted: Wait again, or Cancel.
 func (r *Receive) Wait(ctx context.Context) (Info, error) {
 	tag, size, err := (*engine.Receive)(r).Wait(ctx)
 	return Info{Tag(tag), size}, err
@@ -43,6 +43,7 @@ func (r *Receive) Cancel() bool { return (*engine.Receive)(r).Cancel() }
 
 // Probe makes progress once and describes the oldest message that matches f
 // and that no receive has taken. The message stays for the next such receive.
+// If there is none, it fails once after UCX may have dropped messages.
 func (w *Worker) Probe(f Filter) (info Info, found bool, err error) {
 	tag, size, found, err := w.engine().Probe(uint64(f.Tag), uint64(f.Mask))
 	return Info{Tag(tag), size}, found, err

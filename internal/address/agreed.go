@@ -1,6 +1,7 @@
 package address
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 
@@ -25,6 +26,27 @@ type Agreed [len(agreedSettings)]uint32
 
 // FIFOSize is the number of entries in a worker's shared-memory FIFO.
 func (a Agreed) FIFOSize() int { return int(a[3]) }
+
+// SegmentSize is that of the buffer which each of those entries has.
+func (a Agreed) SegmentSize() int { return int(a[2]) }
+
+// InlineSize is that of the largest tagged message that fits in the entry itself.
+func (a Agreed) InlineSize() int {
+	const headers = 28 + 8 // the entry's, and the tag
+	return int(a[4]) - headers
+}
+
+func (a Agreed) tcp() []uint32 { return a[:2] }
+
+func (a Agreed) check(ours Agreed) error {
+	for i, theirs := range a {
+		if theirs != ours[i] && theirs != 0 && ours[i] != 0 {
+			return fmt.Errorf("ucp: %s is %d at the peer and %d here: segment and FIFO sizes must be equal at both ends",
+				agreedSettings[i].name, theirs, ours[i])
+		}
+	}
+	return nil
+}
 
 // ReadAgreed gives the values that a context with these settings has.
 func ReadAgreed(settings ucx.Settings) (a Agreed) {

@@ -50,7 +50,7 @@ func OpenKey(k []byte) (h KeyHeader, native []byte, err error) {
 	n, err := binary.Decode(k[:end], binary.LittleEndian, &h)
 	switch {
 	case err == nil && h.Format != keyFormat:
-		return h, nil, fmt.Errorf("ucp: key has format %d, and this ucxrx reads format %d: upgrade it", h.Format, keyFormat)
+		return h, nil, formatError("key", h.Format, keyFormat)
 	case err != nil || n == end:
 		return h, nil, errors.New("ucp: key holds no UCX key: " + resend)
 	case h.Size > math.MaxInt || h.Address > math.MaxUint64-h.Size:
@@ -60,12 +60,12 @@ func OpenKey(k []byte) (h KeyHeader, native []byte, err error) {
 }
 
 // CheckPeer refuses a key that UCX would crash on, or apply to the wrong process.
-// Features are those of the endpoint's peer, or nil if they are unknown.
-func (h KeyHeader) CheckPeer(peer *Features) error {
+// Peer is the context of the endpoint's peer, or zero if that is unknown.
+func (h KeyHeader) CheckPeer(peer Owner) error {
 	if h.UCX == (ucx.Version{}) {
 		return nil
 	}
-	if peer != nil && peer.RMA != h.Owner {
+	if peer != 0 && peer != h.Owner {
 		return errors.New("ucp: the key is not from this endpoint's peer: use an endpoint to the context that made it")
 	}
 	return checkVersion(h.UCX)

@@ -73,10 +73,10 @@ func (o Origin) otherUser() bool {
 }
 
 // LockedOut reports that root may write to the worker's shared memory, but the
-// worker could not answer.
+// worker could not answer, since a segment is its user's alone.
 func (o Origin) LockedOut() bool {
 	st, known := o.owner()
-	return known && os.Geteuid() == 0 && st.Uid != 0 && int(st.Gid) != os.Getegid()
+	return known && os.Geteuid() == 0 && st.Uid != 0
 }
 
 // ErrGone is the error of a lifeline that has hung up.

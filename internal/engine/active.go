@@ -26,7 +26,7 @@ func (ep *Endpoint) activeLabel(a Active, size int) (ucx.Label, error) {
 	switch {
 	case ep.state != open:
 		return ucx.Label{}, ep.cause
-	case ep.features != nil && !ep.features.ActiveMessages:
+	case ep.traits != nil && !ep.traits.ActiveMessages:
 		return ucx.Label{}, errPeerHasNoInbox
 	case a.Reply && w.inbox == nil:
 		return ucx.Label{}, errNoInbox

@@ -144,6 +144,7 @@ func (ep *Endpoint) failWaiters() {
 		}
 		ep.w.settleOp(ep.oldest, ep.cause)
 	}
+	ep.changed.WakeAll()
 	close(ep.done)
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/ucxrx/ucxrx/internal/evloop"
 	"github.com/ucxrx/ucxrx/internal/room"
 	"github.com/ucxrx/ucxrx/internal/ucx"
+	"github.com/ucxrx/ucxrx/internal/ucxfix"
 )
 
 // Context owns UCX's transports and the background loop of its workers.
@@ -25,6 +26,9 @@ type Context struct {
 	users  atomic.Int64  // the Context until Close, and its exposures; the last destroys c
 	devices
 
+	nativePeers bool
+	ports       address.Ports
+
 	// In error mode NONE, UCX cannot cut a send off, so its memory stays
 	// registered with the RDMA device. Destroying the context would then abort.
 	strandedSends atomic.Bool
@@ -34,8 +38,14 @@ type Context struct {
 	workers map[*Worker]struct{}
 }
 
+// Config is ucp's, with its settings resolved.
+type Config struct {
+	Settings         ucx.Settings
+	RMA, NativePeers bool
+}
+
 // NewContext comes after ucx.Start. It also returns what UCX has logged.
-func NewContext(settings ucx.Settings, rma bool) (_ *Context, ucxLog string, err error) {
+func NewContext(cfg Config) (_ *Context, ucxLog string, err error) {
 	const action = "create context"
 	if err = RoomForConnections(1); err == nil {
 		err = openLog()
@@ -48,25 +58,44 @@ func NewContext(settings ucx.Settings, rma bool) (_ *Context, ucxLog string, err
 			closeLog()
 		}
 	}()
-	handle, r := ucx.NewContext(settings, rma)
+	handle, r := ucx.NewContext(cfg.Settings, cfg.RMA)
 	if r.Status != ucx.OK {
 		return nil, r.Log, failure(action, r)
 	}
-	loop, err := evloop.New()
+	c := &Context{
+		c: handle, nativePeers: cfg.NativePeers, workers: make(map[*Worker]struct{}),
+		loans:  loans{all: make(map[*loan]struct{})},
+		agreed: address.ReadAgreed(cfg.Settings), devices: readDevices(handle.Describe(), cfg.Settings),
+	}
+	if c.ports, err = c.choosePorts(); err == nil {
+		c.loop, err = evloop.New()
+	}
 	if err != nil {
 		handle.Destroy()
 		return nil, r.Log, systemFailure(action, err)
 	}
-	c := &Context{
-		c: handle, loop: loop, workers: make(map[*Worker]struct{}),
-		loans:  loans{all: make(map[*loan]struct{})},
-		agreed: address.ReadAgreed(settings), devices: readDevices(handle.Describe(), settings),
-	}
 	c.users.Store(1)
-	if rma {
+	if cfg.RMA {
 		c.owner = address.Owner(rand.Uint64() | 1)
 	}
 	return c, r.Log, nil
+}
+
+// errNoGuard refuses TCP ports that would be open although nobody has asked for that.
+var errNoGuard = errors.New("TCP is refused, since the guard of its ports does not work with this UCX, as with a static one: " +
+	"leave tcp out of Config.Transports, or set Config.NativePeers to open the ports to all who can reach them")
+
+func (c *Context) choosePorts() (address.Ports, error) {
+	switch {
+	case len(c.tcp) == 0:
+		return address.NoPorts, nil
+	case c.nativePeers || !ucxfix.Enabled():
+		return address.OpenPorts, nil
+	case ucxfix.InForce(ucxfix.Guard):
+		return address.GuardedPorts, nil
+	default:
+		return 0, errNoGuard
+	}
 }
 
 // retain keeps UCX's context until release.
@@ -98,13 +127,16 @@ func (c *Context) checkOpen() error {
 // createMu keeps two new workers from counting on the same room.
 var createMu sync.Mutex
 
-func (c *Context) createWorker() (*ucx.Worker, int, error) {
+func (c *Context) createWorker(cfg ucx.WorkerConfig) (*ucx.Worker, int, error) {
 	createMu.Lock()
 	defer createMu.Unlock()
 	if err := room.Check(workerNeed, spare); err != nil {
 		return nil, 0, systemFailure("create worker", err)
 	}
-	handle, fd, r := c.c.NewWorker()
+	handle, fd, r := c.c.NewWorker(cfg)
+	if r.Status == ucx.Unguarded {
+		return nil, 0, systemFailure("create worker", errNoGuard)
+	}
 	if r.Status != ucx.OK {
 		return nil, 0, failure("create worker", r)
 	}

@@ -55,22 +55,24 @@ type Endpoint struct {
 	state state
 	cause error // why it is not open
 
-	oldest, newest    *op    // unsettled sends and flushes
-	sends, flushed    uint64 // counts of sends
-	sending, flushing int    // counts of unsettled ops
-	abandoned         int    // bytes that cancelled Sends have left with UCX
-	drained           uint64 // unsettled ops that have ended
-	wired             bool   // a flush has shown that the wire-up is over
-	senders           WaitList
+	oldest, newest    *op      // unsettled sends and flushes
+	sends, flushed    uint64   // counts of sends
+	sending, flushing int      // counts of unsettled ops
+	abandoned         int      // bytes that cancelled Sends have left with UCX
+	drained           uint64   // unsettled ops that have ended
+	wired             bool     // a flush has shown that the wire-up is over
+	changed           WaitList // abandoned has fallen, or the greeting has come
 	parting           *op
 
 	transports []string
 	overMemory bool
 	overRDMA   bool
-	onlyCopies bool              // no lane could move a Buffer without a copy
-	byAddress  bool              // else UCX chooses the transports only during wire-up
-	hearsBye   bool              // the peer is a ucxrx worker, and the error mode is PEER
-	features   *address.Features // the peer's, or nil if they are unknown
+	onlyCopies bool            // no lane could move a Buffer without a copy
+	byAddress  bool            // else UCX chooses the transports only during wire-up
+	hearsBye   bool            // the peer is a ucxrx worker, and the error mode is PEER
+	greeted    bool            // a notice has come from the peer
+	traits     *address.Traits // the peer's, or nil unless it is known to be a ucxrx worker
+	owner      address.Owner   // the peer's context, if it has RMA and its address has told
 	deadline   *time.Timer
 	lifeline   *evloop.Watch
 	lifelineFD int
@@ -82,10 +84,7 @@ var errWorkerGone = fmt.Errorf("ucp: %w: %w", ErrPeerGone, address.ErrGone)
 func (w *Worker) Connect(a []byte, cfg EndpointConfig) (*Endpoint, error) {
 	header, body, err := address.Open(a)
 	if err == nil {
-		err = header.CheckPeer(w.context.agreed)
-	}
-	if err == nil && header.FromUcxrx() {
-		err = w.context.checkRMA(body.Features)
+		err = header.CheckPeer(w.header)
 	}
 	if err != nil {
 		return nil, err
@@ -126,10 +125,11 @@ func (w *Worker) connect(body address.Body, header address.Header, cfg EndpointC
 	ep := w.newEndpoint(c, cfg)
 	ep.byAddress = true
 	ep.hearsBye = header.FromUcxrx() && cfg.DetectFailure
-	if header.FromUcxrx() {
-		ep.features = &body.Features
-	}
 	ep.readTransports()
+	if header.FromUcxrx() {
+		ep.traits, ep.owner = &header.Traits, header.RMA
+		ep.controlFlow()
+	}
 	switch {
 	case cannotPin(r):
 		ep.end(broken, setupError("connect", ucx.NoMemory, r.Log, errLockedMemory))

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net"
 
+	"github.com/ucxrx/ucxrx/internal/address"
+	"github.com/ucxrx/ucxrx/internal/room"
 	"github.com/ucxrx/ucxrx/internal/ucx"
 )
 
@@ -41,15 +43,18 @@ func (w *Worker) endpointError(s ucx.Status) error {
 		return failure("send", ucx.Result{Status: s})
 	case s == ucx.Unsupported:
 		return fmt.Errorf("ucp: %w: %w", s, errOtherErrorMode)
+	case s == ucx.Unguarded:
+		return fmt.Errorf("ucp: %w", address.ErrNativePeer)
 	case w.sockets.cutting:
 		return errSilent
-	default:
-		return fmt.Errorf("ucp: %w (%w)", ErrPeerGone, s)
 	}
+	if s == ucx.NoSegment { // which has gone with the peer, unless this process has no room for it
+		if limit := room.Measure(connectionNeed); limit != nil {
+			return systemFailure("attach the peer's shared memory", limit)
+		}
+	}
+	return fmt.Errorf("ucp: %w (%w)", ErrPeerGone, s)
 }
-
-var errStarved = errors.New("ucp: messages may have been dropped: UCX could not get memory for those that no receive had taken: " +
-	"check kernel.shmmni, /dev/shm and ulimit -v, and receive sooner")
 
 func zeroError(what, maker string) error {
 	return fmt.Errorf("ucp: the %s is a zero value: get one from %s", what, maker)

@@ -28,14 +28,6 @@ var exposed = struct {
 
 var errNoRMA = errors.New("ucp: RMA is off: set Config.RMA at both ends, or use the regions of package link")
 
-// checkRMA refuses a peer that has chosen otherwise: UCX could hang or abort.
-func (c *Context) checkRMA(peer address.Features) error {
-	if ours, theirs := c.owner != 0, peer.RMA != 0; ours != theirs {
-		return fmt.Errorf("ucp: Config.RMA is %t at the peer and %t here: it must be equal at both ends", theirs, ours)
-	}
-	return nil
-}
-
 func (c *Context) retainForRMA() error {
 	if c.owner == 0 {
 		return errNoRMA

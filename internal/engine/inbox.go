@@ -109,7 +109,7 @@ func (in *inbox) hold(slot *ucx.Op) Message {
 	if in.q.HasNews() {
 		in.q.Receivers.WakeOne()
 	}
-	if w.stalled { // and now there is room
+	if w.stalled || w.c.HoldsBack() { // and now there is room
 		w.touch()
 	}
 	a := in.spare
@@ -171,7 +171,13 @@ func (m Message) Sender() (*Endpoint, error) {
 	if c == nil {
 		return nil, fmt.Errorf("ucp: %w: the connection that the message came on has ended", ErrPeerGone)
 	}
-	return w.newEndpoint(c, EndpointConfig{Linger: DefaultLinger}), nil
+	ep := w.newEndpoint(c, EndpointConfig{Linger: DefaultLinger})
+	if c.Greeting() != 0 {
+		ep.takeGreeting()
+	} else if !w.context.nativePeers {
+		ep.controlFlow()
+	}
+	return ep, nil
 }
 
 // Release ends the message, and refuses data that is still on offer.

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/ucxrx/ucxrx/internal/address"
 	"github.com/ucxrx/ucxrx/internal/ucx"
 )
 
@@ -67,16 +68,18 @@ func (l *Listener) Accept(ctx context.Context, cfg EndpointConfig) (*Endpoint, e
 			return nil, errListenerClosed
 		}
 		if !l.c.HasRequests() {
-			w.c.AddPending(1) // progress even if the pools are full
-			_ = w.Await(ctx, &l.arrived, ucx.First)
-			if w.c != nil {
-				w.c.AddPending(-1)
-			}
+			_ = w.awaitPeer(ctx, &l.arrived)
 			continue
+		}
+		greeting := address.Greeting(l.c.Greeting())
+		if err := greeting.CheckPeer(w.header); err != nil {
+			l.c.Reject()
+			w.dropSocketEvents()
+			return nil, err
 		}
 		c, r := l.c.Accept(cfg.DetectFailure)
 		if r.Status == ucx.OK {
-			return w.newEndpoint(c, cfg), nil
+			return w.welcome(c, cfg, greeting), nil
 		}
 		w.dropSocketEvents()
 		if r.Status == ucx.Unsupported || r.Status == ucx.Unreachable || r.Status == ucx.NoMemory || r.Errno == unix.EMFILE {
@@ -84,6 +87,28 @@ func (l *Listener) Accept(ctx context.Context, cfg EndpointConfig) (*Endpoint, e
 		}
 		// The peer went while it waited.
 	}
+}
+
+// awaitPeer is Await for what a peer will do, which needs progress even if the pools are full.
+func (w *Worker) awaitPeer(ctx context.Context, list *WaitList) error {
+	w.c.AddPending(1)
+	err := w.Await(ctx, list, ucx.First)
+	if w.c != nil {
+		w.c.AddPending(-1)
+	}
+	return err
+}
+
+// welcome answers the greeting of a ucxrx peer with this worker's.
+func (w *Worker) welcome(c *ucx.Endpoint, cfg EndpointConfig, greeting address.Greeting) *Endpoint {
+	ep := w.newEndpoint(c, cfg)
+	if greeting.FromUcxrx() {
+		traits := greeting.Traits()
+		ep.traits = &traits
+		ep.controlFlow()
+		c.Hello()
+	}
+	return ep
 }
 
 // Close rejects the connections that are waiting.
@@ -133,11 +158,31 @@ func (w *Worker) Dial(ctx context.Context, addrs []netip.AddrPort, cfg EndpointC
 		return nil, failure(action, r)
 	}
 	ep := w.newEndpoint(c, cfg)
-	if err := ep.awaitAnswer(ctx); err != nil {
+	if err = ep.awaitAnswer(ctx); err == nil && !w.context.nativePeers {
+		err = ep.awaitGreeting(ctx)
+	}
+	if err != nil {
 		ep.end(broken, err)
-		return nil, fmt.Errorf("ucp: %s: check that a UCX listener accepts there, in the same error mode: %w", action, err)
+		return nil, fmt.Errorf("ucp: %s: check that a UCX listener accepts there, in the same error mode "+
+			"and with the same Config.NativePeers and segment sizes: %w", action, err)
 	}
 	return ep, nil
+}
+
+// awaitGreeting follows a Dial that may only have reached a ucxrx worker. Over TCP the
+// guard has found any other program out by now, unless the fixes are off.
+func (ep *Endpoint) awaitGreeting(ctx context.Context) error {
+	if limit := ep.cfg.ConnectTimeout; limit > 0 {
+		var cancel func()
+		ctx, cancel = context.WithTimeoutCause(ctx, limit, address.ErrNativePeer)
+		defer cancel()
+	}
+	for !ep.greeted && !ep.ended() {
+		if ep.w.awaitPeer(ctx, &ep.changed) != nil {
+			return context.Cause(ctx)
+		}
+	}
+	return ep.endError()
 }
 
 // sockaddr's result is a struct sockaddr, with the capacity of a sockaddr_storage.

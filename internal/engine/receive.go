@@ -15,6 +15,7 @@ type Receive struct {
 	tag  uint64
 	size int
 	err  error
+	loss error // for the next Wait that finds no message
 }
 
 func checkFilter(tag, mask uint64) error {
@@ -35,7 +36,7 @@ func (w *Worker) StartRecv(tag, mask uint64, parts ...Part) (*Receive, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Receive{w: w, op: o}
+	r := &Receive{w: w, op: o, loss: w.losses.forPlain}
 	if err := w.post(o, r, tag, mask, false); err != nil {
 		return nil, err
 	}
@@ -74,13 +75,20 @@ func (r *Receive) finish(c *ucx.Op, err error) {
 
 // Wait returns the result. If it ends first, the receive stays posted.
 func (r *Receive) Wait(ctx context.Context) (tag uint64, size int, err error) {
-	r.w.mu.Lock()
-	defer r.w.mu.Unlock()
-	if r.op != nil {
-		err = r.w.waitOp(ctx, r.op, r.op.gen)
-	}
-	if r.op != nil {
-		return 0, 0, err
+	w := r.w
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for verdicts := w.wedge.verdicts; r.op != nil; {
+		switch {
+		case r.loss != nil:
+			w.losses.forPlain = nil
+			return 0, 0, take(&r.loss)
+		case err != nil:
+			return 0, 0, w.explainWait(err)
+		case w.wedge.verdicts != verdicts:
+			return 0, 0, errWedged
+		}
+		err = w.Await(ctx, &r.op.waiters, ucx.First)
 	}
 	return r.tag, r.size, r.err
 }
@@ -126,5 +134,8 @@ func (w *Worker) Probe(tag, mask uint64) (found uint64, size int, ok bool, err e
 		w.progress(0, ucx.Forced)
 		found, size, ok = w.c.Probe(tag, mask)
 	}
-	return found, size, ok, nil
+	if !ok {
+		return 0, 0, false, take(&w.losses.forPlain)
+	}
+	return found, size, true, nil
 }

@@ -39,7 +39,7 @@ func (ep *Endpoint) Remote(ctx context.Context, key []byte) (*Remote, error) {
 	}
 	header, native, err := address.OpenKey(key)
 	if err == nil {
-		err = header.CheckPeer(ep.features)
+		err = header.CheckPeer(ep.owner)
 	}
 	if err != nil {
 		return nil, err
@@ -82,7 +82,7 @@ func (ep *Endpoint) unpack(ctx context.Context, header address.KeyHeader, native
 // the work. A peer without RMA ignores puts and gets, and a flush would wait for ever.
 func (r *Remote) checkServed(ctx context.Context) error {
 	ep := r.ep
-	if ep.features != nil || ep.servesRMA.Load() || r.size == 0 || r.overRDMA {
+	if ep.owner != 0 || ep.servesRMA.Load() || r.size == 0 || r.overRDMA {
 		return nil
 	}
 	if limit := cmp.Or(ep.cfg.ConnectTimeout, DefaultConnectTimeout); limit > 0 {

@@ -59,7 +59,7 @@ func (ep *Endpoint) sendLarge(ctx context.Context, label ucx.Label, parts [][]by
 
 func (ep *Endpoint) admitSend(ctx context.Context) (*op, error) {
 	for ep.abandoned >= maxAbandoned && ep.state == open {
-		if err := ep.w.Await(ctx, &ep.senders, ucx.First); err != nil {
+		if err := ep.w.Await(ctx, &ep.changed, ucx.First); err != nil {
 			return nil, err
 		}
 	}
@@ -124,7 +124,7 @@ func (ep *Endpoint) unlist(o *op) {
 	}
 	if o.abandoned > 0 {
 		ep.abandoned -= o.abandoned
-		ep.senders.WakeAll()
+		ep.changed.WakeAll()
 	}
 	o.prev, o.next, o.abandoned = nil, nil, 0
 	ep.drained++
@@ -158,6 +158,9 @@ func (ep *Endpoint) waitSend(ctx context.Context, o *op, gen uint64, size int) (
 	}
 	o.abandoned = max(size, minAbandoned)
 	ep.abandoned += o.abandoned
+	if ep.c.HeldBack() {
+		err = fmt.Errorf("%w: %w", err, errHeldBack)
+	}
 	return true, fmt.Errorf("ucp: send: %w; %w", err, ErrInFlight)
 }
 

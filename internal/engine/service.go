@@ -124,6 +124,7 @@ func (w *Worker) putOffTimer(t time.Duration) {
 		return
 	}
 	w.setTimer(2 * Takeover)
+	w.repair(t)
 	w.reportTraffic()
 	w.putOffs++
 	if w.putOffs == busyPutOffs {
@@ -144,6 +145,7 @@ func (w *Worker) setTimer(d time.Duration) {
 
 func (w *Worker) onTimer() {
 	w.due = 0
+	w.repair(now())
 	switch {
 	case !w.unattended:
 	case w.polls != w.pollsSeen:
@@ -171,12 +173,11 @@ func (w *Worker) reportTraffic() {
 	w.hadTraffic = false
 	w.wedge.movePing()
 	w.watchSockets()
-	starved := w.c.TakeStarved()
 	for _, q := range w.queues {
 		q.owner.Traffic()
-		if starved {
-			q.owner.Loss(errStarved)
-		}
+	}
+	if w.c.TakeStarved() {
+		w.reportLoss(errStarved)
 	}
 }
 

@@ -52,7 +52,10 @@ func (q *Queue) Wait(ctx context.Context, mode ucx.Mode) error {
 	if w.wedge.verdicts != verdicts {
 		q.verdicts = verdicts // every goroutine that was waiting gets the news
 	}
-	return err
+	if err != nil {
+		return w.explainWait(err)
+	}
+	return nil
 }
 
 // Await drives the worker, or sleeps, until list is woken or ctx ends. The caller
@@ -128,6 +131,9 @@ func (w *Worker) collect() {
 	w.collecting = true
 	for w.c.HasNews() {
 		w.c.ClearNews()
+		if w.c.TakeGreeted() {
+			w.takeGreetings()
+		}
 		if w.c.TakeFailures() {
 			w.endFailedEndpoints()
 		}

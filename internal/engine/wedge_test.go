@@ -13,7 +13,7 @@ func newSharedMemoryWorker(t *testing.T) *Worker {
 	_, err := ucx.Start()
 	require.NoError(t, err)
 	t.Setenv("UCX_MM_ERROR_HANDLING", "y")
-	c, _, err := NewContext("TLS\x00sm\x00", false)
+	c, _, err := NewContext(Config{Settings: "TLS\x00sm\x00"})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, c.Close()) })
 	w, err := c.NewWorker(WorkerConfig{})

@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"cmp"
 	"maps"
+	"math"
 	"runtime"
 	"slices"
 	"sync"
@@ -34,20 +36,25 @@ type Worker struct {
 	batch        []ucx.Batched
 	wedge        wedge
 	sockets      sockets
+	losses       losses
 	afterDestroy []func()
 
-	context *Context
-	address address.Body
-	origin  address.Origin
-	stages  *Cache
-	once    sync.Once
+	context    *Context
+	header     address.Header
+	address    address.Body
+	maxBacklog int
+	repairs    bool
+	stages     *Cache
+	once       sync.Once
 }
 
-// WorkerConfig is ucp's, and the worker's group, if any.
+// WorkerConfig is ucp's, with the defaults filled in, and what only link chooses.
 type WorkerConfig struct {
 	Spin           time.Duration
 	ActiveMessages bool
-	Group          *Group
+	MaxBacklog     int    // zero: no flow control, in either direction
+	Repair         bool   // the FIFO, which takes a segment, and helps only if the worker has several senders
+	Group          *Group // or nil
 }
 
 // NewWorker makes a worker.
@@ -60,29 +67,45 @@ func (c *Context) NewWorker(cfg WorkerConfig) (*Worker, error) {
 	if c.closed {
 		return nil, errContextClosed
 	}
-	handle, fd, err := c.createWorker()
+	w := &Worker{
+		context: c, maxBacklog: cfg.MaxBacklog, repairs: cfg.Repair,
+		endpoints: make(map[uint64]*Endpoint), remotes: make(map[*Remote]struct{}),
+	}
+	w.header = address.Header{
+		UCX: ucx.Loaded(), Agreed: c.agreed, RMA: c.owner,
+		Traits: address.Traits{NativePeers: c.nativePeers, Ports: c.ports, ActiveMessages: cfg.ActiveMessages},
+	}
+	handle, fd, err := c.createWorker(w.ucxConfig())
 	if err != nil {
 		return nil, err
 	}
-	w := &Worker{
-		c: handle, context: c, stages: NewCache(stageBytes),
-		endpoints: make(map[uint64]*Endpoint), remotes: make(map[*Remote]struct{}),
-	}
+	w.c, w.stages = handle, NewCache(stageBytes)
 	w.spinner, w.oneProc, w.group = newSpinner(cfg.Spin), runtime.GOMAXPROCS(0) == 1, cfg.Group
-	w.address.Features = address.Features{RMA: c.owner, ActiveMessages: cfg.ActiveMessages}
 	if err := w.start(fd); err != nil {
 		w.destroyUCX()
 		return nil, systemFailure("create worker", err)
 	}
 	c.workers[w] = struct{}{}
+	workersByOrigin.Store(w.header.Origin, w)
 	return w, nil
+}
+
+func (w *Worker) ucxConfig() ucx.WorkerConfig {
+	const usualSegment, headroom = 8256, 192 // RDMA's too
+	return ucx.WorkerConfig{
+		Greeting:   uint64(w.header.Greeting()),
+		MaxBacklog: cmp.Or(w.maxBacklog, math.MaxInt),
+		Segment:    max(w.header.Agreed.SegmentSize(), usualSegment) + headroom,
+		Guard:      w.header.Traits.Ports == address.GuardedPorts,
+		Repair:     w.repairs,
+	}
 }
 
 func (w *Worker) start(fd int) (err error) {
 	if err := w.readAddress(); err != nil {
 		return err
 	}
-	if w.address.Features.ActiveMessages {
+	if w.header.Traits.ActiveMessages {
 		if err := w.openInbox(); err != nil {
 			return err
 		}
@@ -90,12 +113,12 @@ func (w *Worker) start(fd int) (err error) {
 	if len(w.context.tcp) > 0 {
 		w.sockets.watch = silence.New(fd)
 	}
-	w.origin, err = address.NewLifeline()
+	w.header.Origin, err = address.NewLifeline()
 	if err != nil {
 		return err
 	}
 	if err := w.startService(fd); err != nil {
-		w.origin.Close()
+		w.header.Origin.Close()
 		return err
 	}
 	w.mu.Lock()
@@ -122,9 +145,7 @@ func (w *Worker) readAddress() error {
 func (w *Worker) Mutex() *Mutex { return &w.mu }
 
 // Address is what a peer passes to Connect.
-func (w *Worker) Address() []byte {
-	return address.Seal(address.Header{UCX: ucx.Loaded(), Agreed: w.context.agreed, Origin: w.origin}, w.address)
-}
+func (w *Worker) Address() []byte { return address.Seal(w.header, w.address) }
 
 // Close closes the worker's queues, listeners and endpoints, and then the worker.
 func (w *Worker) Close() (err error) {
@@ -132,6 +153,7 @@ func (w *Worker) Close() (err error) {
 		return errZeroWorker
 	}
 	w.once.Do(func() {
+		workersByOrigin.Delete(w.header.Origin)
 		w.mu.Lock()
 		w.closing = true
 		for _, q := range slices.Clone(w.queues) {
@@ -170,7 +192,7 @@ func (w *Worker) destroy() {
 		r.destroy()
 	}
 	w.destroyUCX()
-	w.origin.Close()
+	w.header.Origin.Close()
 	w.exitGroup()
 }
 

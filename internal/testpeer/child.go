@@ -23,6 +23,7 @@ type child struct {
 	pool     atomic.Pointer[rxpool.Pool]
 	exposed  atomic.Pointer[ucp.Buffer]
 	sent     atomic.Int64
+	tallied  atomic.Int64
 	halted   atomic.Bool
 	Squeezer
 }
@@ -146,6 +147,20 @@ func (c *child) Receive(n int, got *[]Msg) error {
 		*got = append(*got, Msg{Tag: m.Tag(), Size: len(m.Bytes())})
 		m.Release()
 	}
+	return nil
+}
+
+func (c *child) Tally(bool, *bool) error {
+	return c.pool.Load().Serve(context.Background(), 1, func(m rxpool.Message, err error) error {
+		if err == nil && Intact(m.Tag(), m.Bytes()) {
+			c.tallied.Add(1)
+		}
+		return err
+	})
+}
+
+func (c *child) Tallied(_ bool, n *int) error {
+	*n = int(c.tallied.Load())
 	return nil
 }
 

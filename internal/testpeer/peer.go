@@ -101,6 +101,12 @@ func (p *Peer) Echo() <-chan error { return Go(p.Process, "Echo", true, new(bool
 // Sink makes the peer discard whatever its pool receives.
 func (p *Peer) Sink() <-chan error { return Go(p.Process, "Echo", false, new(bool)) }
 
+// Tally is Sink, and counts the messages that are intact.
+func (p *Peer) Tally() { Go(p.Process, "Tally", true, new(bool)) }
+
+// Tallied is that count.
+func (p *Peer) Tallied() int { p.t.Helper(); return Call[int](p.Process, "Tallied", true) }
+
 // Freeze stops the peer between two calls of UCX, until SIGCONT or SIGKILL. A bare
 // signal can land inside a write to shared memory, if only of a keepalive, and
 // that wedges the worker at the other end.

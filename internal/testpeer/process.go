@@ -32,7 +32,7 @@ type Roles map[string]func() error
 
 // Init must be the first call in TestMain. In a child it does not return.
 func Init(roles Roles) {
-	if os.Getenv(rdmaVar) == "" {
+	if os.Getenv(rdmaVar) == "" && os.Getenv(defaultsVar) == "" {
 		_ = os.Setenv("UCX_NET_DEVICES", "lo")
 	}
 	if os.Getenv("UCXRX_TEST_LOG") != "" {

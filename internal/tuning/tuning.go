@@ -26,6 +26,12 @@ func Defaults(minor uint8) map[string]string {
 	return settings
 }
 
+// LargeSegments speed large messages over TCP up. Both ends need them, so they are the
+// default only where every peer is a ucxrx worker.
+func LargeSegments() map[string]string {
+	return map[string]string{"TCP_TX_SEG_SIZE": "256k", "TCP_RX_SEG_SIZE": "256k"}
+}
+
 var everyVersion = map[string]string{
 	// Otherwise failure detection drops shared memory for TCP, in silence.
 	"MM_ERROR_HANDLING": "y",
@@ -35,6 +41,8 @@ var everyVersion = map[string]string{
 	"RESOLVE_REMOTE_EP_ID": "auto",
 	// A blocking connect would hold the worker's lock for minutes.
 	"TCP_CONN_NB": "y",
+	// A waiting message of over 1 KiB would take a whole TCP segment. ucxfix/backlog.c counts on these sizes.
+	"RX_MPOOL_SIZES": "64,256,1kb,4kb,16kb,64kb",
 	// A listener's port is free at once, as with package net.
 	"CM_REUSEADDR": "y",
 }

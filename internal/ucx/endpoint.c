@@ -23,7 +23,13 @@ rx_endpoint *rx_endpoint_new(rx_worker *w)
     rx_endpoint *ep = malloc(sizeof(*ep));
 
     if (ep != NULL) {
-        *ep = (rx_endpoint){.worker = w, .serial = ++w->last_serial, .tagged.not_from = SIZE_MAX, .active.not_from = SIZE_MAX};
+        *ep = (rx_endpoint){
+            .worker          = w,
+            .serial          = ++w->last_serial,
+            .tagged.not_from = SIZE_MAX,
+            .active.not_from = SIZE_MAX,
+            .flow.allowance  = RX_FLOW_STEP,
+        };
     }
     return ep;
 }
@@ -47,6 +53,7 @@ void rx_unlist_endpoint(rx_endpoint *ep)
 {
     rx_endpoint **link = bucket(ep->worker, ep->ucp);
 
+    rx_flow_forget_asker(ep);
     while (*link != ep) {
         link = &(*link)->next;
     }
@@ -97,7 +104,7 @@ ucs_status_t rx_dial(rx_worker *w, const char *address, socklen_t length, bool d
 {
     ucp_ep_params_t params = {
         .field_mask = UCP_EP_PARAM_FIELD_SOCK_ADDR | UCP_EP_PARAM_FIELD_FLAGS,
-        .flags      = UCP_EP_PARAMS_FLAGS_CLIENT_SERVER,
+        .flags      = UCP_EP_PARAMS_FLAGS_CLIENT_SERVER | UCP_EP_PARAMS_FLAGS_SEND_CLIENT_ID,
         .sockaddr   = {(const struct sockaddr *)address, length},
     };
 
@@ -136,9 +143,13 @@ void rx_disconnect(rx_endpoint *ep, bool force)
 {
     OWN_LOG;
 
+    rx_flow_cancel_held(ep);
     if (ep->lent) {
         rx_let_go(ep);
         return;
+    }
+    if (!force && ep->greeting != 0 && ep->failure == UCS_OK) {
+        rx_notify(ep->worker, ep->ucp, RX_UNPAIRED);
     }
     rx_unlist_endpoint(ep);
     rx_close(ep->worker, ep->ucp, force);

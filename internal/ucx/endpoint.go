@@ -60,10 +60,18 @@ func (ep *Endpoint) Describe() string {
 }
 
 // Ping shows in the peer's TakePing.
-func (ep *Endpoint) Ping() { C.rx_notify(ep.c(), C.RX_PING) }
+func (ep *Endpoint) Ping() { ep.notify(C.RX_PING) }
 
 // Bye tells a ucxrx peer to let go of its half of the connection.
-func (ep *Endpoint) Bye() { C.rx_notify(ep.c(), C.RX_BYE) }
+func (ep *Endpoint) Bye() { ep.notify(C.RX_BYE) }
+
+// Hello gives a ucxrx peer this worker's greeting.
+func (ep *Endpoint) Hello() { ep.notify(C.RX_HELLO) }
+
+func (ep *Endpoint) notify(kind C.uint) { C.rx_notify(ep.worker, ep.ucp, kind) }
+
+// Greeting is the peer's, or 0 until a notice has come from it.
+func (ep *Endpoint) Greeting() uint64 { return uint64(ep.greeting) }
 
 // Disconnect frees the endpoint without waiting. Force needs error mode PEER.
 func (ep *Endpoint) Disconnect(force bool) { C.rx_disconnect(ep.c(), C.bool(force)) }

@@ -33,9 +33,10 @@ static ucs_status_t on_message(void *arg, const void *header, size_t header_size
     rx_inbox *inbox = (rx_inbox *)((uintptr_t)arg - id);
     rx_worker *w    = inbox->queue.worker;
     bool offered    = (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) && size != 0;
+    const rx_endpoint *sender;
     rx_op *slot;
 
-    if (id <= RX_BYE && size == 0 && rx_notice_take(w, id, header, header_size, param)) {
+    if (id == RX_NOTICE_ID && size == 0 && rx_notice_take(w, header, header_size, param)) {
         return UCS_OK;
     }
     slot = take_slot(inbox, header_size, offered ? 0 : size);
@@ -45,10 +46,13 @@ static ucs_status_t on_message(void *arg, const void *header, size_t header_size
     }
     memcpy(slot->header.bytes, header, header_size);
     memcpy(slot->copy.bytes, data, slot->copy.size);
-    slot->tag    = id;
-    slot->length = size;
-    slot->offer  = offered ? data : NULL;
-    slot->sender = param->recv_attr & UCP_AM_RECV_ATTR_FIELD_REPLY_EP ? rx_sender_serial(w, param->reply_ep) : 0;
+    sender         = param->recv_attr & UCP_AM_RECV_ATTR_FIELD_REPLY_EP ? rx_sender(w, param->reply_ep) : NULL;
+    slot->tag      = id;
+    slot->length   = size;
+    slot->offer    = offered ? data : NULL;
+    slot->sender   = sender != NULL ? sender->serial : 0;
+    slot->capacity = w->request_size + sizeof(rx_op) + slot->header.room + slot->copy.room + (offered ? w->backlog.segment : 0);
+    inbox->bytes += slot->capacity;
     inbox->waiting++;
     rx_append(&inbox->queue.done, slot);
     return offered ? UCS_INPROGRESS : UCS_OK;

@@ -26,6 +26,7 @@ func (in *Inbox) Next() *Op {
 	slot := in.Queue().NextDone()
 	if slot != nil {
 		in.waiting--
+		in.bytes -= slot.capacity
 	}
 	return slot
 }

@@ -55,12 +55,10 @@ static rx_endpoint *watch(rx_worker *w, ucp_ep_h handle)
     return ep;
 }
 
-/* For a handler, whose handle is sure to be good only until it returns. 0 means none. */
-uint64_t rx_sender_serial(rx_worker *w, ucp_ep_h handle)
+/* For a handler, whose handle is sure to be good only until it returns. Gives NULL without memory. */
+rx_endpoint *rx_sender(rx_worker *w, ucp_ep_h handle)
 {
-    const rx_endpoint *ep = rx_find_endpoint(w, handle) ?: watch(w, handle);
-
-    return ep != NULL ? ep->serial : 0;
+    return rx_find_endpoint(w, handle) ?: watch(w, handle);
 }
 
 /* Gives Go a lent endpoint until rx_let_go, or NULL if it has ended. */

@@ -41,13 +41,27 @@ ucp_conn_request_h rx_listener_next(rx_listener *l)
     return l->backlog[l->first++ % RX_BACKLOG];
 }
 
-void rx_listener_reject_all(rx_listener *l)
+/* Gives the client id of the oldest request. A ucxrx worker's is its greeting. */
+uint64_t rx_listener_greeting(rx_listener *l)
+{
+    OWN_LOG;
+    ucp_conn_request_attr_t attr = {.field_mask = UCP_CONN_REQUEST_ATTR_FIELD_CLIENT_ID};
+
+    return ucp_conn_request_query(l->backlog[l->first % RX_BACKLOG], &attr) == UCS_OK ? attr.client_id : 0;
+}
+
+void rx_listener_reject(rx_listener *l)
 {
     OWN_LOG;
 
+    ucp_listener_reject(l->ucp, rx_listener_next(l));
+}
+
+void rx_listener_reject_all(rx_listener *l)
+{
     l->closed = true;
     while (l->waiting != 0) {
-        ucp_listener_reject(l->ucp, rx_listener_next(l));
+        rx_listener_reject(l);
     }
 }
 

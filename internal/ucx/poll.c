@@ -20,7 +20,8 @@ static void on_recv(void *request, ucs_status_t status, const ucp_tag_recv_info_
     }
     op->abandoned = false;
     if (op->cancelling) {
-        op->cancelling = false;
+        op->cancelling           = false;
+        op->worker->match_offset = (uintptr_t)info - (uintptr_t)op;
         return;
     }
     if (q != NULL) {
@@ -44,7 +45,10 @@ static inline ucs_status_t start_recv(rx_op *op, uint64_t tag, uint64_t mask, vo
     param->request     = op;
     param->cb.recv     = on_recv;
     param->memory_type = UCS_MEMORY_TYPE_HOST;
-    result             = ucp_tag_recv_nbx(op->worker->ucp, data, count, tag, mask, param);
+    if (op->worker->backlog.bytes != 0) {
+        fix_backlog_take(&op->worker->backlog, op->worker->ucp, tag, mask);
+    }
+    result = ucp_tag_recv_nbx(op->worker->ucp, data, count, tag, mask, param);
     return UCS_PTR_IS_ERR(result) ? UCS_PTR_STATUS(result) : UCS_OK;
 }
 
@@ -83,6 +87,20 @@ bool rx_recv_cancel(rx_op *op)
     cancelled      = !op->cancelling;
     op->cancelling = false;
     return cancelled;
+}
+
+/* Gives the size of the message that a pending receive has matched. UCX's callbacks point at its note of
+ * that, within the request. Until one has shown where that is, it gives the size of the buffer. */
+size_t rx_matched_size(rx_op *op)
+{
+    ptrdiff_t offset = op->worker->match_offset;
+    size_t size;
+
+    if (offset >= 0 || (size_t)-offset > op->worker->request_size) {
+        return op->capacity;
+    }
+    size = ((const ucp_tag_recv_info_t *)((char *)op + offset))->length;
+    return size < op->capacity ? size : op->capacity;
 }
 
 static void post_spare(rx_queue *q)
@@ -203,6 +221,9 @@ inline unsigned rx_progress(rx_worker *w, bool patient)
 
     rx_log_starved = false;
     events         = ucp_worker_progress(w->ucp);
+    if (w->askers != NULL) {
+        events += rx_flow_answer(w);
+    }
     if (events == 0) {
         return 0;
     }

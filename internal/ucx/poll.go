@@ -67,6 +67,9 @@ func (o *Op) Status() Status { return Status(o.status) }
 // Message gives the tag and true size of what an ended receive has matched.
 func (o *Op) Message() (tag uint64, size int) { return uint64(o.tag), int(o.length) }
 
+// MatchedSize is how much of its memory a slot's half-arrived message can fill.
+func (o *Op) MatchedSize() int { return int(C.rx_matched_size(o.c())) }
+
 // Seq rises in the order in which a queue's slots were matched.
 func (o *Op) Seq() uint64 { return uint64(o.seq) }
 

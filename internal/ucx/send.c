@@ -5,14 +5,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void on_send(void *request, ucs_status_t status, void *unused)
+void rx_send_ended(rx_op *op, ucs_status_t status)
 {
-    rx_op *op = request;
-
     free(op->copy.bytes);
     op->copy   = (rx_store){0};
     op->status = status;
     rx_append(&op->worker->done, op);
+}
+
+static void on_send(void *request, ucs_status_t status, void *unused)
+{
+    rx_send_ended(request, status);
 }
 
 static inline int outcome(ucs_status_ptr_t result)
@@ -29,44 +32,75 @@ static inline void prepare(ucp_request_param_t *param, rx_op *op, uint32_t attrs
     param->memory_type  = UCS_MEMORY_TYPE_HOST;
 }
 
-static inline int start(rx_endpoint *ep, rx_op *op, rx_label label, const void *data, size_t count, ucp_request_param_t *param)
+/* Every message goes to UCX through here. */
+static inline int transmit(rx_endpoint *ep, rx_op *op, rx_label label, rx_payload payload, ucp_request_param_t *param)
 {
+    int status;
+
     if (ep->ucp == NULL) {
         return ep->failure;
     }
-    if (!label.active) {
-        return outcome(ucp_tag_send_nbx(ep->ucp, data, count, label.tag, param));
+    if (label.active) {
+        param->op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
+        param->flags = label.flags;
+        op->active   = true;
+        payload.size += op->header.size;
+        status = outcome(ucp_am_send_nbx(ep->ucp, label.tag, op->header.bytes, op->header.size, payload.data, payload.count, param));
+    } else {
+        status = outcome(ucp_tag_send_nbx(ep->ucp, payload.data, payload.count, label.tag, param));
     }
-    param->op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
-    param->flags = label.flags;
-    op->active   = true;
-    return outcome(ucp_am_send_nbx(ep->ucp, label.tag, op->header.bytes, op->header.size, data, count, param));
+    if (!UCS_STATUS_IS_ERR(status)) {
+        rx_flow_spend(ep, payload.size);
+    }
+    return status;
 }
 
-static int send_whole(rx_endpoint *ep, rx_op *op, rx_label label, const char *data, size_t length, ucp_mem_h pinned)
+static int start(rx_endpoint *ep, rx_op *op, rx_label label, rx_payload payload)
 {
     ucp_request_param_t param;
 
-    prepare(&param, op, UCP_OP_ATTR_FIELD_MEMORY_TYPE | (pinned != NULL ? UCP_OP_ATTR_FIELD_MEMH : 0));
-    param.memh = pinned;
-    return start(ep, op, label, data, length, &param);
+    if (rx_flow_is_shut(ep) && ep->ucp != NULL) {
+        op->held_label   = label;
+        op->held_payload = payload;
+        rx_enqueue(&ep->flow.held, op);
+        return UCS_INPROGRESS;
+    }
+    prepare(&param, op, UCP_OP_ATTR_FIELD_MEMORY_TYPE | (payload.type != 0 ? UCP_OP_ATTR_FIELD_DATATYPE : 0) |
+                            (payload.pinned != NULL ? UCP_OP_ATTR_FIELD_MEMH : 0));
+    param.datatype = payload.type;
+    param.memh     = payload.pinned;
+    return transmit(ep, op, label, payload, &param);
 }
 
-static int send_typed(rx_endpoint *ep, rx_op *op, rx_label label, const void *data, size_t count, ucp_datatype_t type)
+/* Starts a send that flow control has held back. */
+void rx_send_held(rx_endpoint *ep, rx_op *op)
 {
-    ucp_request_param_t param;
+    int status = start(ep, op, op->held_label, op->held_payload);
 
-    prepare(&param, op, UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FIELD_DATATYPE);
-    param.datatype = type;
-    return start(ep, op, label, data, count, &param);
+    if (status != UCS_INPROGRESS) {
+        rx_send_ended(op, status);
+    }
+}
+
+static inline rx_payload bytes(const char *data, size_t length, ucp_mem_h pinned)
+{
+    return (rx_payload){.data = data, .count = length, .size = length, .pinned = pinned};
+}
+
+static inline rx_payload packed_spans(rx_op *op)
+{
+    return (rx_payload){.data = &op->spans, .count = 1, .size = op->spans.size, .type = op->worker->spans_type};
 }
 
 static inline int send_inline(rx_endpoint *ep, rx_op *op, rx_label label, const char *data, size_t length)
 {
     ucp_request_param_t param;
 
+    if (rx_flow_is_shut(ep)) {
+        return UCS_ERR_NO_RESOURCE;
+    }
     param.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL;
-    return start(ep, op, label, data, length, &param);
+    return transmit(ep, op, label, bytes(data, length, NULL), &param);
 }
 
 /* While a message waits for Go to find it a slot, more would pile up behind it. */
@@ -80,8 +114,8 @@ static bool needs_slots(const rx_worker *w)
     return q != NULL;
 }
 
-/* For a size that has gone inline before, a refusal means that the transport is
- * busy. That mostly passes sooner than a queued send would end. */
+/* For a size that has gone inline before, a refusal means that the transport is busy
+ * or a grant is due. That mostly passes sooner than a queued send would end. */
 static int retry_inline(rx_endpoint *ep, rx_op *op, rx_label label, const char *data, size_t length)
 {
     enum { RETRIES = 64 };
@@ -105,7 +139,7 @@ static int send_copying_late(rx_endpoint *ep, rx_op *op, rx_label label, const c
         return UCS_ERR_NO_MEMORY;
     }
     op->spans = (rx_spans){.list = op->spans.few, .count = 1, .size = length, .few = {{(uintptr_t)data, length}}};
-    status    = send_typed(ep, op, label, &op->spans, 1, ep->worker->spans_type);
+    status    = start(ep, op, label, packed_spans(op));
     if (status == UCS_INPROGRESS) {
         op->spans.few[0].address = (uintptr_t)memcpy(op->copy.bytes, data, length);
     }
@@ -183,22 +217,22 @@ int rx_send_direct(uintptr_t ep, uintptr_t op, rx_label label, const char *data,
 {
     OWN_LOG;
 
-    return send_whole((rx_endpoint *)ep, (rx_op *)op, label, data, length, NULL);
+    return start((rx_endpoint *)ep, (rx_op *)op, label, bytes(data, length, NULL));
 }
 
 /* The same for op's spans. */
 int rx_send_spans(uintptr_t ep, uintptr_t op, rx_label label)
 {
     OWN_LOG;
-    rx_spans *s = &((rx_op *)op)->spans;
+    rx_spans *s        = &((rx_op *)op)->spans;
+    rx_payload payload = {.data = s->list, .count = s->count, .size = s->size, .type = ucp_dt_make_iov()};
 
     if (s->count == 0) {
-        return send_whole((rx_endpoint *)ep, (rx_op *)op, label, "", 0, NULL);
+        payload = bytes("", 0, NULL);
+    } else if (s->count == 1) {
+        payload = bytes((char *)s->list->address, s->size, s->pinned);
     }
-    if (s->count == 1) {
-        return send_whole((rx_endpoint *)ep, (rx_op *)op, label, (char *)s->list->address, s->size, s->pinned);
-    }
-    return send_typed((rx_endpoint *)ep, (rx_op *)op, label, s->list, s->count, ucp_dt_make_iov());
+    return start((rx_endpoint *)ep, (rx_op *)op, label, payload);
 }
 
 /* Copies from op's spans until op ends or they are changed. */
@@ -209,7 +243,7 @@ int rx_send_packed(uintptr_t handle, uintptr_t op, rx_label label, bool may_stre
     rx_spans *s     = &((rx_op *)op)->spans;
 
     s->copier = may_stream ? &ep->copier : NULL;
-    return send_typed(ep, (rx_op *)op, label, s, 1, ep->worker->spans_type);
+    return start(ep, (rx_op *)op, label, packed_spans((rx_op *)op));
 }
 
 /* Puts local at the remote address, or gets it from there. The result is in op->status. */

@@ -37,9 +37,11 @@ const (
 	NoDevice    Status = C.UCS_ERR_NO_DEVICE
 	NoElem      Status = C.UCS_ERR_NO_ELEM
 	NoMemory    Status = C.UCS_ERR_NO_MEMORY
+	NoSegment   Status = C.UCS_ERR_SHMEM_SEGMENT
 	NoResource  Status = C.UCS_ERR_NO_RESOURCE
 	Rejected    Status = C.UCS_ERR_REJECTED
 	Truncated   Status = C.UCS_ERR_MESSAGE_TRUNCATED
+	Unguarded   Status = C.FIX_UNGUARDED_PEER // the TCP ports of a peer, or of a new worker
 	Unreachable Status = C.UCS_ERR_UNREACHABLE
 	Unsupported Status = C.UCS_ERR_UNSUPPORTED
 )
@@ -99,8 +101,8 @@ var (
 	loadModules = sync.OnceFunc(func() { C.rx_load_modules() })
 )
 
-// Start comes before any other use of UCX, and lists the fixes that are in force.
-func Start() ([]ucxfix.Fix, error) {
+// Start comes before any other use of UCX, and installs the fixes.
+func Start() (ucxfix.Outcome, error) {
 	installLog()
 	loadModules()
 	return ucxfix.Install(int(Loaded().Minor))

@@ -10,12 +10,14 @@
 #include <time.h>
 #include <ucp/api/ucp.h>
 
+#include "../ucxfix/worker.h"
+
 typedef struct rx_worker rx_worker;
 typedef struct rx_queue rx_queue;
 typedef struct rx_endpoint rx_endpoint;
 typedef struct rx_op rx_op;
 
-/* Ended operations, oldest first, linked by next. */
+/* Operations, oldest first, linked by next. */
 typedef struct {
     rx_op *head, *tail;
 } rx_list;
@@ -57,6 +59,14 @@ typedef struct {
     uint32_t flags; /* UCP_AM_SEND_FLAG_* */
 } rx_label;
 
+/* What UCX is given to send: count items of a datatype, which have size bytes in all. */
+typedef struct {
+    const void *data;
+    size_t count, size;
+    ucp_datatype_t type; /* 0 means bytes */
+    ucp_mem_h pinned;    /* or NULL */
+} rx_payload;
+
 /* One operation. UCX's request lies directly in front of it, so no operation
  * allocates one and no request is left to free when the worker goes. */
 struct rx_op {
@@ -76,6 +86,10 @@ struct rx_op {
     rx_store copy; /* of a small send that has to wait, or of an active message that has arrived */
     void *base;    /* start of the allocation, if it has one of its own */
     rx_spans spans;
+
+    /* Of a send that flow control holds back. */
+    rx_label held_label;
+    rx_payload held_payload;
 
     /* Of an active message. */
     rx_store header;
@@ -111,6 +125,7 @@ typedef struct {
     rx_queue queue;  /* first, so that freeing it frees the inbox */
     int32_t waiting; /* slots that are done */
     int32_t slots;   /* in all */
+    size_t bytes;    /* the memory of those that are done; each has its share as its capacity */
 } rx_inbox;
 
 /* What an endpoint has learnt about the sizes that UCX sends inline. */
@@ -120,12 +135,36 @@ typedef struct {
     uint32_t not_tried; /* sends that did not try to */
 } rx_inline_sizes;
 
+/* An endpoint's part in flow control: see flow.c. */
+enum { RX_FLOW_STEP = 1 << 20, RX_FLOW_ASKS = 3 };
+typedef struct {
+    int64_t allowance;   /* what it may send before it asks again */
+    size_t segment_from; /* a message of this size or more keeps a segment at the peer */
+    int32_t unanswered;
+    bool enabled, unpaired;
+    rx_list held;
+
+    int32_t owed; /* grants that the peer waits for */
+    rx_endpoint *next_asker;
+} rx_flow;
+
+/* The header of a notice: see notice.c. */
+enum { RX_PING, RX_BYE, RX_HELLO, RX_ASK, RX_GRANT, RX_UNPAIRED, RX_NOTICE_KINDS };
+enum { RX_NOTICE_ID = 0, RX_MARK_SIZE = 16 };
+typedef struct {
+    char mark[RX_MARK_SIZE];
+    uint64_t kind;
+    uint64_t greeting; /* its sender's */
+} rx_notice;
+
 struct rx_endpoint {
     ucp_ep_h ucp; /* NULL once UCX has taken back a lent one */
     rx_worker *worker;
     rx_inline_sizes tagged, active;
     int32_t sent;    /* rx_send_batch's count */
     int32_t failure; /* UCX's status, once it has failed the endpoint */
+    rx_flow flow;
+    uint64_t greeting; /* the peer's, or 0 until a notice has come */
     rx_copier copier;
     rx_endpoint *next;
     uint64_t serial; /* unlike a handle, never used again */
@@ -147,7 +186,17 @@ struct rx_worker {
     bool failures;   /* among the endpoints */
     bool starved;    /* UCX lacked a buffer, and may have dropped what arrived */
     bool pinged;     /* a canary's message has arrived */
+    bool greeted;    /* an endpoint has got its peer's greeting */
     rx_inbox *inbox; /* or NULL; it is not among the queues */
+
+    rx_endpoint *askers; /* they wait for grants */
+    fix_backlog backlog;
+    size_t max_backlog;
+    size_t granted; /* since no queue was blocked */
+
+    fix_worker fixes;
+    rx_notice notices[RX_NOTICE_KINDS]; /* UCX reads one until it has been sent */
+    ptrdiff_t match_offset;             /* of UCX's note of the matched message, from an op */
     size_t request_size;
     size_t max_header;
     ucp_datatype_t spans_type;
@@ -155,7 +204,7 @@ struct rx_worker {
     rx_endpoint *endpoints[RX_BUCKETS]; /* by UCX's handle, newest first */
 };
 
-static inline void rx_append(rx_list *list, rx_op *op)
+static inline void rx_enqueue(rx_list *list, rx_op *op)
 {
     op->next = NULL;
     if (list->head == NULL) {
@@ -163,7 +212,13 @@ static inline void rx_append(rx_list *list, rx_op *op)
     } else {
         list->tail->next = op;
     }
-    list->tail       = op;
+    list->tail = op;
+}
+
+/* For a list of ended operations, which Go must learn of. */
+static inline void rx_append(rx_list *list, rx_op *op)
+{
+    rx_enqueue(list, op);
     op->worker->news = true;
 }
 
@@ -225,7 +280,13 @@ void rx_spans_gather(rx_spans *spans, char *to);
 void rx_copy(rx_copier *copier, char *to, const char *from, size_t n);
 
 /* worker.c */
-ucs_status_t rx_worker_create(ucp_context_h context, rx_worker **worker, int *fd, rx_log *log);
+typedef struct {
+    uint64_t greeting;
+    size_t max_backlog, segment;
+    bool guard, repair, count_backlog;
+} rx_worker_config;
+ucs_status_t rx_worker_create(ucp_context_h context, rx_worker_config config, rx_worker **worker, int *fd, rx_log *log);
+bool rx_worker_repair(rx_worker *worker);
 ucs_status_t rx_worker_address(rx_worker *worker, bool network_only, char *address, size_t *size);
 ucs_status_t rx_worker_arm(rx_worker *worker);
 void rx_worker_destroy(rx_worker *worker);
@@ -252,6 +313,7 @@ void rx_queue_unlist(rx_op *op);
 void rx_queue_withdraw(rx_queue *queue);
 ucs_status_t rx_recv(uintptr_t op, uint64_t tag, uint64_t mask, bool packed);
 bool rx_recv_cancel(rx_op *op);
+size_t rx_matched_size(rx_op *op);
 bool rx_probe(rx_worker *worker, uint64_t tag, uint64_t mask, ucp_tag_recv_info_t *info);
 
 /* send.c */
@@ -269,6 +331,37 @@ int rx_send_spans(uintptr_t ep, uintptr_t op, rx_label label);
 int rx_send_packed(uintptr_t ep, uintptr_t op, rx_label label, bool may_stream);
 void rx_access(uintptr_t ep, uintptr_t op, bool put, rx_span local, uintptr_t pinned, uintptr_t key, uint64_t remote);
 int rx_flush(rx_endpoint *ep, rx_op *op);
+void rx_send_held(rx_endpoint *ep, rx_op *op);
+void rx_send_ended(rx_op *op, ucs_status_t status);
+
+/* flow.c */
+void rx_flow_ask(rx_endpoint *ep);
+void rx_flow_granted(rx_endpoint *ep);
+void rx_flow_unpaired(rx_endpoint *ep);
+void rx_flow_cancel_held(rx_endpoint *ep);
+void rx_flow_asked(rx_endpoint *ep);
+void rx_flow_forget_asker(rx_endpoint *ep);
+unsigned rx_flow_answer(rx_worker *worker);
+
+static inline bool rx_flow_is_shut(const rx_endpoint *ep)
+{
+    return ep->flow.unanswered >= RX_FLOW_ASKS;
+}
+
+/* Follows each send. A message costs about the memory that it would take in the peer's backlog.
+ * One over LARGE mostly leaves its data with the sender until it is received, so it costs no more. */
+static inline void rx_flow_spend(rx_endpoint *ep, size_t size)
+{
+    enum { OVERHEAD = 256, SEGMENT = 8 << 10, LARGE = 256 << 10 };
+
+    if (size >= ep->flow.segment_from) {
+        size += SEGMENT;
+    }
+    ep->flow.allowance -= OVERHEAD + (size < LARGE ? size : LARGE);
+    if (ep->flow.allowance <= 0) {
+        rx_flow_ask(ep);
+    }
+}
 
 /* inbox.c */
 ucs_status_t rx_inbox_create(rx_worker *worker);
@@ -297,7 +390,7 @@ void rx_disconnect(rx_endpoint *ep, bool force);
 char *rx_describe(ucp_ep_h ep, ucp_context_h context);
 
 /* lent.c */
-uint64_t rx_sender_serial(rx_worker *worker, ucp_ep_h handle);
+rx_endpoint *rx_sender(rx_worker *worker, ucp_ep_h handle);
 rx_endpoint *rx_adopt(rx_worker *worker, uint64_t serial);
 void rx_take_back(rx_endpoint *ep);
 void rx_let_go(rx_endpoint *ep);
@@ -313,13 +406,14 @@ typedef struct {
 } rx_listener;
 ucs_status_t rx_listen(rx_listener *listener, char *address, socklen_t length, rx_log *log);
 ucp_conn_request_h rx_listener_next(rx_listener *listener);
+uint64_t rx_listener_greeting(rx_listener *listener);
+void rx_listener_reject(rx_listener *listener);
 void rx_listener_reject_all(rx_listener *listener);
 void rx_listener_destroy(rx_listener *listener);
 
 /* notice.c */
-enum { RX_PING, RX_BYE };
-ucs_status_t rx_notice_listen(rx_worker *worker);
-bool rx_notice_take(rx_worker *worker, unsigned id, const void *header, size_t header_size, const ucp_am_recv_param_t *param);
-void rx_notify(rx_endpoint *ep, unsigned notice);
+ucs_status_t rx_notice_listen(rx_worker *worker, uint64_t greeting);
+bool rx_notice_take(rx_worker *worker, const void *header, size_t header_size, const ucp_am_recv_param_t *param);
+void rx_notify(rx_worker *worker, ucp_ep_h handle, unsigned kind);
 
 #endif

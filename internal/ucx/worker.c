@@ -5,6 +5,9 @@
 
 #define CACHE_LINE 64
 
+/* An active message of up to the largest header is copied on arrival. Large TCP segments must not raise that. */
+#define MOST_HEADER 8192
+
 /* ucp_worker_create never returns if an RDMA device cannot pin its first
  * buffers, which take less than this. Other transports pin nothing. */
 #define FIRST_BUFFERS ((size_t)1 << 20)
@@ -23,13 +26,14 @@ static ucs_status_t try_pinning(ucp_context_h context)
 }
 
 /* On failure too, the caller destroys the worker, if it is not NULL. */
-ucs_status_t rx_worker_create(ucp_context_h context, rx_worker **worker, int *fd, rx_log *log)
+ucs_status_t rx_worker_create(ucp_context_h context, rx_worker_config config, rx_worker **worker, int *fd, rx_log *log)
 {
     CAPTURE_LOG(log);
     ucp_context_attr_t attr    = {.field_mask = UCP_ATTR_FIELD_REQUEST_SIZE};
     ucp_worker_attr_t limits   = {.field_mask = UCP_WORKER_ATTR_FIELD_MAX_AM_HEADER};
     ucp_worker_params_t params = {
-        .field_mask  = UCP_WORKER_PARAM_FIELD_THREAD_MODE | UCP_WORKER_PARAM_FIELD_FLAGS,
+        .field_mask  = UCP_WORKER_PARAM_FIELD_THREAD_MODE | UCP_WORKER_PARAM_FIELD_FLAGS | UCP_WORKER_PARAM_FIELD_CLIENT_ID,
+        .client_id   = config.greeting, /* a listener sees it before it accepts */
         .thread_mode = UCS_THREAD_MODE_SERIALIZED,
         /* UCX's own requests for a dead peer may never end. */
         .flags       = UCP_WORKER_FLAG_IGNORE_REQUEST_LEAK,
@@ -41,17 +45,20 @@ ucs_status_t rx_worker_create(ucp_context_h context, rx_worker **worker, int *fd
     if (w == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
+    w->fixes       = (fix_worker){.guard = config.guard, .repair = config.repair};
+    w->backlog     = (fix_backlog){.readable = config.count_backlog, .segment = config.segment};
+    w->max_backlog = config.max_backlog;
     if ((status = ucp_context_query(context, &attr)) != UCS_OK ||
         (status = try_pinning(context)) != UCS_OK ||
         (status = rx_spans_type_create(&w->spans_type)) != UCS_OK ||
-        (status = ucp_worker_create(context, &params, &w->ucp)) != UCS_OK ||
+        (status = fix_worker_create(&w->fixes, context, &params, &w->ucp)) != UCS_OK ||
         (status = ucp_worker_query(w->ucp, &limits)) != UCS_OK ||
         (status = ucp_worker_get_efd(w->ucp, fd)) != UCS_OK) {
         return status;
     }
     w->request_size = attr.request_size;
-    w->max_header   = limits.max_am_header;
-    return rx_notice_listen(w);
+    w->max_header   = limits.max_am_header < MOST_HEADER ? limits.max_am_header : MOST_HEADER;
+    return rx_notice_listen(w, config.greeting);
 }
 
 ucs_status_t rx_worker_address(rx_worker *w, bool network_only, char *address, size_t *size)
@@ -76,8 +83,14 @@ ucs_status_t rx_worker_address(rx_worker *w, bool network_only, char *address, s
 ucs_status_t rx_worker_arm(rx_worker *w)
 {
     OWN_LOG;
+    ucs_status_t status = ucp_worker_arm(w->ucp);
 
-    return ucp_worker_arm(w->ucp);
+    return status == UCS_OK && w->fixes.fifo != NULL && !fix_fifo_will_wake(w->fixes.fifo) ? UCS_ERR_BUSY : status;
+}
+
+bool rx_worker_repair(rx_worker *w)
+{
+    return w->fixes.fifo != NULL && fix_fifo_repair(w->fixes.fifo);
 }
 
 void rx_worker_destroy(rx_worker *w)

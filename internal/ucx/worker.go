@@ -17,14 +17,32 @@ type Worker C.rx_worker
 
 func (w *Worker) c() *C.rx_worker { return (*C.rx_worker)(w) }
 
+// WorkerConfig sets up a Worker. Of the fixes that it names, those that are not in force are left out.
+type WorkerConfig struct {
+	Greeting   uint64 // what peers learn of the worker, through a listener and with each notice
+	MaxBacklog int
+	Segment    int  // the memory that a transport's receive buffer takes
+	Guard      bool // the TCP ports
+	Repair     bool // the FIFO
+}
+
 // NewWorker also returns the descriptor that the worker signals when it is armed.
-func (c Context) NewWorker() (*Worker, int, Result) {
+func (c Context) NewWorker(cfg WorkerConfig) (*Worker, int, Result) {
 	tablesMu.Lock()
 	defer tablesMu.Unlock()
+	config := C.rx_worker_config{
+		greeting: C.uint64_t(cfg.Greeting), max_backlog: C.size_t(cfg.MaxBacklog), segment: C.size_t(cfg.Segment),
+		guard:         C.bool(cfg.Guard && ucxfix.InForce(ucxfix.Guard)),
+		repair:        C.bool(cfg.Repair && ucxfix.InForce(ucxfix.Repair)),
+		count_backlog: C.bool(ucxfix.InForce(ucxfix.Backlog)),
+	}
 	var w *C.rx_worker
 	var fd C.int
-	r := capture(func(log *C.rx_log) C.ucs_status_t { return C.rx_worker_create(c.handle, &w, &fd, log) })
+	r := capture(func(log *C.rx_log) C.ucs_status_t { return C.rx_worker_create(c.handle, config, &w, &fd, log) })
 	if r.Status != OK && w != nil {
+		if w.fixes.unguardable {
+			r.Status = Unguarded
+		}
 		(*Worker)(w).Destroy()
 	}
 	return (*Worker)(w), int(fd), r
@@ -54,6 +72,10 @@ func (w *Worker) MaxHeader() int { return int(w.max_header) }
 // Arm asks UCX to signal the worker's descriptor at its next event.
 func (w *Worker) Arm() Status { return Status(C.rx_worker_arm(w.c())) }
 
+// Repair looks at the worker's FIFO, and reports whether it has just skipped a dead sender's
+// slot. That takes three calls, some milliseconds apart.
+func (w *Worker) Repair() bool { return bool(C.rx_worker_repair(w.c())) }
+
 // Pending counts what needs progress even while every queue is full.
 func (w *Worker) Pending() int { return int(w.pending) }
 
@@ -68,6 +90,9 @@ func (w *Worker) TakeStarved() bool { return take(&w.starved) }
 
 // TakePing reports whether a Ping has arrived since the last call.
 func (w *Worker) TakePing() bool { return take(&w.pinged) }
+
+// TakeGreeted reports whether an endpoint has got its Greeting since the last call.
+func (w *Worker) TakeGreeted() bool { return take(&w.greeted) }
 
 func take(flag *C.bool) bool {
 	was := *flag
@@ -127,6 +152,12 @@ func (w *Worker) Listen(socket []byte) (*Listener, Result) {
 
 // HasRequests reports whether Accept may be called.
 func (l *Listener) HasRequests() bool { return l.waiting > 0 }
+
+// Greeting is that of the oldest request, if a ucxrx worker has made it.
+func (l *Listener) Greeting() uint64 { return uint64(C.rx_listener_greeting(l.c())) }
+
+// Reject turns the oldest request down.
+func (l *Listener) Reject() { C.rx_listener_reject(l.c()) }
 
 // Destroy rejects the requests. The caller runs free once the worker is gone.
 func (l *Listener) Destroy() (free func()) {

@@ -27,6 +27,5 @@ bool fix_accept(void)
 {
     static const fix_import imports[] = {{"accept", wrap_accept}, {NULL, NULL}};
 
-    fix_rebind(imports);
-    return true;
+    return fix_rebind(imports);
 }

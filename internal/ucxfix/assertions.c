@@ -84,8 +84,7 @@ bool fix_transfers(void)
     if (!FIND(disconnected, imports[0].name) || !FIND(purge_transfers, "ucp_ep_reqs_purge")) {
         return false;
     }
-    fix_rebind(imports);
-    return true;
+    return fix_rebind(imports);
 }
 
 bool fix_wireup_request(void)
@@ -99,8 +98,7 @@ bool fix_wireup_request(void)
     if (!FIND(send_queued_wireup, imports[0].name) || !FIND(set_failed, imports[1].name)) {
         return false;
     }
-    fix_rebind(imports);
-    return true;
+    return fix_rebind(imports);
 }
 
 /* It needs fix_transfers, whose wrapper sends what is unsent. */
@@ -112,8 +110,7 @@ bool fix_wireup_reply(void)
         !FIND(send_wireup, "ucp_wireup_msg_progress") || !FIND(close_lanes, "ucp_ep_cleanup_lanes")) {
         return false;
     }
-    fix_rebind(imports);
-    return true;
+    return fix_rebind(imports);
 }
 
 void fix_destroying_worker(bool now)

@@ -54,6 +54,5 @@ bool fix_cloexec(void)
         {NULL, NULL},
     };
 
-    fix_rebind(imports);
-    return true;
+    return fix_rebind(imports);
 }

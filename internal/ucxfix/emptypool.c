@@ -15,6 +15,5 @@ bool fix_empty_pool(void)
 {
     static const fix_import imports[] = {{"ucs_mpool_put", wrap_put}, {NULL, NULL}};
 
-    fix_rebind(imports);
-    return true;
+    return fix_rebind(imports);
 }

@@ -1,15 +1,17 @@
 #ifndef UCXRX_FIX_H
 #define UCXRX_FIX_H
 
-#include <stdbool.h>
-#include <ucp/api/ucp.h>
+#include "worker.h"
 
-/* rebind.c. The list ends with a NULL name. */
+#include <uct/api/uct.h>
+
+/* rebind.c. The list ends with a NULL name. The result says that all took hold. */
 typedef struct {
     const char *name;
     void *wrapper;
 } fix_import;
-void fix_rebind(const fix_import *imports);
+bool fix_rebind(const fix_import *imports);
+bool fix_is_loaded(const char *library);
 
 /* signals.c */
 enum { FIX_ON, FIX_OFF, FIX_UNCLEAR };
@@ -21,11 +23,18 @@ bool fix_cloexec(void);
 bool fix_accept(void);
 bool fix_listener(void);
 bool fix_empty_pool(void);
+bool fix_guard(void);
+bool fix_private_segments(void);
+bool fix_ptrace(void);
+bool fix_transports(void);
 bool fix_keepalive(void);
 bool fix_transfers(void);
 bool fix_wireup_request(void);
 bool fix_stale_key(void);
 bool fix_wireup_reply(void);
+
+/* ptrace.c */
+bool fix_has_cma(void);
 
 /* These tell a fix what the calling thread is doing. */
 typedef struct {
@@ -37,5 +46,25 @@ void fix_free_kept(fix_kept *kept);
 void fix_destroying_worker(bool now);
 void fix_begin_unpacking(void);
 ucs_status_t fix_end_unpacking(void);
+
+/* transports.c. These are the arguments of uct_iface_open. */
+typedef struct {
+    uct_md_h domain;
+    uct_worker_h worker;
+    const uct_iface_params_t *params;
+    const uct_iface_config_t *config;
+} fix_opening;
+ucs_status_t fix_open(const fix_opening *how, uct_iface_h *iface);
+bool fix_set_state(uct_iface_h iface, void *state);
+
+/* Gives what fix_set_state has stored. */
+static inline void *fix_state(uct_iface_h iface)
+{
+    return (void *)iface->ops.ep_tag_rndv_request;
+}
+
+/* guard.c and fifo.c */
+ucs_status_t fix_open_guarded(fix_worker *worker, const fix_opening *how, uct_iface_h *iface);
+ucs_status_t fix_open_repairable(fix_worker *worker, const fix_opening *how, uct_iface_h *iface);
 
 #endif

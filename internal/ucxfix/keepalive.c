@@ -21,6 +21,5 @@ bool fix_keepalive(void)
     if (keep_alive == NULL) {
         return false;
     }
-    fix_rebind(imports);
-    return true;
+    return fix_rebind(imports);
 }

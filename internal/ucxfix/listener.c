@@ -22,8 +22,7 @@ bool fix_listener(void)
 {
     static const fix_import imports[] = {{"ucs_free", wrap_free}, {"ucs_class_free", wrap_free}, {NULL, NULL}};
 
-    fix_rebind(imports);
-    return true;
+    return fix_rebind(imports);
 }
 
 void fix_keep_freed(fix_kept *kept)

@@ -34,7 +34,7 @@ int fix_switch(void)
  * nohup. Handing them back any later would remove Go's handlers instead. */
 __attribute__((constructor)) static void hand_back_signals(void)
 {
-    handed_back = fix_switch() != FIX_OFF;
+    handed_back = fix_switch() != FIX_OFF && fix_is_loaded("libucs.so.0");
     for (int number = 1; handed_back && number < NSIG; number++) {
         struct sigaction action;
         Dl_info owner;

@@ -35,6 +35,5 @@ bool fix_stale_key(void)
 {
     static const fix_import imports[] = {{"uct_rkey_unpack", wrap_unpack}, {NULL, NULL}};
 
-    fix_rebind(imports);
-    return true;
+    return fix_rebind(imports);
 }

@@ -1,5 +1,5 @@
 // Package ucxfix holds the work-arounds that reach inside UCX. Each prevents an
-// abort, a hang or a leaked descriptor, and its C file says how. They act on the
+// intrusion, an abort, a hang or a leak, and its C file says how. Most act on the
 // whole process, so UCXRX_FIXES=n or the build tag ucxrx_nofixes turns them off.
 package ucxfix
 
@@ -14,9 +14,9 @@ import "C"
 
 import (
 	"fmt"
-	"math"
 	"os"
 	"runtime"
+	"slices"
 	"sync"
 
 	_ "github.com/ucxrx/ucxrx" // links UCX
@@ -32,6 +32,11 @@ const (
 	Accept         Fix = "accept"
 	ClosedListener Fix = "closed-listener"
 	EmptyPool      Fix = "empty-pool"
+	Guard          Fix = "guard"
+	Segments       Fix = "private-segments"
+	Ptrace         Fix = "ptrace"
+	Backlog        Fix = "backlog"
+	Repair         Fix = "fifo-repair"
 	Keepalive      Fix = "keepalive"
 	Transfers      Fix = "transfers"
 	WireUp         Fix = "wire-up"
@@ -39,49 +44,73 @@ const (
 	Assertions     Fix = "assertions"
 )
 
-const everyVersion = math.MaxInt
-
-// A fix that wraps a function of UCX's own has a last version: check that
-// function's arguments before raising it.
-var fixes = []struct {
-	name      Fix
-	lastMinor int // it is for UCX 1.13 up to this
-	install   func() C.bool
-}{
-	{CloseOnExec, everyVersion, func() C.bool { return C.fix_cloexec() }},
-	{Accept, everyVersion, func() C.bool { return C.fix_accept() }},
-	{ClosedListener, everyVersion, func() C.bool { return C.fix_listener() }},
-	{EmptyPool, everyVersion, func() C.bool { return C.fix_empty_pool() }},
-	{Keepalive, 22, func() C.bool { return C.fix_keepalive() }},
-	{Transfers, 22, func() C.bool { return C.fix_transfers() }},
-	{WireUp, 20, func() C.bool { return C.fix_wireup_request() }},
-	{StaleKey, 18, func() C.bool { return C.fix_stale_key() }},
-	{Assertions, 13, func() C.bool { return C.fix_wireup_reply() }},
+// Outcome lists the fixes that the loaded UCX needs. Both lists are empty if they are turned off.
+type Outcome struct {
+	InForce []Fix
+	Failed  []Fix // as with a static UCX, or one linked with -Bsymbolic-functions
 }
 
 var (
 	once    sync.Once
-	inForce []Fix
+	outcome Outcome
 )
 
-// Install puts the fixes for UCX 1.minor in force, once, and lists them. UCX's
-// modules must be loaded by then.
-func Install(minor int) ([]Fix, error) {
+// Install puts the fixes for UCX 1.minor in force, once. UCX's modules must be loaded by then.
+func Install(minor int) (Outcome, error) {
 	if C.fix_switch() == C.FIX_UNCLEAR {
-		return nil, fmt.Errorf("UCXRX_FIXES is %q: use y or n", os.Getenv("UCXRX_FIXES"))
+		return Outcome{}, fmt.Errorf("UCXRX_FIXES is %q: use y or n", os.Getenv("UCXRX_FIXES"))
 	}
 	once.Do(func() {
-		if C.fix_signals() {
-			inForce = append(inForce, Signals)
-		}
-		for _, fix := range fixes {
-			if Enabled() && minor <= fix.lastMinor && bool(fix.install()) {
-				inForce = append(inForce, fix.name)
-			}
+		if Enabled() {
+			outcome = install(minor)
 		}
 	})
-	return inForce, nil
+	return outcome, nil
 }
+
+func install(minor int) (o Outcome) {
+	note := func(fix Fix, tookHold C.bool) {
+		if tookHold {
+			o.InForce = append(o.InForce, fix)
+		} else {
+			o.Failed = append(o.Failed, fix)
+		}
+	}
+	note(Signals, C.fix_signals())
+	note(CloseOnExec, C.fix_cloexec())
+	note(Accept, C.fix_accept())
+	note(ClosedListener, C.fix_listener())
+	note(EmptyPool, C.fix_empty_pool())
+	note(Segments, C.fix_private_segments())
+	if C.fix_has_cma() {
+		note(Ptrace, C.fix_ptrace())
+	}
+
+	// These three check what they assume when a worker uses them.
+	note(Guard, C.fix_guard())
+	note(Backlog, true)
+	note(Repair, C.fix_transports())
+
+	// Each of the rest wraps a private function of UCX's: check that function's
+	// arguments before raising its last version.
+	if minor <= 22 {
+		note(Keepalive, C.fix_keepalive())
+		note(Transfers, C.fix_transfers())
+	}
+	if minor <= 20 {
+		note(WireUp, C.fix_wireup_request())
+	}
+	if minor <= 18 {
+		note(StaleKey, C.fix_stale_key())
+	}
+	if minor <= 13 {
+		note(Assertions, C.fix_wireup_reply())
+	}
+	return o
+}
+
+// InForce comes after Install.
+func InForce(fix Fix) bool { return slices.Contains(outcome.InForce, fix) }
 
 // Enabled reports whether the user wants the fixes.
 func Enabled() bool { return C.fix_switch() == C.FIX_ON }

@@ -13,6 +13,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"sync"
 	"time"
@@ -43,7 +44,9 @@ func newCLoop(s harness.Setup) (*cLoop, error) {
 	// stays there changes nothing for ucp, which has the same defaults and names
 	// its own transports.
 	err := errors.Join(os.Setenv("UCX_TLS", ucxTransports[s.Transport][0]), os.Setenv("UCX_NET_DEVICES", "lo"))
-	for name, value := range tuning.Defaults(ucx.Loaded().Minor) {
+	settings := tuning.Defaults(ucx.Loaded().Minor)
+	maps.Copy(settings, tuning.LargeSegments())
+	for name, value := range settings {
 		if os.Getenv("UCX_"+name) == "" {
 			err = errors.Join(err, os.Setenv("UCX_"+name, value))
 		}

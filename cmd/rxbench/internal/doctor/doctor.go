@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/ucxrx/ucxrx/internal/ucx"
+	"github.com/ucxrx/ucxrx/internal/ucxfix"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
@@ -56,24 +58,35 @@ func examineUCX() (_ []finding, rdma bool, _ error) {
 		err = errors.Join(err, c.Close())
 	}
 	if err != nil {
-		return []finding{{failure, "UCX", ucp.Version(), "It cannot start, so no pool can."}}, false, err
+		return append([]finding{{failure, "UCX", ucp.Version(), "It cannot start, so no pool can."}}, fixes()...), false, err
 	}
 	version := finding{fine, "UCX", ucp.Version(), "Peers that connect by worker address need the same version."}
 	families, rdma := transports(found)
-	return append([]finding{version, fixes()}, families...), rdma, nil
+	return slices.Concat([]finding{version}, fixes(), families), rdma, nil
 }
 
-func fixes() finding {
-	inForce, err := ucx.Start()
-	if err != nil {
-		return unknown("fixes", err)
+func fixes() (findings []finding) {
+	outcome, err := ucx.Start()
+	switch {
+	case err != nil:
+		return []finding{unknown("fixes", err)}
+	case !ucxfix.Enabled():
+		return []finding{{warning, "fixes", "none", "They are turned off: TCP ports are open to all, and a peer that goes at " +
+			"the wrong moment can block a worker or abort the process."}}
 	}
-	if len(inForce) == 0 {
-		return finding{warning, "fixes", "none", "They are turned off, so a peer that goes at the wrong moment can abort the process."}
+	findings = append(findings, finding{fine, "fixes", names(outcome.InForce),
+		"These work-arounds inside UCX have taken hold; UCXRX_FIXES=n turns them off."})
+	if len(outcome.Failed) > 0 {
+		findings = append(findings, finding{warning, "missing fixes", names(outcome.Failed),
+			"These found nothing to patch: link UCX as shared libraries that were built without -Bsymbolic-functions."})
 	}
-	var names []string
-	for _, fix := range inForce {
-		names = append(names, string(fix))
+	return findings
+}
+
+func names(fixes []ucxfix.Fix) string {
+	var list []string
+	for _, fix := range fixes {
+		list = append(list, string(fix))
 	}
-	return finding{fine, "fixes", strings.Join(names, ", "), "These work-arounds inside UCX act on the whole process; UCXRX_FIXES=n turns them off."}
+	return strings.Join(list, ", ")
 }

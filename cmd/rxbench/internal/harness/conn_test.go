@@ -23,14 +23,14 @@ func pair(t *testing.T) (a, b *Crew) {
 func TestTheWireFormatIsStable(t *testing.T) {
 	var wire bytes.Buffer
 	require.NoError(t, writeFrame(&wire, message{Bye: true}))
-	assert.Equal(t, "rxbn\x00\x01\x00\x00\x00\x0c{\"bye\":true}", wire.String())
+	assert.Equal(t, "rxbn\x00\x02\x00\x00\x00\x0c{\"bye\":true}", wire.String())
 }
 
-// These samples of version 1 must stay as they are, so that unlike releases can meet.
-func TestMessagesOfVersion1(t *testing.T) {
+// A change of these samples needs a new version.
+func TestMessagesOfVersion2(t *testing.T) {
 	for sample, m := range map[string]message{
-		`{"hello":{"ucx_version":"1.13.1","address":"AQ==","setup":{"transport":"tcp","mode":"grow","largest":8,"timeout_ns":5}}}`: {
-			Hello: &hello{identity{"1.13.1", []byte{1}}, Setup{Transport: TCP, Contender: Grow, Largest: 8, Timeout: 5, Leader: true}},
+		`{"hello":{"ucx_version":"1.13.1","address":"AQ==","setup":{"transport":"tcp","mode":"grow","largest":8,"timeout_ns":5,"for":"tag_bw"}}}`: {
+			Hello: &hello{identity{"1.13.1", []byte{1}}, Setup{Transport: TCP, Contender: Grow, Largest: 8, Timeout: 5, For: TagBW, Leader: true}},
 		},
 		`{"pass":{"test":"tag_bw","size":8,"window":2,"validate":true}}`: {
 			Pass: &Pass{Test: TagBW, Size: 8, Window: 2, Validate: true, Role: Pour},
@@ -48,10 +48,10 @@ func TestMessagesOfVersion1(t *testing.T) {
 func TestBadFramesAreNamed(t *testing.T) {
 	for wire, want := range map[string]string{
 		"GET / HTTP/1.1\r\n":             "not rxbench",
-		"rxbn\x00\x02\x00\x00\x00\x02{}": "version 2",
-		"rxbn\x00\x01\xff\xff\xff\xff":   "over the limit",
-		"rxbn\x00\x01\x00\x00\x00\x02{":  "went away",
-		"rxbn\x00\x01\x00\x00\x00\x02{]": "malformed",
+		"rxbn\x00\x01\x00\x00\x00\x02{}": "version 1, not 2",
+		"rxbn\x00\x02\xff\xff\xff\xff":   "over the limit",
+		"rxbn\x00\x02\x00\x00\x00\x02{":  "went away",
+		"rxbn\x00\x02\x00\x00\x00\x02{]": "malformed",
 		"":                               "went away",
 	} {
 		_, err := readFrame(bytes.NewBufferString(wire))
@@ -86,18 +86,4 @@ func TestAFailureArrivesAsPlainText(t *testing.T) {
 	go a.fail(errors.New("out of\n\x1bmemory"))
 	_, err := b.conns[0].recv(b.ctx, patience)
 	assert.EqualError(t, err, "the peer failed: out of  memory")
-}
-
-func TestAnOlderPeersRefusalIsExplained(t *testing.T) {
-	for refusal, want := range map[string]string{
-		`unknown mode "rma"`:           "too old for ucp_get",
-		`no contender is called "rma"`: "too old for ucp_get",
-		`unknown transport "pigeon"`:   "the peer failed: unknown transport",
-	} {
-		a, b := pair(t)
-		go a.fail(errors.New(refusal))
-		_, err := b.conns[0].recv(b.ctx, patience)
-		l := leader{session: session{setup: Setup{Contender: RMA, For: Get}}}
-		assert.ErrorContains(t, l.explainRefusal(err), want)
-	}
 }

@@ -48,8 +48,8 @@ type Setup struct {
 	Largest int `json:"largest"`
 	// Timeout is how long an end waits for a sign of life.
 	Timeout time.Duration `json:"timeout_ns"`
-	// For is the test of every pass to come. An older rxbench leaves it out.
-	For Test `json:"for,omitempty"`
+	// For is the test of every pass to come.
+	For Test `json:"for"`
 	Variant
 	Seat   int  `json:"seat,omitempty"` // numbers the peers from 0
 	Leader bool `json:"-"`

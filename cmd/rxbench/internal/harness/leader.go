@@ -3,8 +3,6 @@ package harness
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"strings"
 	"time"
 )
 
@@ -52,24 +50,13 @@ func (l *leader) greet() error {
 	}
 	welcomes, err := l.hear(func(m message) bool { return m.Welcome != nil })
 	if err != nil {
-		return l.explainRefusal(err)
+		return err
 	}
 	var addresses [][]byte
 	for _, m := range welcomes {
 		addresses, l.peerUCX = append(addresses, m.Welcome.Address), m.Welcome.UCX
 	}
 	return l.connect(addresses...)
-}
-
-// explainRefusal knows the words in which an older rxbench refuses a contender
-// that it lacks: as a server, and as a rank.
-func (l *leader) explainRefusal(err error) error {
-	for _, words := range []string{"unknown mode %q", "no contender is called %q"} {
-		if strings.HasSuffix(err.Error(), fmt.Sprintf(words, l.setup.Contender)) {
-			return fmt.Errorf("the peer's rxbench is too old for %s: run this version at both ends", l.setup.For)
-		}
-	}
-	return err
 }
 
 // pass runs p at every end. The leader's tally is valid even after an error.

@@ -40,7 +40,7 @@ type report struct {
 // versions recognise each other.
 const (
 	magic      = "rxbn"
-	version    = 1 // covers the pool's traffic too
+	version    = 2 // covers the pool's traffic too
 	headerSize = len(magic) + 2 + 4
 	maxBody    = 256 << 10
 )

@@ -1,0 +1,305 @@
+/* All shared-memory senders to a worker write into one ring of slots, its FIFO. A sender claims
+ * the next slot, fills it, and publishes it by flipping a bit. The worker reads in order, so a
+ * sender that dies before publishing blocks all the others for good.
+ *
+ * Here the worker publishes such a slot itself, as an empty message that it then ignores. It must
+ * know that the claimer will not write after all, or messages would be torn: see roster.c.
+ *
+ * This is for the sysv transport, which UCX prefers. Nothing counts who has mapped a posix FIFO. */
+#include "fix.h"
+#include "roster.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/shm.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+/* The start of a FIFO's segment, as UCX lays it out. The slots follow, on a cache line of their own. */
+typedef struct {
+    uint64_t head; /* counts the slots that have been claimed, but for the bit ASLEEP */
+    socklen_t bell_size;
+    struct sockaddr_un bell;     /* a datagram to this socket wakes the worker */
+    _Alignas(128) uint64_t tail; /* counts those that have been read, in steps of several */
+    pid_t owner;
+} control;
+
+/* The sender whose claim clears this bit rings the bell, after publishing. */
+#define ASLEEP ((uint64_t)1 << 63)
+
+typedef struct __attribute__((packed)) {
+    uint8_t flags;
+    uint8_t handler;
+    uint16_t length;
+    char buffer[24]; /* says where a message goes that is too large for the rest of the slot */
+} slot;
+
+enum {
+    ODD_LAP = 1, /* a slot is published when this flag matches the lap in which it was claimed */
+    INLINE  = 2,
+    NOBODY  = 0, /* the id of a handler that UCX leaves unused */
+};
+
+/* We write this at the very end of the segment, which UCX rounds up to whole pages. */
+typedef struct {
+    uint64_t format, roster;
+} sign;
+
+struct fix_fifo {
+    uct_iface_ops_t real;
+    fix_roster *roster;
+    fix_worker *worker;
+    int id;
+    control *control; /* attached a second time, since UCX does not say where it has it */
+    char *slots;
+    size_t slot_size, slot_count;
+    uint64_t suspect; /* the oldest slot that was unpublished at the last look */
+    unsigned proofs;  /* in a row, that its claimer is not writing */
+};
+
+enum { OWN_ATTACHMENTS = 2 };
+#define NO_SLOT UINT64_MAX
+
+#define LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
+#define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
+
+/* The receiver. */
+
+static slot *slot_at(const fix_fifo *f, uint64_t index)
+{
+    return (slot *)(f->slots + index % f->slot_count * f->slot_size);
+}
+
+static uint8_t lap_of(const fix_fifo *f, uint64_t index)
+{
+    return index & f->slot_count ? ODD_LAP : 0;
+}
+
+static uint64_t first_unpublished(const fix_fifo *f, uint64_t from, uint64_t to)
+{
+    for (uint64_t i = from; i < to; i++) {
+        if ((LOAD(slot_at(f, i)->flags) & ODD_LAP) != lap_of(f, i)) {
+            return i;
+        }
+    }
+    return NO_SLOT;
+}
+
+static void publish_nothing(const fix_fifo *f, uint64_t index)
+{
+    slot *s = slot_at(f, index);
+
+    s->handler = NOBODY;
+    s->length  = 0;
+    STORE(s->flags, INLINE | lap_of(f, index));
+}
+
+/* Looks at the FIFO, and reports whether it has made a repair. That takes three looks, which should be
+ * milliseconds apart. The first costs little. The second proof covers a sender that was dying during
+ * the first: the kernel takes its segments away one by one, so it may have explained too much. */
+bool fix_fifo_repair(fix_fifo *f)
+{
+    uint64_t head   = LOAD(f->control->head) & ~ASLEEP;
+    uint64_t oldest = first_unpublished(f, LOAD(f->control->tail), head);
+    bool stuck      = oldest != NO_SLOT && oldest == f->suspect;
+
+    f->suspect = oldest;
+    f->proofs  = stuck && fix_roster_writes_are_over(f->roster, f->id, OWN_ATTACHMENTS) ? f->proofs + 1 : 0;
+    if (f->proofs < 2) {
+        return false;
+    }
+    for (uint64_t i = oldest; (i = first_unpublished(f, i, head)) != NO_SLOT; i++) {
+        publish_nothing(f, i);
+    }
+    return true;
+}
+
+/* Follows the arming of the worker. UCX stops polling a transport that has no endpoint, and relies
+ * on the bell. If a sender has cleared ASLEEP and then died, nobody would ever ring it. */
+bool fix_fifo_will_wake(fix_fifo *f)
+{
+    int fd;
+
+    if (LOAD(f->control->head) & ASLEEP) {
+        return true;
+    }
+    if ((fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)) >= 0) {
+        sendto(fd, "", 1, MSG_DONTWAIT, (struct sockaddr *)&f->control->bell, f->control->bell_size);
+        close(fd);
+    }
+    return false;
+}
+
+static ucs_status_t ignore(void *unused, void *data, size_t size, unsigned flags)
+{
+    return UCS_OK;
+}
+
+/* The sender. UCX's claim of a slot is a full barrier, so a mark is seen before it. */
+
+static ucs_status_t send_inline(uct_ep_h ep, uint8_t handler, uint64_t header, const void *data, unsigned size)
+{
+    const fix_fifo *f  = fix_state(ep->iface);
+    fix_roster *roster = f->roster;
+    ucs_status_t status;
+
+    STORE(roster->inline_mark, 1);
+    status = f->real.ep_am_short(ep, handler, header, data, size);
+    STORE(roster->inline_mark, 0);
+    return status;
+}
+
+static ucs_status_t send_inline_parts(uct_ep_h ep, uint8_t handler, const uct_iov_t *parts, size_t count)
+{
+    const fix_fifo *f  = fix_state(ep->iface);
+    fix_roster *roster = f->roster;
+    ucs_status_t status;
+
+    STORE(roster->inline_mark, 1);
+    status = f->real.ep_am_short_iov(ep, handler, parts, count);
+    STORE(roster->inline_mark, 0);
+    return status;
+}
+
+/* UCX's own thread may send this way at the same time, so this mark is a count. */
+static ssize_t send_in_buffer(uct_ep_h ep, uint8_t handler, uct_pack_callback_t pack, void *arg, unsigned flags)
+{
+    const fix_fifo *f = fix_state(ep->iface);
+    ssize_t size;
+
+    __atomic_add_fetch(&f->roster->segment_mark, 1, __ATOMIC_SEQ_CST);
+    size = f->real.ep_am_bcopy(ep, handler, pack, arg, flags);
+    __atomic_sub_fetch(&f->roster->segment_mark, 1, __ATOMIC_SEQ_CST);
+    return size;
+}
+
+/* Gives NULL on failure. The address of a sysv iface is the id of its FIFO's segment. */
+static char *attach(int id, sign **end)
+{
+    struct shmid_ds segment;
+    char *memory;
+
+    if (shmctl(id, IPC_STAT, &segment) != 0 || (memory = shmat(id, NULL, 0)) == (void *)-1) {
+        return NULL;
+    }
+    *end = (sign *)(memory + segment.shm_segsz) - 1;
+    return memory;
+}
+
+static ucs_status_t endpoint_create(const uct_ep_params_t *params, uct_ep_h *ep)
+{
+    const fix_fifo *f   = fix_state(params->iface);
+    ucs_status_t status = f->real.ep_create(params, ep);
+    uint64_t id;
+    sign *theirs;
+    char *memory;
+
+    if (status != UCS_OK) {
+        return status;
+    }
+    memcpy(&id, params->iface_addr, sizeof(id));
+    if ((memory = attach(id, &theirs)) != NULL) {
+        if (theirs->format == FIX_ROSTER_FORMAT) {
+            fix_roster_attached(f->roster, *ep, theirs->roster);
+        }
+        shmdt(memory);
+    }
+    return UCS_OK;
+}
+
+static void endpoint_destroy(uct_ep_h ep)
+{
+    const fix_fifo *f = fix_state(ep->iface);
+
+    fix_roster_detaching(f->roster, ep);
+    f->real.ep_destroy(ep);
+}
+
+/* Opening and closing. */
+
+static void free_fifo(fix_fifo *f)
+{
+    if (f->control != NULL) {
+        shmdt(f->control);
+    }
+    if (f->roster != NULL) {
+        fix_roster_destroy(f->roster);
+    }
+    free(f);
+}
+
+static void iface_close(uct_iface_h iface)
+{
+    fix_fifo *f = fix_state(iface);
+
+    f->real.iface_close(iface);
+    f->worker->fifo = NULL;
+    free_fifo(f);
+}
+
+/* In a new FIFO, every slot has ODD_LAP alone, and zeros follow the last. Cache lines have 64 or 128 bytes. */
+static bool find_slots(fix_fifo *f, const char *end)
+{
+    for (size_t line = 64; line <= 128 && f->slot_count == 0; line *= 2) {
+        f->slots = (char *)&f->control->tail + line;
+        for (const char *at = f->slots; at + f->slot_size <= end && ((slot *)at)->flags == ODD_LAP; at += f->slot_size) {
+            f->slot_count++;
+        }
+    }
+    return f->slot_count > 1 && (f->slot_count & (f->slot_count - 1)) == 0;
+}
+
+/* Attaches the new FIFO, and checks all that this file assumes of it. */
+static sign *examine(fix_fifo *f, uct_iface_h iface)
+{
+    uct_iface_attr_t attr;
+    uint64_t id;
+    sign *end;
+
+    if (uct_iface_query(iface, &attr) != UCS_OK || attr.iface_addr_len != sizeof(id) || (attr.cap.flags & UCT_IFACE_FLAG_AM_ZCOPY) ||
+        uct_iface_get_address(iface, (uct_iface_addr_t *)&id) != UCS_OK || (f->control = (control *)attach(id, &end)) == NULL) {
+        return NULL;
+    }
+    f->id        = id;
+    f->slot_size = sizeof(slot) + attr.cap.am.max_short;
+    if (f->control->head != 0 || f->control->tail != 0 || f->control->owner != getpid() ||
+        f->control->bell.sun_family != AF_UNIX || !find_slots(f, (char *)end) || end->format != 0 || end->roster != 0) {
+        return NULL;
+    }
+    return end;
+}
+
+/* A FIFO that is not as assumed does without repairs. The roster comes first, so that if
+ * shared memory has run out, UCX fails too and says so. */
+ucs_status_t fix_open_repairable(fix_worker *worker, const fix_opening *how, uct_iface_h *iface)
+{
+    fix_fifo *f = calloc(1, sizeof(*f));
+    uct_iface_ops_t *ops;
+    ucs_status_t status;
+    sign *ours;
+
+    if (f == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+    f->roster = fix_roster_create();
+    status    = fix_open(how, iface);
+    if (status != UCS_OK || f->roster == NULL || (ours = examine(f, *iface)) == NULL ||
+        uct_iface_set_am_handler(*iface, NOBODY, ignore, NULL, UCT_CB_FLAG_ASYNC) != UCS_OK || !fix_set_state(*iface, f)) {
+        free_fifo(f);
+        return status;
+    }
+    *ours                = (sign){FIX_ROSTER_FORMAT, f->roster->name};
+    ops                  = &(*iface)->ops;
+    f->real              = *ops;
+    f->suspect           = NO_SLOT;
+    f->worker            = worker;
+    worker->fifo         = f;
+    ops->ep_am_short     = send_inline;
+    ops->ep_am_short_iov = send_inline_parts;
+    ops->ep_am_bcopy     = send_in_buffer;
+    ops->ep_create       = endpoint_create;
+    ops->ep_destroy      = endpoint_destroy;
+    ops->iface_close     = iface_close;
+    return UCS_OK;
+}
