@@ -1,9 +1,13 @@
 package docs_test
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"log/slog"
+	"maps"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -69,6 +73,58 @@ func serve(ctx, shutdown context.Context, worker *ucp.Worker, handle handler) er
 		handle(m.Tag(), m.Bytes())
 		return nil
 	})
+}
+
+func answerClients(ctx context.Context, worker *ucp.Worker, pool *rxpool.Pool, answer func([]byte) []byte) error {
+	const joining = 1 << 63 // in the tag of a client's first message, which holds its address
+	clients := make(map[ucp.Tag]*ucp.Endpoint)
+	for {
+		m, err := pool.Recv(ctx)
+		id := m.Tag() &^ joining
+		switch {
+		case errors.Is(err, ucp.ErrClosed) || ctx.Err() != nil:
+			m.Release()
+			return err
+		case err == nil && m.Tag()&joining != 0:
+			maps.DeleteFunc(clients, func(_ ucp.Tag, c *ucp.Endpoint) bool { return c == nil || c.Err() != nil })
+			clients[id], err = worker.Connect(m.Bytes(), ucp.EndpointConfig{Linger: -1})
+		case err == nil && clients[id] != nil:
+			limit, cancel := context.WithTimeout(ctx, 5*time.Second)
+			if err = clients[id].Send(limit, id, answer(m.Bytes())); err != nil {
+				_ = clients[id].Close() // it has gone, or does not read
+			}
+			cancel()
+		}
+		m.Release()
+		if err != nil {
+			slog.Warn("going on", "cause", err)
+		}
+	}
+}
+
+func TestServerSnippetAnswers(t *testing.T) {
+	ctx := tp.Context(t)
+	_, server := tp.Open(t, ucp.Config{Devices: []string{"lo"}}, ucp.WorkerConfig{})
+	pool, err := rxpool.New(server, rxpool.Config{})
+	require.NoError(t, err)
+	served := make(chan error)
+	go func() { served <- answerClients(ctx, server, pool, bytes.ToUpper) }()
+	for id := range ucp.Tag(2) {
+		require.NoError(t, withWorker(func(client *ucp.Worker) error {
+			answers, err := rxpool.New(client, rxpool.Config{})
+			require.NoError(t, err)
+			endpoint, err := client.Connect(server.Address(), ucp.EndpointConfig{})
+			require.NoError(t, err)
+			require.NoError(t, endpoint.Send(ctx, 1<<63|id, client.Address()))
+			require.NoError(t, endpoint.Send(ctx, id, []byte("hello")))
+			m, err := answers.Recv(ctx)
+			defer m.Release()
+			require.Equal(t, "HELLO", string(m.Bytes()))
+			return err
+		}))
+	}
+	require.NoError(t, pool.Close())
+	require.ErrorIs(t, <-served, ucp.ErrClosed)
 }
 
 func TestSnippetsRun(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 )
 
 // lane is a worker and its receive queue. Network peers share one. A shared-memory peer
-// has its own, because its death can wedge the worker that it writes to.
+// has its own, because while it is stopped it can wedge the worker that it writes to.
 //
 // A lane gives each peer number out once, and closes with its last peer.
 type lane struct {

@@ -23,7 +23,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0 # scripts/check-all builds the released commit
+          fetch-depth: 0 # scripts/test-install needs the commit that grpclink requires
       - run: scripts/setup bzip2
       - uses: mamba-org/setup-micromamba@v2
         with:

@@ -177,12 +177,15 @@ func (ep *Endpoint) awaitGreeting(ctx context.Context) error {
 		ctx, cancel = context.WithTimeoutCause(ctx, limit, address.ErrNativePeer)
 		defer cancel()
 	}
-	for !ep.greeted && !ep.ended() {
+	for !ep.greeted {
+		if ep.ended() {
+			return ep.cause
+		}
 		if ep.w.awaitPeer(ctx, &ep.changed) != nil {
 			return context.Cause(ctx)
 		}
 	}
-	return ep.endError()
+	return nil
 }
 
 // sockaddr's result is a struct sockaddr, with the capacity of a sockaddr_storage.

@@ -29,7 +29,7 @@ var (
 	parts    = h.Entry{Contender: h.Reserve, Variant: h.Variant{Source: h.Parts}}
 	read     = h.Entry{Contender: h.Region, Variant: h.Variant{Source: h.Read}}
 	write    = h.Entry{Contender: h.Region, Variant: h.Variant{Source: h.Write}}
-	posted   = h.Entry{Contender: h.Posted, Variant: h.Variant{FastTCP: true}} // as link has it
+	posted   = h.Entry{Contender: h.Posted}
 	active   = h.Entry{Contender: h.Active, Variant: h.Variant{Source: h.Bytes}}
 	rma      = h.Entry{Contender: h.RMA}
 	cLoop    = h.Entry{Contender: h.CLoop}
