@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"github.com/ucxrx/ucxrx/internal/address"
+	"github.com/ucxrx/ucxrx/internal/ucx"
 )
 
 // Flow control runs in C, where every send passes: see ucx/flow.c. Here each endpoint turns
@@ -57,6 +58,15 @@ func (ep *Endpoint) takeGreeting() {
 	ep.updateTransports()
 	ep.controlFlow()
 	ep.changed.WakeAll()
+}
+
+// pollForGrants follows a small send. Each grant to a busy sender would wake the loop, on the
+// sender's core. So a sender that has asked takes the earlier grants itself, and keeps the timer off.
+func (w *Worker) pollForGrants() {
+	if w.c.TakeAsked() && !w.othersAsleep() {
+		w.putOffTimer(now())
+		w.progress(0, ucx.First)
+	}
 }
 
 // explainWait adds the likely cause to the error of a wait for a message.

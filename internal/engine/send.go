@@ -139,6 +139,7 @@ func (ep *Endpoint) finishSmall(ctx context.Context, o *op, s ucx.Status, size i
 		w.visit()
 		w.hadTraffic = true
 		w.collect()
+		w.pollForGrants()
 	}
 	if o == nil {
 		return err

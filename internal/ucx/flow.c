@@ -13,6 +13,8 @@ void rx_flow_ask(rx_endpoint *ep)
     ep->flow.allowance = RX_FLOW_STEP;
     if (ep->flow.enabled && !ep->flow.unpaired && ep->ucp != NULL) {
         ep->flow.unanswered++;
+        ep->worker->asked = true;
+        ep->worker->news  = true;
         rx_notify(ep->worker, ep->ucp, RX_ASK);
     }
 }

@@ -9,6 +9,9 @@ func (ep *Endpoint) ControlFlow(segmentFrom int) {
 	ep.flow.enabled, ep.flow.segment_from = true, C.size_t(segmentFrom)
 }
 
+// TakeAsked reports whether an endpoint has asked for a grant since the last call.
+func (w *Worker) TakeAsked() bool { return take(&w.asked) }
+
 // HeldBack reports that sends wait for a grant.
 func (ep *Endpoint) HeldBack() bool { return ep.flow.held.head != nil }
 

@@ -44,21 +44,23 @@ static inline int transmit(rx_endpoint *ep, rx_op *op, rx_label label, rx_payloa
         param->op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
         param->flags = label.flags;
         op->active   = true;
-        payload.size += op->header.size;
+        payload.cost += op->header.size;
         status = outcome(ucp_am_send_nbx(ep->ucp, label.tag, op->header.bytes, op->header.size, payload.data, payload.count, param));
     } else {
         status = outcome(ucp_tag_send_nbx(ep->ucp, payload.data, payload.count, label.tag, param));
     }
     if (!UCS_STATUS_IS_ERR(status)) {
-        rx_flow_spend(ep, payload.size);
+        rx_flow_spend(ep, payload.cost);
     }
     return status;
 }
 
 static int start(rx_endpoint *ep, rx_op *op, rx_label label, rx_payload payload)
 {
+    enum { LARGE = 256 << 10 }; /* a larger message mostly leaves its data with the sender until it is received */
     ucp_request_param_t param;
 
+    payload.cost = payload.cost < LARGE ? payload.cost : LARGE;
     if (rx_flow_is_shut(ep) && ep->ucp != NULL) {
         op->held_label   = label;
         op->held_payload = payload;
@@ -84,12 +86,12 @@ void rx_send_held(rx_endpoint *ep, rx_op *op)
 
 static inline rx_payload bytes(const char *data, size_t length, ucp_mem_h pinned)
 {
-    return (rx_payload){.data = data, .count = length, .size = length, .pinned = pinned};
+    return (rx_payload){.data = data, .count = length, .cost = length, .pinned = pinned};
 }
 
 static inline rx_payload packed_spans(rx_op *op)
 {
-    return (rx_payload){.data = &op->spans, .count = 1, .size = op->spans.size, .type = op->worker->spans_type};
+    return (rx_payload){.data = &op->spans, .count = 1, .cost = op->spans.size, .type = op->worker->spans_type};
 }
 
 static inline int send_inline(rx_endpoint *ep, rx_op *op, rx_label label, const char *data, size_t length)
@@ -225,7 +227,7 @@ int rx_send_spans(uintptr_t ep, uintptr_t op, rx_label label)
 {
     OWN_LOG;
     rx_spans *s        = &((rx_op *)op)->spans;
-    rx_payload payload = {.data = s->list, .count = s->count, .size = s->size, .type = ucp_dt_make_iov()};
+    rx_payload payload = {.data = s->list, .count = s->count, .cost = s->size, .type = ucp_dt_make_iov()};
 
     if (s->count == 0) {
         payload = bytes("", 0, NULL);

@@ -59,10 +59,11 @@ typedef struct {
     uint32_t flags; /* UCP_AM_SEND_FLAG_* */
 } rx_label;
 
-/* What UCX is given to send: count items of a datatype, which have size bytes in all. */
+/* What UCX is given to send: count items of a datatype. */
 typedef struct {
     const void *data;
-    size_t count, size;
+    size_t count;
+    size_t cost;         /* the bytes that count for flow control */
     ucp_datatype_t type; /* 0 means bytes */
     ucp_mem_h pinned;    /* or NULL */
 } rx_payload;
@@ -186,6 +187,7 @@ struct rx_worker {
     bool failures;   /* among the endpoints */
     bool starved;    /* UCX lacked a buffer, and may have dropped what arrived */
     bool pinged;     /* a canary's message has arrived */
+    bool asked;      /* an endpoint has asked for a grant */
     bool greeted;    /* an endpoint has got its peer's greeting */
     rx_inbox *inbox; /* or NULL; it is not among the queues */
 
@@ -348,17 +350,13 @@ static inline bool rx_flow_is_shut(const rx_endpoint *ep)
     return ep->flow.unanswered >= RX_FLOW_ASKS;
 }
 
-/* Follows each send. A message costs about the memory that it would take in the peer's backlog.
- * One over LARGE mostly leaves its data with the sender until it is received, so it costs no more. */
+/* Follows each send. A message costs about the memory that it would take in the peer's backlog. */
 static inline void rx_flow_spend(rx_endpoint *ep, size_t size)
 {
-    enum { OVERHEAD = 256, SEGMENT = 8 << 10, LARGE = 256 << 10 };
+    enum { OVERHEAD = 256, SEGMENT = 8 << 10 };
 
-    if (size >= ep->flow.segment_from) {
-        size += SEGMENT;
-    }
-    ep->flow.allowance -= OVERHEAD + (size < LARGE ? size : LARGE);
-    if (ep->flow.allowance <= 0) {
+    ep->flow.allowance -= size + (size < ep->flow.segment_from ? OVERHEAD : OVERHEAD + SEGMENT);
+    if (__builtin_expect(ep->flow.allowance <= 0, 0)) {
         rx_flow_ask(ep);
     }
 }

@@ -38,8 +38,10 @@ typedef struct __attribute__((packed)) {
 enum {
     ODD_LAP = 1, /* a slot is published when this flag matches the lap in which it was claimed */
     INLINE  = 2,
-    NOBODY  = 0, /* the id of a handler that UCX leaves unused */
 };
+
+/* These are ids of handlers: one that UCX leaves unused, and the one that sets its endpoints up. */
+enum { NOBODY = 0, WIRE_UP = 1 };
 
 /* We write this at the very end of the segment, which UCX rounds up to whole pages. */
 typedef struct {
@@ -144,9 +146,9 @@ static ucs_status_t send_inline(uct_ep_h ep, uint8_t handler, uint64_t header, c
     fix_roster *roster = f->roster;
     ucs_status_t status;
 
-    STORE(roster->inline_mark, 1);
+    STORE(roster->writing, 1);
     status = f->real.ep_am_short(ep, handler, header, data, size);
-    STORE(roster->inline_mark, 0);
+    STORE(roster->writing, 0);
     return status;
 }
 
@@ -156,21 +158,29 @@ static ucs_status_t send_inline_parts(uct_ep_h ep, uint8_t handler, const uct_io
     fix_roster *roster = f->roster;
     ucs_status_t status;
 
-    STORE(roster->inline_mark, 1);
+    STORE(roster->writing, 1);
     status = f->real.ep_am_short_iov(ep, handler, parts, count);
-    STORE(roster->inline_mark, 0);
+    STORE(roster->writing, 0);
     return status;
 }
 
-/* UCX's own thread may send this way at the same time, so this mark is a count. */
+/* UCX's own thread may send a wire-up message at the same time, so those have a mark that counts.
+ * For all messages, that would cost a tenth of a stream's speed. */
 static ssize_t send_in_buffer(uct_ep_h ep, uint8_t handler, uct_pack_callback_t pack, void *arg, unsigned flags)
 {
-    const fix_fifo *f = fix_state(ep->iface);
+    const fix_fifo *f  = fix_state(ep->iface);
+    fix_roster *roster = f->roster;
     ssize_t size;
 
-    __atomic_add_fetch(&f->roster->segment_mark, 1, __ATOMIC_SEQ_CST);
+    if (handler == WIRE_UP) {
+        __atomic_add_fetch(&roster->wiring, 1, __ATOMIC_SEQ_CST);
+        size = f->real.ep_am_bcopy(ep, handler, pack, arg, flags);
+        __atomic_sub_fetch(&roster->wiring, 1, __ATOMIC_SEQ_CST);
+        return size;
+    }
+    STORE(roster->writing, 1);
     size = f->real.ep_am_bcopy(ep, handler, pack, arg, flags);
-    __atomic_sub_fetch(&f->roster->segment_mark, 1, __ATOMIC_SEQ_CST);
+    STORE(roster->writing, 0);
     return size;
 }
 

@@ -128,7 +128,7 @@ static unsigned idle_attachments(uint64_t name, uint64_t receiver)
     if (sender == NULL) {
         return 0;
     }
-    if (LOAD(sender->inline_mark) == 0 && LOAD(sender->segment_mark) == 0) {
+    if (LOAD(sender->writing) == 0 && LOAD(sender->wiring) == 0) {
         for (uint32_t i = 0; i < LOAD(sender->attachments_used); i++) {
             count += LOAD(sender->attachments[i].receiver) == receiver;
         }

@@ -18,7 +18,7 @@ typedef struct {
 #define FIX_ROSTER_FORMAT 0x31726574736f72 /* "roster1" */
 typedef struct {
     /* The worker is inside a write, to any FIFO, while either mark is not 0. */
-    uint32_t inline_mark, segment_mark;
+    uint32_t writing, wiring;
     uint64_t name; /* the segment's id, and a random half that tells it from a later one with that id */
 
     uint32_t arrivals;                       /* rises when another worker's endpoint attaches this one's FIFO */
