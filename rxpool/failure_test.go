@@ -78,6 +78,59 @@ func (r *rig) needsTwoSidedTransfers() {
 	}
 }
 
+func (r *rig) losesVictimsMessage(p *rxpool.Pool) {
+	_, err := p.Recv(tp.Context(r))
+	var lost *rxpool.LostError
+	require.ErrorAs(r, err, &lost)
+	require.ErrorIs(r, err, ucp.ErrPeerGone)
+	require.Equal(r, 16*mib, lost.Size)
+	require.GreaterOrEqual(r, lost.Tag, ucp.Tag(victimTags))
+}
+
+// Both messages are too large for the FIFO, so they stay half sent while the worker stands still.
+func TestMessageCutOffByADeathIsReportedAndNoOther(t *testing.T) {
+	t.Parallel()
+	tp.NeedsFix(t, ucxfix.CutOff)
+	r := newRig(t, "sm", rxpool.Reserve)
+	p := r.pool(rxpool.Config{Depth: 1})
+	eager := tp.Config("sm")
+	eager.Settings = map[string]string{"RNDV_THRESH": "inf"}
+	halfSend := func(tag ucp.Tag) (*tp.Peer, <-chan error) {
+		peer := tp.Start(t, tp.Setup{UCX: eager})
+		peer.Connect(tp.Target{Address: r.worker.Address()})
+		sent := peer.Send(tp.Msg{Tag: tag, Size: 16 * mib})
+		tp.Eventually(t, tp.Patience, "its first fragment has come", func() bool {
+			_, found, err := r.worker.Probe(ucp.Exact(tag))
+			require.NoError(t, err)
+			return found
+		})
+		peer.Freeze()
+		return peer, sent
+	}
+	r.succeeds(r.sender().Send(tp.Msg{Tag: 1}, tp.Msg{Tag: 2}))
+	held := r.hold(p, 1)[0] // with the second waiting, the worker now moves only when it is probed
+	dead, _ := halfSend(victimTags)
+	stopped, sent := halfSend(3)
+	dead.Reap()
+
+	b, err := r.context.NewBuffer(16 * mib)
+	require.NoError(t, err)
+	defer b.Close()
+	late, err := r.worker.StartRecv(ucp.Exact(3), b, 0, 16*mib)
+	require.NoError(t, err)
+	_, err = late.Wait(tp.Within(t, time.Second)) // long enough to end either too early
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+
+	held.Release()
+	require.Equal(t, []tp.Msg{{Tag: 2}}, r.whole(p, 1))
+	r.losesVictimsMessage(p)
+	stopped.Signal(syscall.SIGCONT)
+	r.succeeds(sent)
+	_, err = late.Wait(tp.Context(t))
+	require.NoError(t, err)
+	require.True(t, tp.Intact(3, b.Bytes()))
+}
+
 func TestSendersKilledInMidMessage(t *testing.T) {
 	t.Parallel()
 	tp.NeedsFix(t, ucxfix.Assertions)
@@ -85,26 +138,27 @@ func TestSendersKilledInMidMessage(t *testing.T) {
 		r.needsTwoSidedTransfers()
 		const depth = 2
 		p := r.pool(rxpool.Config{Depth: depth, InitialSize: 16 * mib, StallTime: stall, Ordered: true})
-		for stuck := range depth + 1 {
+		stuck := 0
+		for range depth + 1 {
 			r.stopMidMessage(p, true, stuck).Reap()
+			if r.transport == "sm" && ucxfix.Enabled() {
+				r.losesVictimsMessage(p)
+			} else {
+				stuck++
+			}
 		}
-		r.stopMidMessage(p, false, depth+1).Reap()
-		_, err := p.Recv(tp.Context(r)) // UCX fails a rendezvous when it sees the death
-		var lost *rxpool.LostError
-		require.ErrorAs(r, err, &lost)
-		require.ErrorIs(r, err, ucp.ErrPeerGone)
-		require.Equal(r, 16*mib, lost.Size)
-		require.GreaterOrEqual(r, lost.Tag, ucp.Tag(victimTags))
+		r.stopMidMessage(p, false, stuck).Reap()
+		r.losesVictimsMessage(p) // UCX fails a rendezvous when it sees the death
 
 		msgs := tp.Series(0, 50, 8, mib)
 		sent := r.sender().Send(msgs...)
 		require.Equal(r, tally(msgs), tally(r.whole(p, len(msgs))))
 		r.succeeds(sent)
-		tp.Eventually(r, tp.Patience, "only the dead senders' stay stuck", func() bool { return p.Stats().Stuck == depth+1 })
-		require.GreaterOrEqual(r, p.Stats().ReservedBytes, (depth+1)*16*mib, "stuck buffers are kept")
-		require.LessOrEqual(r, p.Stats().ReservedBytes, (depth+1)*16*mib+depth*64*mib, "but only at their messages' sizes")
+		tp.Eventually(r, tp.Patience, "only the dead senders' stay stuck", func() bool { return p.Stats().Stuck == stuck })
+		require.GreaterOrEqual(r, p.Stats().ReservedBytes, stuck*16*mib, "stuck buffers are kept")
+		require.LessOrEqual(r, p.Stats().ReservedBytes, stuck*16*mib+depth*64*mib, "but only at their messages' sizes")
 		p.Drain()
-		_, err = p.Recv(tp.Context(r))
+		_, err := p.Recv(tp.Context(r))
 		require.ErrorIs(r, err, io.EOF)
 	})
 }

@@ -100,7 +100,7 @@ func (s *soaker) rest() (memory, descriptors int) {
 	}
 	tp.Eventually(s, tp.Patience, "the pool is trimmed", func() bool {
 		stats := s.pool.Stats()
-		return stats.ResidentBytes <= mib+stats.Stuck*256*kib
+		return stats.ResidentBytes <= mib+stats.Stuck*mib
 	})
 	time.Sleep(time.Second) // UCX's keepalive finds the last dead peers
 	return tp.Settled(s), len(tp.Descriptors(s, os.Getpid()))

@@ -65,8 +65,10 @@ func TestKilledSendersBlockNobody(t *testing.T) {
 				victim.Reap()
 			}
 		})
-		tp.Eventually(r, tp.Patience, "the pool has its depth", func() bool { return p.Stats().Posted == depth })
-		r.Logf("%d descriptors are stuck", p.Stats().Stuck)
+		tp.Eventually(r, tp.Patience, "the pool has its depth", func() bool {
+			stats := p.Stats()
+			return stats.Posted == depth && stats.Stuck == 0
+		})
 	})
 }
 

@@ -28,7 +28,7 @@ func TestDoctorFindsEveryFixInForce(t *testing.T) {
 	t.Parallel()
 	tp.NeedsFix(t, ucxfix.Guard)
 	report := start(t, "doctor").exits(0).stdout.String()
-	require.Regexp(t, `ok +fixes +signals, .*private-segments, .*guard, backlog, fifo-repair, keepalive`, report)
+	require.Regexp(t, `ok +fixes +signals, .*private-segments, .*guard, backlog, fifo-repair, cut-off, keepalive`, report)
 	require.NotContains(t, report, "missing fixes")
 }
 
@@ -47,7 +47,7 @@ func TestDoctorWithAStaticUCX(t *testing.T) {
 	require.NoError(t, err, "%s", out)
 	doctor := func(transports string) (string, error) {
 		out, err := exec.CommandContext(tp.Context(t), "env", "UCX_NET_DEVICES=lo", "UCX_TLS="+transports, program, "doctor").CombinedOutput()
-		require.Regexp(t, `ok +fixes +backlog\n.*\nwarn +missing fixes +signals, close-on-exec, accept, .*guard, fifo-repair, keepalive`, string(out))
+		require.Regexp(t, `ok +fixes +backlog\n.*\nwarn +missing fixes +signals, close-on-exec, accept, .*guard, fifo-repair, cut-off, keepalive`, string(out))
 		return string(out), err
 	}
 	report, err := doctor("all")
@@ -96,6 +96,6 @@ func TestDoctorWithSymbolicFunctions(t *testing.T) {
 	run := func(line string) string {
 		return prepare(t, line).behind("env", "LD_BIND_NOW=1", "LD_LIBRARY_PATH="+copies+":"+installed).start().exits(0).stdout.String()
 	}
-	require.Regexp(t, `ok +fixes +signals, .*guard, backlog, fifo-repair(, stale-key)?\n.*\nwarn +missing fixes +keepalive, transfers`, run("doctor"))
+	require.Regexp(t, `ok +fixes +signals, .*guard, backlog, fifo-repair, cut-off(, stale-key)?\n.*\nwarn +missing fixes +keepalive, transfers`, run("doctor"))
 	require.Contains(t, run("--transport tcp --validate --sizes 8,1M -n 2 -w 1"), "tag_lat over", "the guard lets its peer in")
 }

@@ -260,6 +260,7 @@ func (w *Worker) arm() bool {
 	w.watching, w.putOffs = true, 0
 	w.markAttended()
 	w.wedge.clear()
+	w.repairLater()
 	return true
 }
 

@@ -10,15 +10,14 @@ import (
 
 // All senders to a worker share one FIFO in shared memory. A sender claims a
 // slot, fills it and marks it ready, and the worker waits at that slot until then.
-// If the sender has died, ucxfix/fifo.c skips the slot. This file runs that repair,
-// and reports a wedge that is beyond it, such as that of a stopped sender.
+// If the sender has died, repair.go has the slot skipped. This file reports a wedge
+// that is beyond repair, such as that of a stopped sender.
 //
 // The symptom is that the worker cannot be armed, which a full FIFO at a peer
 // causes too. To tell them apart, a canary, a second worker in this process,
 // pings this one through the same FIFO.
 
 const (
-	repairEvery    = 5 * time.Millisecond
 	wedgeSuspicion = time.Second // of failing to arm, before each ping
 	wedgeVerdict   = time.Second // for the ping to arrive
 	// The ping gets this many checks too, which covers a sleep of the whole process.
@@ -31,14 +30,13 @@ var errWedged = fmt.Errorf("ucp: %w: a shared-memory sender has not finished a w
 
 // wedge is the part of a Worker that detects this.
 type wedge struct {
-	canary     *canary
-	noCanary   bool // one is being made, or it would not use shared memory
-	hatching   sync.WaitGroup
-	nextRepair time.Duration
-	nextCheck  time.Duration
-	turns      int    // checks since nextCheck was set
-	verdicts   uint64 // so far
-	wedged     bool
+	canary    *canary
+	noCanary  bool // one is being made, or it would not use shared memory
+	hatching  sync.WaitGroup
+	nextCheck time.Duration
+	turns     int    // checks since nextCheck was set
+	verdicts  uint64 // so far
+	wedged    bool
 }
 
 type canary struct {
@@ -56,17 +54,6 @@ func (w *Worker) anchor() {
 	}
 	if c, r := w.c.Connect(w.address.Native, true); r.Status == ucx.OK {
 		w.newEndpoint(c, EndpointConfig{DetectFailure: true})
-	}
-}
-
-// repair is called, at time t, for as long as the worker is not armed. A wedged one cannot be.
-func (w *Worker) repair(t time.Duration) {
-	if t < w.wedge.nextRepair || w.c == nil {
-		return
-	}
-	w.wedge.nextRepair = t + repairEvery
-	if w.c.Repair() {
-		w.wedge.clear()
 	}
 }
 

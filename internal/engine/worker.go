@@ -35,6 +35,7 @@ type Worker struct {
 	inbox        *inbox // or nil
 	batch        []ucx.Batched
 	wedge        wedge
+	repairs      repairs
 	sockets      sockets
 	losses       losses
 	afterDestroy []func()
@@ -43,7 +44,7 @@ type Worker struct {
 	header     address.Header
 	address    address.Body
 	maxBacklog int
-	repairs    bool
+	repairable bool
 	stages     *Cache
 	once       sync.Once
 }
@@ -68,7 +69,7 @@ func (c *Context) NewWorker(cfg WorkerConfig) (*Worker, error) {
 		return nil, errContextClosed
 	}
 	w := &Worker{
-		context: c, maxBacklog: cfg.MaxBacklog, repairs: cfg.Repair,
+		context: c, maxBacklog: cfg.MaxBacklog, repairable: cfg.Repair,
 		endpoints: make(map[uint64]*Endpoint), remotes: make(map[*Remote]struct{}),
 	}
 	w.header = address.Header{
@@ -97,7 +98,7 @@ func (w *Worker) ucxConfig() ucx.WorkerConfig {
 		MaxBacklog: cmp.Or(w.maxBacklog, math.MaxInt),
 		Segment:    max(w.header.Agreed.SegmentSize(), usualSegment) + headroom,
 		Guard:      w.header.Traits.Ports == address.GuardedPorts,
-		Repair:     w.repairs,
+		Repair:     w.repairable,
 	}
 }
 

@@ -27,7 +27,7 @@ static void on_recv(void *request, ucs_status_t status, const ucp_tag_recv_info_
     if (q != NULL) {
         q->crowded_since = 0;
     }
-    op->status = status;
+    op->status = op->worker->fixes.cutting_off ? UCS_ERR_CONNECTION_RESET : status;
     op->tag    = info->sender_tag;
     op->length = info->length;
     rx_append(q != NULL ? &q->done : &op->worker->done, op);

@@ -90,7 +90,10 @@ ucs_status_t rx_worker_arm(rx_worker *w)
 
 bool rx_worker_repair(rx_worker *w)
 {
-    return w->fixes.fifo != NULL && fix_fifo_repair(w->fixes.fifo);
+    OWN_LOG;
+    fix_fifo *fifo = w->fixes.fifo;
+
+    return fifo != NULL && (fix_fifo_repair(fifo) || fix_end_cut_off(fifo, w->ucp));
 }
 
 void rx_worker_destroy(rx_worker *w)

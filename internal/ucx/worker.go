@@ -72,9 +72,12 @@ func (w *Worker) MaxHeader() int { return int(w.max_header) }
 // Arm asks UCX to signal the worker's descriptor at its next event.
 func (w *Worker) Arm() Status { return Status(C.rx_worker_arm(w.c())) }
 
-// Repair looks at the worker's FIFO, and reports whether it has just skipped a dead sender's
-// slot. That takes three calls, some milliseconds apart.
+// Repair looks at the worker's FIFO. It reports whether it has just skipped a dead sender's slot, or
+// failed the receive of a message that was cut off. Either takes a few calls, milliseconds apart.
 func (w *Worker) Repair() bool { return bool(C.rx_worker_repair(w.c())) }
+
+// HasPartialMessages reports that Repair may find a receive to fail, even while the worker is armed.
+func (w *Worker) HasPartialMessages() bool { return w.fixes.partial_messages != 0 }
 
 // Pending counts what needs progress even while every queue is full.
 func (w *Worker) Pending() int { return int(w.pending) }

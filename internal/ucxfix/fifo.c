@@ -6,8 +6,7 @@
  * know that the claimer will not write after all, or messages would be torn: see roster.c.
  *
  * This is for the sysv transport, which UCX prefers. Nothing counts who has mapped a posix FIFO. */
-#include "fix.h"
-#include "roster.h"
+#include "fifo.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -17,7 +16,7 @@
 #include <unistd.h>
 
 /* The start of a FIFO's segment, as UCX lays it out. The slots follow, on a cache line of their own. */
-typedef struct {
+typedef struct fix_control {
     uint64_t head; /* counts the slots that have been claimed, but for the bit ASLEEP */
     socklen_t bell_size;
     struct sockaddr_un bell;     /* a datagram to this socket wakes the worker */
@@ -40,27 +39,11 @@ enum {
     INLINE  = 2,
 };
 
-/* These are ids of handlers: one that UCX leaves unused, and the one that sets its endpoints up. */
-enum { NOBODY = 0, WIRE_UP = 1 };
-
 /* We write this at the very end of the segment, which UCX rounds up to whole pages. */
 typedef struct {
     uint64_t format, roster;
 } sign;
 
-struct fix_fifo {
-    uct_iface_ops_t real;
-    fix_roster *roster;
-    fix_worker *worker;
-    int id;
-    control *control; /* attached a second time, since UCX does not say where it has it */
-    char *slots;
-    size_t slot_size, slot_count;
-    uint64_t suspect; /* the oldest slot that was unpublished at the last look */
-    unsigned proofs;  /* in a row, that its claimer is not writing */
-};
-
-enum { OWN_ATTACHMENTS = 2 };
 #define NO_SLOT UINT64_MAX
 
 #define LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
@@ -92,23 +75,38 @@ static void publish_nothing(const fix_fifo *f, uint64_t index)
 {
     slot *s = slot_at(f, index);
 
-    s->handler = NOBODY;
+    s->handler = FIX_NOBODY;
     s->length  = 0;
     STORE(s->flags, INLINE | lap_of(f, index));
 }
 
-/* Looks at the FIFO, and reports whether it has made a repair. That takes three looks, which should be
- * milliseconds apart. The first costs little. The second proof covers a sender that was dying during
- * the first: the kernel takes its segments away one by one, so it may have explained too much. */
+uint64_t fix_fifo_claimed(const fix_fifo *f)
+{
+    return LOAD(f->control->head) & ~ASLEEP;
+}
+
+/* The worker falls asleep only when it has read everything. */
+bool fix_fifo_has_been_read(const fix_fifo *f, uint64_t claimed)
+{
+    return LOAD(f->control->tail) >= claimed || (LOAD(f->control->head) & ASLEEP);
+}
+
+static bool is_writing(const fix_roster *sender, uint64_t unused)
+{
+    return LOAD(sender->writing) != 0 || LOAD(sender->wiring) != 0;
+}
+
+/* Looks at the FIFO, and reports whether it has made a repair. That takes three looks, which
+ * should be milliseconds apart. A sender that is seen outside a write has ended all earlier ones. */
 bool fix_fifo_repair(fix_fifo *f)
 {
-    uint64_t head   = LOAD(f->control->head) & ~ASLEEP;
+    uint64_t head   = fix_fifo_claimed(f);
     uint64_t oldest = first_unpublished(f, LOAD(f->control->tail), head);
     bool stuck      = oldest != NO_SLOT && oldest == f->suspect;
 
     f->suspect = oldest;
-    f->proofs  = stuck && fix_roster_writes_are_over(f->roster, f->id, OWN_ATTACHMENTS) ? f->proofs + 1 : 0;
-    if (f->proofs < 2) {
+    f->proofs  = stuck && fix_roster_clears_all(f->roster, f->id, is_writing, 0) ? f->proofs + 1 : 0;
+    if (f->proofs < FIX_PROOFS) {
         return false;
     }
     for (uint64_t i = oldest; (i = first_unpublished(f, i, head)) != NO_SLOT; i++) {
@@ -170,9 +168,14 @@ static ssize_t send_in_buffer(uct_ep_h ep, uint8_t handler, uct_pack_callback_t 
 {
     const fix_fifo *f  = fix_state(ep->iface);
     fix_roster *roster = f->roster;
+    fix_packer packer  = {pack, arg, roster};
     ssize_t size;
 
-    if (handler == WIRE_UP) {
+    if (handler == FIX_FIRST_FRAGMENT) {
+        pack = fix_pack_first_fragment;
+        arg  = &packer;
+    }
+    if (handler == FIX_WIRE_UP) {
         __atomic_add_fetch(&roster->wiring, 1, __ATOMIC_SEQ_CST);
         size = f->real.ep_am_bcopy(ep, handler, pack, arg, flags);
         __atomic_sub_fetch(&roster->wiring, 1, __ATOMIC_SEQ_CST);
@@ -228,6 +231,12 @@ static void endpoint_destroy(uct_ep_h ep)
 
 /* Opening and closing. */
 
+/* Gives NULL for any other iface. */
+fix_fifo *fix_fifo_of(uct_iface_h iface)
+{
+    return iface->ops.ep_am_bcopy == send_in_buffer ? fix_state(iface) : NULL;
+}
+
 static void free_fifo(fix_fifo *f)
 {
     if (f->control != NULL) {
@@ -236,6 +245,7 @@ static void free_fifo(fix_fifo *f)
     if (f->roster != NULL) {
         fix_roster_destroy(f->roster);
     }
+    free(f->partials);
     free(f);
 }
 
@@ -295,7 +305,7 @@ ucs_status_t fix_open_repairable(fix_worker *worker, const fix_opening *how, uct
     f->roster = fix_roster_create();
     status    = fix_open(how, iface);
     if (status != UCS_OK || f->roster == NULL || (ours = examine(f, *iface)) == NULL ||
-        uct_iface_set_am_handler(*iface, NOBODY, ignore, NULL, UCT_CB_FLAG_ASYNC) != UCS_OK || !fix_set_state(*iface, f)) {
+        uct_iface_set_am_handler(*iface, FIX_NOBODY, ignore, NULL, UCT_CB_FLAG_ASYNC) != UCS_OK || !fix_set_state(*iface, f)) {
         free_fifo(f);
         return status;
     }

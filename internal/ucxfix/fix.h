@@ -27,6 +27,7 @@ bool fix_guard(void);
 bool fix_private_segments(void);
 bool fix_ptrace(void);
 bool fix_transports(void);
+bool fix_cutoff(void);
 bool fix_keepalive(void);
 bool fix_transfers(void);
 bool fix_wireup_request(void);

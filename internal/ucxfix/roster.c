@@ -2,9 +2,9 @@
  * FIFO's segment can write there, and the kernel counts those attachments. So every sender
  * puts its name on the receiver's roster, and marks on its own when it is inside a write.
  *
- * If the living senders on a roster explain all attachments, and each is seen outside a write,
- * then no write that began earlier is still going on. A sender that is on no roster, such as
- * a C program, leaves an attachment unexplained. That prevents the proof, which is safe. */
+ * If the living senders on a roster explain all attachments, then the receiver can look at everybody
+ * who might still write. A sender that is on no roster, such as a C program, leaves an attachment
+ * unexplained. That prevents any proof, which is safe. */
 #include "roster.h"
 
 #include <errno.h>
@@ -119,37 +119,34 @@ void fix_roster_detaching(fix_roster *roster, const void *endpoint)
     }
 }
 
-/* Counts the attachments that a sender has of the receiver's FIFO, unless it is inside a write. */
-static unsigned idle_attachments(uint64_t name, uint64_t receiver)
+static unsigned count_attachments(const fix_roster *sender, uint64_t receiver)
 {
-    fix_roster *sender = name != 0 ? visit(name) : NULL;
-    unsigned count     = 0;
+    unsigned count = 0;
 
-    if (sender == NULL) {
-        return 0;
+    for (uint32_t i = 0; i < LOAD(sender->attachments_used); i++) {
+        count += LOAD(sender->attachments[i].receiver) == receiver;
     }
-    if (LOAD(sender->writing) == 0 && LOAD(sender->wiring) == 0) {
-        for (uint32_t i = 0; i < LOAD(sender->attachments_used); i++) {
-            count += LOAD(sender->attachments[i].receiver) == receiver;
-        }
-    }
-    shmdt(sender);
     return count;
 }
 
-/* Reports whether every write to the FIFO that began before this call has ended, or never will.
+/* Reports whether it has seen every sender that has the FIFO attached, and suspects none of them.
  * With no arrival meanwhile, each attachment that is explained is one that the kernel has counted. */
-bool fix_roster_writes_are_over(const fix_roster *roster, int fifo_id, unsigned own_attachments)
+bool fix_roster_clears_all(const fix_roster *roster, int fifo_id, fix_suspicion *suspect, uint64_t arg)
 {
     uint32_t arrivals  = LOAD(roster->arrivals);
-    unsigned explained = own_attachments;
+    unsigned explained = 2; /* the receiver's own: UCX's, and that of fifo.c */
     struct shmid_ds fifo;
 
     if (shmctl(fifo_id, IPC_STAT, &fifo) != 0) {
         return false;
     }
     for (uint32_t i = 0; i < LOAD(roster->senders_used); i++) {
-        explained += idle_attachments(LOAD(roster->senders[i]), roster->name);
+        fix_roster *sender = visit(LOAD(roster->senders[i]));
+
+        if (sender != NULL) {
+            explained += suspect(sender, arg) ? 0 : count_attachments(sender, roster->name);
+            shmdt(sender);
+        }
     }
     return explained == fifo.shm_nattch && LOAD(roster->arrivals) == arrivals;
 }

@@ -1,4 +1,4 @@
-/* Who may be writing to a FIFO: the proof that fifo.c needs before a repair. */
+/* Who can still write to a FIFO: the proof that fifo.c and cutoff.c need. */
 #ifndef UCXRX_FIX_ROSTER_H
 #define UCXRX_FIX_ROSTER_H
 
@@ -19,7 +19,8 @@ typedef struct {
 typedef struct {
     /* The worker is inside a write, to any FIFO, while either mark is not 0. */
     uint32_t writing, wiring;
-    uint64_t name; /* the segment's id, and a random half that tells it from a later one with that id */
+    uint64_t latest_message; /* the number of the last that it has begun to send in fragments */
+    uint64_t name;           /* the segment's id, and a random half that tells it from a later one with that id */
 
     uint32_t arrivals;                       /* rises when another worker's endpoint attaches this one's FIFO */
     uint32_t senders_used, attachments_used; /* the lists are free from here on */
@@ -31,6 +32,7 @@ fix_roster *fix_roster_create(void);
 void fix_roster_destroy(fix_roster *roster);
 void fix_roster_attached(fix_roster *roster, const void *endpoint, uint64_t receiver);
 void fix_roster_detaching(fix_roster *roster, const void *endpoint);
-bool fix_roster_writes_are_over(const fix_roster *roster, int fifo_id, unsigned own_attachments);
+typedef bool fix_suspicion(const fix_roster *sender, uint64_t arg);
+bool fix_roster_clears_all(const fix_roster *roster, int fifo_id, fix_suspicion *suspect, uint64_t arg);
 
 #endif

@@ -37,6 +37,7 @@ const (
 	Ptrace         Fix = "ptrace"
 	Backlog        Fix = "backlog"
 	Repair         Fix = "fifo-repair"
+	CutOff         Fix = "cut-off"
 	Keepalive      Fix = "keepalive"
 	Transfers      Fix = "transfers"
 	WireUp         Fix = "wire-up"
@@ -91,9 +92,10 @@ func install(minor int) (o Outcome) {
 	note(Backlog, true)
 	note(Repair, C.fix_transports())
 
-	// Each of the rest wraps a private function of UCX's: check that function's
+	// Each of the rest relies on a private function of UCX's: check that function's
 	// arguments before raising its last version.
 	if minor <= 22 {
+		note(CutOff, C.fix_cutoff())
 		note(Keepalive, C.fix_keepalive())
 		note(Transfers, C.fix_transfers())
 	}

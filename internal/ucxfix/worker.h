@@ -12,7 +12,10 @@ typedef struct {
     bool guard;       /* the TCP ports are to take only those who have the address */
     bool repair;      /* the FIFO is to be repairable */
     bool unguardable; /* the worker has failed, since its TCP transport is not as guard.c knows it */
+    bool cutting_off; /* a receive that ends now has got made-up bytes, and must count as failed */
     fix_fifo *fifo;   /* NULL unless it is repairable */
+
+    size_t partial_messages; /* those of which only some fragments have come through the FIFO */
 } fix_worker;
 
 /* transports.c */
@@ -21,9 +24,10 @@ ucs_status_t fix_worker_create(fix_worker *fixes, ucp_context_h context, const u
 /* guard.c fails an endpoint with this status if the peer's ports have no guard. */
 #define FIX_UNGUARDED_PEER UCS_ERR_INVALID_ADDR
 
-/* fifo.c; no other thread may be progressing the worker */
+/* fifo.c and cutoff.c; no other thread may be progressing the worker */
 bool fix_fifo_repair(fix_fifo *fifo);
 bool fix_fifo_will_wake(fix_fifo *fifo);
+bool fix_end_cut_off(fix_fifo *fifo, ucp_worker_h worker);
 
 /* backlog.c; the same. The count begins with zeros, but for its first two fields. */
 typedef struct {

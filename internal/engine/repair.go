@@ -1,0 +1,56 @@
+package engine
+
+import "time"
+
+// A shared-memory sender that dies may leave a slot unpublished, or a message half sent. Package
+// ucxfix mends both, after several looks at the worker's FIFO. This file says when to look.
+
+const (
+	// repairEvery is for a worker that is not armed. A wedged one cannot be.
+	repairEvery = 5 * time.Millisecond
+	// repairAsleepEvery is for an armed worker that has a message half arrived.
+	repairAsleepEvery = 100 * time.Millisecond
+)
+
+// repairs is the part of a Worker that times the looks.
+type repairs struct {
+	next      time.Duration
+	timer     *time.Timer
+	scheduled bool
+}
+
+// repair looks at the FIFO if that is due at time t.
+func (w *Worker) repair(t time.Duration) {
+	if t < w.repairs.next || w.c == nil {
+		return
+	}
+	w.repairs.next = t + repairEvery
+	if w.c.Repair() {
+		w.wedge.clear()
+		w.touch()
+	}
+}
+
+// repairLater follows the arming.
+func (w *Worker) repairLater() {
+	r := &w.repairs
+	if r.scheduled || !w.c.HasPartialMessages() {
+		return
+	}
+	r.scheduled = true
+	if r.timer == nil {
+		r.timer = time.AfterFunc(repairAsleepEvery, w.repairAsleep)
+	} else {
+		r.timer.Reset(repairAsleepEvery)
+	}
+}
+
+func (w *Worker) repairAsleep() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.repairs.scheduled = false
+	if !w.closing {
+		w.repair(now())
+		w.repairLater()
+	}
+}
