@@ -33,9 +33,7 @@ func withDefaults(t *testing.T, f func(*rig)) {
 	f(r)
 }
 
-func (r *rig) defaultSender(wrapper ...string) *tp.Peer {
-	return tp.Route{Wrapper: wrapper}.Sender(r, r.worker.Address())
-}
+func (r *rig) defaultSender() *tp.Peer { return tp.Route{}.Sender(r, r.worker.Address()) }
 
 // besideHealthySenders runs f while three senders stream, and then checks all that they have sent.
 func (r *rig) besideHealthySenders(cfg rxpool.Config, f func(*ledger)) *rxpool.Pool {

@@ -212,6 +212,37 @@ func TestSendThatIsHeldBackEndsLikeAnyOther(t *testing.T) {
 	})
 }
 
+func TestSendersThatComeAndGoAreHeldBackToo(t *testing.T) {
+	tp.NeedsFix(t, ucxfix.Backlog)
+	onEachRoute(t, ucp.WorkerConfig{}, func(r *rig, route tp.Route) {
+		const senders = 40
+		server, msgs := route.Start(r, ucp.WorkerConfig{MaxBacklog: mib}), tp.Series(0, 100, kib) // far less than a window
+		var served atomic.Int64
+		visit := func() error {
+			w, err := r.context.NewWorker(ucp.WorkerConfig{})
+			if err != nil {
+				return err
+			}
+			ep, err := w.Connect(server.Address, ucp.EndpointConfig{Linger: tp.Patience})
+			for i := 0; i < len(msgs) && err == nil; i++ {
+				err = ep.Send(r.Context(), msgs[i].Tag, tp.Fill(msgs[i].Tag, make([]byte, kib)))
+			}
+			served.Add(1)
+			return errors.Join(err, w.Close())
+		}
+		sent := later(func() (err error) {
+			for i := 0; i < senders && err == nil; i++ {
+				err = visit()
+			}
+			return err
+		})
+		tp.HeldBack(r, senders, func() int { return int(served.Load()) })
+		server.StartPool(rxpool.Config{})
+		server.Receive(senders * len(msgs))
+		require.NoError(r, tp.Await(r, sent))
+	})
+}
+
 func TestWaitBehindAFullBacklogNamesIt(t *testing.T) {
 	tp.NeedsFix(t, ucxfix.Backlog)
 	onEachRoute(t, ucp.WorkerConfig{MaxBacklog: mib}, func(r *rig, route tp.Route) {

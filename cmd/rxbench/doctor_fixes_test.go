@@ -67,7 +67,10 @@ func bindWithin(t *testing.T, from, to string) {
 	symbols, err := file.DynamicSymbols()
 	require.NoError(t, err)
 	for _, section := range file.Sections {
-		for at := section.Offset; section.Type == elf.SHT_RELA && at < section.Offset+section.Size; at += section.Entsize {
+		if section.Type != elf.SHT_RELA { //nolint:misspell // ELF's name for relocations
+			continue
+		}
+		for at := section.Offset; at < section.Offset+section.Size; at += section.Entsize {
 			var r elf.Rela64
 			_, err := binary.Decode(image[at:], file.ByteOrder, &r)
 			require.NoError(t, err)

@@ -21,10 +21,12 @@ var (
 	errBacklogFull = errors.New("senders wait, since WorkerConfig.MaxBacklog is full of other messages: receive those, or raise it")
 )
 
-// controlFlow may come again, when more is known of the transports.
+// controlFlow may come again, when more is known of the transports. Without failure detection,
+// a first send does not wait for the peer's wire-up, and so not for a grant either.
 func (ep *Endpoint) controlFlow() {
 	if ep.w.maxBacklog > 0 {
-		ep.c.ControlFlow(ep.segmentFrom())
+		ep.c.ControlFlow(ep.cfg.DetectFailure)
+		ep.c.ChargeSegmentFrom(ep.segmentFrom())
 	}
 }
 

@@ -3,7 +3,9 @@
  *
  * After each RX_FLOW_STEP that it has sent, an endpoint asks its peer for more. The peer grants
  * that unless its backlog is full. While RX_FLOW_ASKS are unanswered, the endpoint holds its sends
- * back, in order. To their callers they are pending, like any that a busy transport has queued. */
+ * back, in order. To their callers they are pending, like any that a busy transport has queued.
+ *
+ * The first send asks too, or senders that come and go would each add a window to a full backlog. */
 #include "ucx.h"
 
 /* The sender. */
@@ -15,6 +17,16 @@ void rx_flow_ask(rx_endpoint *ep)
         ep->flow.unanswered++;
         ep->worker->asked = true;
         ep->worker->news  = true;
+        rx_notify(ep->worker, ep->ucp, RX_ASK);
+    }
+}
+
+void rx_flow_hold(rx_endpoint *ep, rx_op *op)
+{
+    bool first = ep->flow.unopened && ep->flow.held.head == NULL;
+
+    rx_enqueue(&ep->flow.held, op);
+    if (first) {
         rx_notify(ep->worker, ep->ucp, RX_ASK);
     }
 }
@@ -45,7 +57,8 @@ void rx_flow_granted(rx_endpoint *ep)
         ep = ep->next;
     }
     if (ep != NULL) {
-        ep->flow.unanswered--;
+        ep->flow.unanswered = ep->flow.unopened ? 0 : ep->flow.unanswered - 1;
+        ep->flow.unopened   = false;
         release_held(ep);
     }
 }

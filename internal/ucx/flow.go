@@ -4,10 +4,16 @@ package ucx
 import "C"
 
 // ControlFlow has the endpoint wait for its peer's grants, which only a ucxrx worker gives.
-// A message of segmentFrom bytes or more counts as one of the peer's receive buffers, too.
-func (ep *Endpoint) ControlFlow(segmentFrom int) {
-	ep.flow.enabled, ep.flow.segment_from = true, C.size_t(segmentFrom)
+// With askFirst, even its first send does. A second call changes nothing.
+func (ep *Endpoint) ControlFlow(askFirst bool) {
+	if !bool(ep.flow.enabled) && askFirst {
+		ep.flow.unopened, ep.flow.unanswered = true, C.RX_FLOW_ASKS
+	}
+	ep.flow.enabled = true
 }
+
+// ChargeSegmentFrom has a message of this size or more count as one of the peer's receive buffers, too.
+func (ep *Endpoint) ChargeSegmentFrom(size int) { ep.flow.segment_from = C.size_t(size) }
 
 // TakeAsked reports whether an endpoint has asked for a grant since the last call.
 func (w *Worker) TakeAsked() bool { return take(&w.asked) }

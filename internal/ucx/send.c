@@ -64,7 +64,7 @@ static int start(rx_endpoint *ep, rx_op *op, rx_label label, rx_payload payload)
     if (rx_flow_is_shut(ep) && ep->ucp != NULL) {
         op->held_label   = label;
         op->held_payload = payload;
-        rx_enqueue(&ep->flow.held, op);
+        rx_flow_hold(ep, op);
         return UCS_INPROGRESS;
     }
     prepare(&param, op, UCP_OP_ATTR_FIELD_MEMORY_TYPE | (payload.type != 0 ? UCP_OP_ATTR_FIELD_DATATYPE : 0) |

@@ -143,6 +143,7 @@ typedef struct {
     size_t segment_from; /* a message of this size or more keeps a segment at the peer */
     int32_t unanswered;
     bool enabled, unpaired;
+    bool unopened; /* it is shut until its first grant, which its first send asks for */
     rx_list held;
 
     int32_t owed; /* grants that the peer waits for */
@@ -338,6 +339,7 @@ void rx_send_ended(rx_op *op, ucs_status_t status);
 
 /* flow.c */
 void rx_flow_ask(rx_endpoint *ep);
+void rx_flow_hold(rx_endpoint *ep, rx_op *op);
 void rx_flow_granted(rx_endpoint *ep);
 void rx_flow_unpaired(rx_endpoint *ep);
 void rx_flow_cancel_held(rx_endpoint *ep);
