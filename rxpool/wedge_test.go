@@ -70,14 +70,21 @@ func TestKilledSendersBlockNobody(t *testing.T) {
 	})
 }
 
-// Each stop outlasts the time in which a dead sender's slot would be repaired.
+// Only a stop inside a write holds the others up. That one outlasts the time in which a dead sender's slot is repaired.
 func TestStoppedSenderIsNeverRepairedAway(t *testing.T) {
 	withDefaults(t, func(r *rig) {
 		r.besideHealthySenders(rxpool.Config{}, func(l *ledger) {
+			const moreThanAFIFO = 1000
 			victim := l.start(r.defaultSender(), 10, 8000)
-			for range tp.Scaled(25, 300) {
+			messages := func() int { return l.read(func() int { return l.messages }) }
+			for stops, caught := 0, 0; caught < tp.Scaled(4, 40); stops++ {
+				require.Less(r, stops, 1000*(caught+1), "no stop holds the others up")
 				victim.Signal(syscall.SIGSTOP)
-				time.Sleep(40 * time.Millisecond)
+				goal, end := messages()+moreThanAFIFO, time.Now().Add(100*time.Millisecond)
+				tp.Eventually(r, tp.Patience, "the stop is over", func() bool { return messages() >= goal || time.Now().After(end) })
+				if messages() < goal {
+					caught++
+				}
 				victim.Signal(syscall.SIGCONT)
 				l.hearMore(victim)
 			}
