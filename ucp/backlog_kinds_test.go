@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -162,10 +163,10 @@ func TestEveryKindOfSendWaitsForABusyWorker(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			tp.NeedsFix(t, ucxfix.Backlog)
+			if c.accepts && slices.Contains(tp.Transports(), "rc") {
+				t.Skip("it listens on the loopback interface, which has no RDMA device")
+			}
 			onEachRoute(t, ucp.WorkerConfig{}, func(r *rig, route tp.Route) {
-				if c.accepts && route.Transport == "rc" {
-					return // it listens on the loopback interface
-				}
 				server := tp.Spawn(r, "busy", route.Wrapper...)
 				setup := tp.Setup{UCX: route.UCX, Worker: ucp.WorkerConfig{ActiveMessages: true, MaxBacklog: tp.Scaled(backlog, 0)}}
 				place := tp.Call[BusyPlace](server, "Open", BusySetup{setup, c.accepts})
