@@ -171,6 +171,8 @@ func TestEveryKindOfSendWaitsForABusyWorker(t *testing.T) {
 				setup := tp.Setup{UCX: route.UCX, Worker: ucp.WorkerConfig{ActiveMessages: true, MaxBacklog: tp.Scaled(backlog, 0)}}
 				place := tp.Call[BusyPlace](server, "Open", BusySetup{setup, c.accepts})
 				ep := r.reach(place, c.dials)
+				r.wired(ep) // over RDMA, that takes the server tens of megabytes
+				tp.Call[bool](server, "Receive", tp.Job{Msgs: []tp.Msg{{}}})
 				for _, kind := range sendKinds {
 					// Each message counts as its size and 256 bytes at least.
 					job := tp.Job{Msgs: tp.Series(0, (backlog+4*mib)/(kind.size+256), kind.size), Active: kind.active}

@@ -109,7 +109,7 @@ func TestAFrozenPeerEndsTheRun(t *testing.T) {
 	t.Parallel()
 	const silent = "no message from the peer for 2s"
 	// A peer frozen inside a write to shared memory wedges the worker, which shows first.
-	for transport, cause := range map[string]string{"tcp": silent, "shm": silent + "|stopped in the middle of a write"} {
+	for transport, cause := range map[string]string{"tcp": silent, "shm": silent + "|has not finished a write"} {
 		line := endless + " --timeout 2s --transport " + transport
 		t.Run(transport+"/second process", func(t *testing.T) {
 			t.Parallel()

@@ -98,7 +98,7 @@ func (p *process) await(o *output, pattern string) []string {
 	p.t.Helper()
 	re := regexp.MustCompile(pattern)
 	require.Eventually(p.t, func() bool { return re.MatchString(o.String()) }, patience, 5*time.Millisecond,
-		"no %q in %s", pattern, o)
+		"no %q in %s, with stderr %s", pattern, o, &p.stderr)
 	return re.FindStringSubmatch(o.String())
 }
 

@@ -96,7 +96,7 @@ func (l *leader) tell(m message) error {
 // hear takes one answer from each peer.
 func (l *leader) hear(expected func(message) bool) (answers []message, err error) {
 	for _, peer := range l.peers {
-		m, err := peer.recv(l.ctx, l.setup.Timeout)
+		m, err := peer.recv(l.ctx, l.timeout())
 		if err != nil {
 			return nil, err
 		}

@@ -48,7 +48,7 @@ func (c *Crew) serve(ctx context.Context, patience time.Duration) (err error) {
 	}
 	defer func() { s.close(err) }()
 	for leader := c.conns[0]; ; {
-		switch m, err := leader.recv(c.ctx, s.setup.Timeout); {
+		switch m, err := leader.recv(c.ctx, s.timeout()); {
 		case err != nil:
 			return err
 		case m.Bye:

@@ -25,7 +25,17 @@ type session struct {
 	setup   Setup
 	end     End
 	release context.CancelFunc
+	hasRun  bool                   // a pass
 	onTick  func(iterations int64) // if set, called from another goroutine during long passes
+}
+
+// timeout is how long another end may be silent. Until the first pass is over, that end is still
+// starting and connecting, which a short setting is not meant to judge.
+func (s *session) timeout() time.Duration {
+	if !s.hasRun {
+		return max(s.setup.Timeout, helloTimeout)
+	}
+	return s.setup.Timeout
 }
 
 func (s *session) openEnd() (identity, error) {
@@ -58,6 +68,7 @@ func (s *session) run(p Pass, m *Meter) (Tally, error) {
 	tally, err := s.end.Run(p, m)
 	close(over)
 	<-gone
+	s.hasRun = true
 	tally.Allocs, tally.CPU = m.allocs, m.cpu
 	if err != nil {
 		select {
@@ -75,7 +86,7 @@ func (s *session) watch(m *Meter, started chan<- struct{}, over <-chan struct{})
 	defer ticker.Stop()
 	close(started)
 	var last int64
-	for still := time.Duration(0); still < s.setup.Timeout; {
+	for still := time.Duration(0); still < s.timeout(); {
 		select {
 		case <-over:
 			return
@@ -89,7 +100,7 @@ func (s *session) watch(m *Meter, started chan<- struct{}, over <-chan struct{})
 			s.onTick(last)
 		}
 	}
-	s.abort(fmt.Errorf("no message from the peer for %v; if the link is only slow, raise --timeout", s.setup.Timeout))
+	s.abort(fmt.Errorf("no message from the peer for %v; if the link is only slow, raise --timeout", s.timeout()))
 }
 
 // close ends a session that ended with err. The others hear of that before
