@@ -6,6 +6,9 @@
 // worker, or use [Worker.StartRecv] when sizes are known. [Context.Register] lets
 // messages go from and into the program's own memory, whole or in parts.
 //
+// An Address is also its worker's key, and a peer that has it is trusted as the
+// process itself. To talk to UCX programs other than ucxrx, set [Config.NativePeers].
+//
 // For programs that use them, it also has UCX's active messages, from
 // [Endpoint.SendActive] on, and its RMA, from [Context.Expose] on.
 //
