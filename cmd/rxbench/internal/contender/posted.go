@@ -30,7 +30,7 @@ func openPosted(ctx context.Context, s harness.Setup) (_ harness.End, err error)
 	if err != nil {
 		return nil, errors.Join(err, p.ucx.Close())
 	}
-	harness.NewPattern(0, 0).Fill(p.buffer.Bytes())
+	harness.TouchPages(p.buffer.Bytes())
 	p.ctx = callContext(ctx, s, p.ucx)
 	return p, nil
 }

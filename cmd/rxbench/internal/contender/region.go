@@ -34,7 +34,7 @@ func openRegion(ctx context.Context, s harness.Setup) (harness.End, error) {
 		r.extents, size = scatter(s.Blocks, size/s.Blocks), 2*size
 	}
 	memory := make([]byte, size)
-	harness.NewPattern(0, 0).Fill(memory)
+	harness.TouchPages(memory)
 	if r.local, err = l.Register(memory, link.Readable|link.Writable); err != nil {
 		return nil, errors.Join(err, l.Close())
 	}

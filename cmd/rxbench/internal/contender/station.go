@@ -95,9 +95,7 @@ func enlarge(b **ucp.Buffer, size int, allocate func(int) (*ucp.Buffer, error)) 
 	if err != nil {
 		return err
 	}
-	// Unwritten pages all map to the kernel's one page of zeros, which would
-	// stay in the cache and flatter large sizes.
-	harness.NewPattern(0, 0).Fill(larger.Bytes())
+	harness.TouchPages(larger.Bytes())
 	*b = larger
 	return closeBuffer(old)
 }

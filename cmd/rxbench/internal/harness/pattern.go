@@ -48,3 +48,14 @@ func (pat Pattern) Check(p []byte) error {
 	}
 	return nil
 }
+
+// TouchPages writes filler over p. Unwritten pages all map to the kernel's one page
+// of zeros, which would stay in the cache and flatter large sizes. It copies, since
+// a sanitizer checks each of Fill's words, which takes seconds for 64 MiB.
+func TouchPages(p []byte) {
+	done := min(len(p), 4096)
+	NewPattern(0, 0).Fill(p[:done])
+	for done < len(p) {
+		done += copy(p[done:], p[:done])
+	}
+}

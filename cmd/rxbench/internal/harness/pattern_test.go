@@ -2,6 +2,7 @@ package harness
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -28,4 +29,14 @@ func TestPatternRejectsStaleAndShiftedBytes(t *testing.T) {
 	assert.Error(t, NewPattern(2, 8).Check(p), "the previous message")
 	assert.Error(t, NewPattern(3, 7).Check(p), "another stream")
 	assert.Error(t, NewPattern(2, 7).Check(p[4096:]), "another page")
+}
+
+func TestTouchPagesLeavesNoPageUnwritten(t *testing.T) {
+	for _, size := range []int{0, 8, 4096, 4104, 5*4096 + 100} {
+		p := make([]byte, size)
+		TouchPages(p)
+		for page := range slices.Chunk(p, 4096) {
+			assert.NotEqual(t, make([]byte, len(page)), page, "%d bytes", size)
+		}
+	}
 }

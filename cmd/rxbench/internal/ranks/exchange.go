@@ -48,8 +48,7 @@ type exchange struct {
 func (m *mesh) newExchange(p Pattern, plan harness.Plan) *exchange {
 	self, size := m.job.Rank(), m.job.Size()
 	x := &exchange{mesh: m, plan: plan, sent: make([]int64, size), taken: make([]int64, size), outgoing: make([]byte, m.setup.Largest)}
-	// Unwritten pages are all one page of zeros, which would flatter large sizes.
-	harness.NewPattern(0, 0).Fill(x.outgoing)
+	harness.TouchPages(x.outgoing)
 	for step := range size {
 		other := (self + step) % size // so that not all begin with the same receiver
 		if p.sends(other, self) {
