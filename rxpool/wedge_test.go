@@ -156,11 +156,12 @@ func TestSenderThatCannotAttachASegmentBlocksNobody(t *testing.T) {
 		victim, healthy := r.defaultSender(), r.defaultSender()
 		r.succeeds(victim.Send(tp.Msg{Tag: 1, Size: 8000}))
 		require.NoError(r, r.hear(tp.Context(r), p, 1))
-		// These keep the first segment's buffers, so that the FIFO gets those of a new one.
-		r.succeeds(healthy.Send(tp.Series(unwanted, 1500, kib)...))
-
+		// The limit comes before the new segment, which a late control message would attach.
 		tp.Call[bool](victim.Process, "Squeeze", tp.AddressSpace)
 		tp.Call[bool](victim.Process, "Ease", 2) // MiB, for Go's runtime
+
+		// These keep the first segment's buffers, so that the FIFO gets those of a new one.
+		r.succeeds(healthy.Send(tp.Series(unwanted, 1500, kib)...))
 		require.ErrorContains(r, tp.Await(r, victim.Send(tp.Msg{Tag: 2, Size: 8000})), string(tp.AddressSpace))
 
 		sent := healthy.Send(tp.Msg{Tag: 3, Size: 8000})
