@@ -22,11 +22,16 @@ func Map(size int) ([]byte, error) {
 	return p, err
 }
 
-// Mapped is Map for a test, after which the memory is Forbidden.
+// Mapped is Map for a test, after which the memory is Forbidden. A test that has failed
+// keeps it: a transfer may still be under way, and its crash would hide the failure.
 func Mapped(t testing.TB, size int) []byte {
 	p, err := Map(size)
 	require.NoError(t, err)
-	t.Cleanup(func() { Forbid(t, p) })
+	t.Cleanup(func() {
+		if !t.Failed() {
+			Forbid(t, p)
+		}
+	})
 	return p
 }
 
