@@ -127,8 +127,8 @@ func (w *Worker) connect(body address.Body, header address.Header, cfg EndpointC
 	ep.hearsBye = header.FromUcxrx() && cfg.DetectFailure
 	ep.readTransports()
 	if header.FromUcxrx() {
-		ep.traits, ep.owner = &header.Traits, header.RMA
-		ep.controlFlow()
+		ep.owner = header.RMA
+		ep.meet(header.Traits)
 	}
 	switch {
 	case cannotPin(r):

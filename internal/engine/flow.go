@@ -21,6 +21,12 @@ var (
 	errBacklogFull = errors.New("senders wait, since WorkerConfig.MaxBacklog is full of other messages: receive those, or raise it")
 )
 
+// meet follows the news that the peer is a ucxrx worker.
+func (ep *Endpoint) meet(traits address.Traits) {
+	ep.traits = &traits
+	ep.controlFlow()
+}
+
 // controlFlow may come again, when more is known of the transports. Without failure detection,
 // a first send does not wait for the peer's wire-up, and so not for a grant either.
 func (ep *Endpoint) controlFlow() {
@@ -55,10 +61,9 @@ func (w *Worker) takeGreetings() {
 
 // takeGreeting comes after the wire-up, so the transports are known too.
 func (ep *Endpoint) takeGreeting() {
-	traits := address.Greeting(ep.c.Greeting()).Traits()
-	ep.greeted, ep.traits = true, &traits
+	ep.greeted = true
 	ep.updateTransports()
-	ep.controlFlow()
+	ep.meet(address.Greeting(ep.c.Greeting()).Traits())
 	ep.changed.WakeAll()
 }
 

@@ -103,9 +103,7 @@ func (w *Worker) awaitPeer(ctx context.Context, list *WaitList) error {
 func (w *Worker) welcome(c *ucx.Endpoint, cfg EndpointConfig, greeting address.Greeting) *Endpoint {
 	ep := w.newEndpoint(c, cfg)
 	if greeting.FromUcxrx() {
-		traits := greeting.Traits()
-		ep.traits = &traits
-		ep.controlFlow()
+		ep.meet(greeting.Traits())
 		c.Hello()
 	}
 	return ep

@@ -99,12 +99,9 @@ ucs_status_t rx_notice_listen(rx_worker *w, uint64_t greeting)
 void rx_notify(rx_worker *w, ucp_ep_h handle, unsigned kind)
 {
     ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS, .flags = UCP_AM_SEND_FLAG_REPLY};
-    rx_log *outer             = rx_log_current;
-    ucs_status_ptr_t request;
+    LOG_AS(&rx_log_expected); /* the peer may be closing */
+    ucs_status_ptr_t request = ucp_am_send_nbx(handle, RX_NOTICE_ID, &w->notices[kind], sizeof(rx_notice), NULL, 0, &param);
 
-    rx_log_current = &rx_log_expected; /* the peer may be closing */
-    request        = ucp_am_send_nbx(handle, RX_NOTICE_ID, &w->notices[kind], sizeof(rx_notice), NULL, 0, &param);
-    rx_log_current = outer;
     if (UCS_PTR_IS_PTR(request)) {
         ucp_request_free(request);
     }

@@ -245,11 +245,13 @@ extern __thread rx_log *rx_log_current;
 extern rx_log rx_log_plain, rx_log_expected; /* these two keep nothing */
 extern bool rx_log_takes_all;
 extern __thread bool rx_log_starved; /* UCX could not grow a pool of its buffers */
-static inline void rx_log_leave(rx_log **unused)
+static inline void rx_log_leave(rx_log **outer)
 {
-    rx_log_current = NULL;
+    rx_log_current = *outer;
 }
-#define LOG_AS(log) __attribute__((cleanup(rx_log_leave))) rx_log *log_scope = rx_log_current = (log)
+#define LOG_AS(log) \
+    __attribute__((cleanup(rx_log_leave))) rx_log *outer_log = rx_log_current; \
+    rx_log_current = (log)
 #define OWN_LOG LOG_AS(&rx_log_plain)
 #define CAPTURE_LOG(log) LOG_AS((errno = 0, log))
 void rx_log_install(void);
