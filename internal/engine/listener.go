@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/ucxrx/ucxrx/internal/address"
 	"github.com/ucxrx/ucxrx/internal/ucx"
+	"github.com/ucxrx/ucxrx/internal/ucxfix"
 )
 
 // Listener accepts connections by host and port.
@@ -150,6 +152,7 @@ func (w *Worker) Dial(ctx context.Context, addrs []netip.AddrPort, cfg EndpointC
 	if w.closing {
 		return nil, errWorkerClosed
 	}
+	keyless := ucxfix.KeylessPeers()
 	c, r := w.c.Dial(sockaddr(addr), cfg.DetectFailure)
 	if r.Status != ucx.OK {
 		w.dropSocketEvents()
@@ -158,6 +161,10 @@ func (w *Worker) Dial(ctx context.Context, addrs []netip.AddrPort, cfg EndpointC
 	ep := w.newEndpoint(c, cfg)
 	if err = ep.awaitAnswer(ctx); err == nil && !w.context.nativePeers {
 		err = ep.awaitGreeting(ctx)
+	}
+	// A C program that accepts connects back at once. The guard refuses it, and it may hang up before it has answered.
+	if errors.Is(err, ErrPeerGone) && ucxfix.KeylessPeers() != keyless {
+		err = fmt.Errorf("%w: %w", err, address.ErrNativePeer)
 	}
 	if err != nil {
 		ep.end(broken, err)

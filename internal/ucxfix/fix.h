@@ -34,6 +34,9 @@ bool fix_wireup_request(void);
 bool fix_stale_key(void);
 bool fix_wireup_reply(void);
 
+/* guard.c */
+unsigned fix_keyless_peers(void);
+
 /* ptrace.c */
 bool fix_has_cma(void);
 

@@ -27,7 +27,10 @@ typedef struct {
     char bytes[16];
 } key;
 
-/* This is what follows either kind. */
+/* UCX sends this first on each new connection. */
+static const uint64_t first_bytes = 0xCAFEBABE12345678;
+
+/* This is what follows either kind of address. */
 static const char mark[4] = "rxK1";
 typedef struct {
     char mark[sizeof(mark)];
@@ -51,6 +54,8 @@ typedef struct {
 static fix_table own_keys    = FIX_TABLE(ino_t, key);
 static fix_table peers_keys  = FIX_TABLE(place, key);
 static fix_table destination = FIX_TABLE(uct_ep_h, place);
+
+static unsigned keyless_peers; /* connections that began as UCX's own do */
 
 static __thread guard *opening;
 static __thread bool within_endpoint_address;
@@ -103,16 +108,22 @@ static int wrap_listen(int fd, int backlog)
 /* It takes the same time wherever the keys differ. */
 static bool shows_key(int client, const key *wanted)
 {
-    key shown;
+    key shown       = {0};
+    bool whole      = recv(client, &shown, sizeof(shown), MSG_DONTWAIT) == sizeof(shown);
     char difference = 0;
 
-    if (recv(client, &shown, sizeof(shown), MSG_DONTWAIT) != sizeof(shown)) {
-        return false;
+    if (memcmp(&shown, &first_bytes, sizeof(first_bytes)) == 0) {
+        __atomic_add_fetch(&keyless_peers, 1, __ATOMIC_SEQ_CST);
     }
     for (size_t i = 0; i < sizeof(shown); i++) {
         difference |= shown.bytes[i] ^ wanted->bytes[i];
     }
-    return difference == 0;
+    return whole && difference == 0;
+}
+
+unsigned fix_keyless_peers(void)
+{
+    return __atomic_load_n(&keyless_peers, __ATOMIC_SEQ_CST);
 }
 
 static bool may_enter(int listener, int client)
@@ -265,16 +276,14 @@ static ucs_status_t wrap_connect_v2(uct_ep_h ep, const uct_device_addr_t *device
     return status ?: connect_v2(ep, device, address, params);
 }
 
-/* UCX sets connections up with this function, and sends messages with others. The first
- * thing that it sends on a new connection is a constant. */
+/* UCX sets connections up with this function, and sends messages with others. */
 static ucs_status_t wrap_send(int fd, const void *data, size_t size)
 {
-    static const uint64_t first     = 0xCAFEBABE12345678;
     struct sockaddr_storage address = {0};
     ucs_status_t status             = UCS_OK;
     key peers;
 
-    if (size >= sizeof(first) && memcmp(data, &first, sizeof(first)) == 0 &&
+    if (size >= sizeof(first_bytes) && memcmp(data, &first_bytes, sizeof(first_bytes)) == 0 &&
         getpeername(fd, (struct sockaddr *)&address, &(socklen_t){sizeof(address)}) == 0) {
         place peer = place_of(&address);
 

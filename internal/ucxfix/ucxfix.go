@@ -117,6 +117,9 @@ func InForce(fix Fix) bool { return slices.Contains(outcome.InForce, fix) }
 // Enabled reports whether the user wants the fixes.
 func Enabled() bool { return C.fix_switch() == C.FIX_ON }
 
+// KeylessPeers counts the connections of other UCX programs that the guard has refused.
+func KeylessPeers() uint32 { return uint32(C.fix_keyless_peers()) }
+
 // DestroyWorker runs destroy, which destroys a UCX worker.
 func DestroyWorker(destroy func()) {
 	runtime.LockOSThread()
