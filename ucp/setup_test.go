@@ -157,7 +157,8 @@ func TestDebugLogStaysOffStdout(t *testing.T) {
 	lines := func(role, transport string) int {
 		out, err := tp.Command(t, role, "env", "UCX_LOG_LEVEL=debug", "UCX_TLS="+transport).Output()
 		require.NoError(t, err)
-		return strings.Count(string(out), "\n")
+		// On a busy machine UCX 1.22 also says that it has given up timing the CPU's clock.
+		return strings.Count(string(out), "\n") - strings.Count(string(out), "tsc frequency measurement reached")
 	}
 	atLoad := lines("idle", "all") // which UCX prints before any of our code runs
 	for _, transport := range []string{"sm", "tcp"} {
