@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ucxrx/ucxrx/internal/engine"
+	"github.com/ucxrx/ucxrx/internal/wait"
 )
 
 // calls is what this side has asked of a peer.
@@ -28,7 +29,7 @@ type caller struct {
 	deadline time.Time // zero unless the peer is to be told one
 	enrolled bool
 	reply    *frame
-	waiter   engine.WaitList
+	waiter   wait.List
 }
 
 // Call sends data as Send does, and returns the peer's Reply, which the caller

@@ -4,13 +4,13 @@ import (
 	"context"
 	"time"
 
-	"github.com/ucxrx/ucxrx/internal/engine"
+	"github.com/ucxrx/ucxrx/internal/wait"
 )
 
 // A sender waits for its turn, and then for credit or a grant. c is its call, or nil.
 
 // awaitOpen is await for a sender, which a barrier ends too.
-func (p *Peer) awaitOpen(ctx context.Context, c *call, list *engine.WaitList) error {
+func (p *Peer) awaitOpen(ctx context.Context, c *call, list *wait.List) error {
 	if p.barrier(c) == nil {
 		if err := p.await(ctx, list); err != nil {
 			return err

@@ -4,7 +4,9 @@ import (
 	"fmt"
 
 	"github.com/ucxrx/ucxrx/internal/engine"
+	"github.com/ucxrx/ucxrx/internal/recycle"
 	"github.com/ucxrx/ucxrx/internal/ucx"
+	"github.com/ucxrx/ucxrx/internal/wait"
 )
 
 // frame is a received UCX message, shared by the Messages in it.
@@ -41,20 +43,21 @@ const (
 
 // frameStore holds a lane's frames. The worker's lock guards it.
 type frameStore struct {
-	mu      *engine.Mutex
+	mu      *wait.Mutex
 	queue   *engine.Queue // nil once closed
-	buffers *engine.Cache
+	buffers *recycle.Pool
 	all     []*frame // by the slot's ID
 	empty   *frame   // those without a buffer
 	spares  int
 }
 
-func (s *frameStore) open(w *engine.Worker, buffers *engine.Cache, collect func(), fail func(error)) (err error) {
+func (s *frameStore) open(w *engine.Worker, buffers *recycle.Pool, collect func(), fail func(error)) (err error) {
 	s.mu, s.buffers = w.Mutex(), buffers
 	s.queue, err = w.NewQueue(0, 0, true, engine.Owner{Collect: collect, Traffic: func() {}, Loss: fail, Close: s.close})
 	if err != nil {
 		return err
 	}
+	s.queue.FreeMemory = buffers.Put
 	s.queue.Accept(0, page)
 	return s.stock()
 }
@@ -149,7 +152,8 @@ func (f *frame) recycle() {
 
 func (s *frameStore) close() {
 	for slot := s.queue.NextSpare(); slot != nil; slot = s.queue.NextSpare() {
-		engine.FreeSlot(slot)
+		s.buffers.Put(slot.Memory())
+		slot.Destroy()
 	}
 	for f := s.empty; f != nil; f = f.next {
 		f.slot.Destroy()

@@ -5,6 +5,7 @@ import (
 
 	"github.com/ucxrx/ucxrx/internal/engine"
 	"github.com/ucxrx/ucxrx/internal/ucx"
+	"github.com/ucxrx/ucxrx/internal/wait"
 )
 
 // inbound is what a peer has sent.
@@ -17,7 +18,7 @@ type inbound struct {
 	used     int      // of the window: arrived, and not yet credited back
 
 	readers int // goroutines that wait in Peer.Recv
-	arrival engine.WaitList
+	arrival wait.List
 
 	// Of its latest ask.
 	askSeq           uint32

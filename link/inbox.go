@@ -51,7 +51,7 @@ func (p *Peer) enqueue(f *frame) {
 		n.ready.push(&q.ready, p)
 	}
 	q.push(f)
-	n.group.Brought(p.lane.worker)
+	n.group.Brought(p.lane.worker.Member())
 	if large {
 		n.unlockAndGrant(p.ask.budget)
 	} else {

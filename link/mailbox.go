@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/ucxrx/ucxrx/internal/engine"
+	"github.com/ucxrx/ucxrx/internal/wait"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
@@ -24,7 +24,7 @@ type Mailbox struct {
 	frameList
 	count, bytes int
 	err          error // why it takes no more
-	arrival      engine.WaitList
+	arrival      wait.List
 }
 
 // mailboxOverhead is what each message counts beyond its size.

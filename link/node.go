@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/ucxrx/ucxrx/internal/engine"
+	"github.com/ucxrx/ucxrx/internal/recycle"
+	"github.com/ucxrx/ucxrx/internal/wait"
 )
 
 // Node is one end of any number of connections. It can serve and dial at once.
@@ -26,11 +28,11 @@ type Node struct {
 	secondChance  time.Duration
 	maxRegions    int
 
-	buffers *engine.Cache // of frames
+	buffers *recycle.Pool // of frames
 
 	// group's lock guards everything below, and each peer's queue and claims. It is
 	// taken after a peer's lock, and only for a few steps.
-	group   engine.Group
+	group   wait.Group
 	stage   stage
 	peers   map[*Peer]struct{}
 	regions map[key]*Region
@@ -38,11 +40,11 @@ type Node struct {
 	joining int // handshakes that have been given room
 
 	backlog   list.List // of the clients that Accept has not returned
-	acceptors engine.WaitList
+	acceptors wait.List
 
-	graceful bool            // its end began with Shutdown
-	handles  int             // Handle calls that are running
-	draining engine.WaitList // for those, and for messages to be taken
+	graceful bool      // its end began with Shutdown
+	handles  int       // Handle calls that are running
+	draining wait.List // for those, and for messages to be taken
 
 	incoming, awaited, outgoing budget
 	windowed                    int // bytes of queued frames that needed no grant
@@ -67,7 +69,7 @@ func New(cfg Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{cfg: cfg, peers: make(map[*Peer]struct{}), buffers: engine.NewCache(cfg.MaxBytes)}
+	n := &Node{cfg: cfg, peers: make(map[*Peer]struct{}), buffers: engine.NewPool(cfg.MaxBytes)}
 	n.incoming.limit, n.awaited.limit, n.outgoing.limit = cfg.MaxBytes, cfg.MaxSize, cfg.MaxBytes
 	if err := n.routes.open(cfg.UCX); err != nil {
 		return nil, err

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ucxrx/ucxrx/internal/engine"
 	"github.com/ucxrx/ucxrx/internal/ucx"
+	"github.com/ucxrx/ucxrx/internal/wait"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
@@ -20,7 +21,7 @@ type outbound struct {
 	busy    bool // a sender has the turn
 	placing bool // and no place in the order yet, so nothing is packed past it
 	queued  int  // senders that wait for the turn
-	queue   engine.WaitList
+	queue   wait.List
 	packer
 	lonePack []byte // for one call and its timeout
 

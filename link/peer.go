@@ -10,6 +10,7 @@ import (
 
 	"github.com/ucxrx/ucxrx/internal/engine"
 	"github.com/ucxrx/ucxrx/internal/ucx"
+	"github.com/ucxrx/ucxrx/internal/wait"
 )
 
 // State is how far a peer has come. It only moves forward.
@@ -61,7 +62,7 @@ type Peer struct {
 
 	// guard is the peer's lock: one of its own until it has a lane, and then that
 	// of the lane's worker, so that one lock covers a send or an arrival.
-	guard atomic.Pointer[engine.Mutex]
+	guard atomic.Pointer[wait.Mutex]
 
 	// Guarded by it, or fixed once the handshake has set them.
 	phase         phase
@@ -86,7 +87,7 @@ type Peer struct {
 	served        []*servedPiece // by slot
 	traffic       traffic
 	watched       watch
-	changed       engine.WaitList // for credit, a grant or a step of the goodbye
+	changed       wait.List // for credit, a grant or a step of the goodbye
 	parting       parting
 
 	// Guarded by the node's lock.
@@ -107,14 +108,14 @@ func (n *Node) newPeer(dialed string) (*Peer, error) {
 	p := &Peer{node: n, dialed: dialed, cause: errNotConnected}
 	p.ask = claim{peer: p, budget: &n.incoming, onGrant: (*Peer).grantLate}
 	p.answer = claim{peer: p, onGrant: (*Peer).wakeReplier}
-	p.guard.Store(new(engine.Mutex))
+	p.guard.Store(new(wait.Mutex))
 	p.life, p.kill = context.WithCancel(context.Background())
 	n.peers[p] = struct{}{}
 	return p, nil
 }
 
 // lock returns the mutex that it has taken.
-func (p *Peer) lock() *engine.Mutex {
+func (p *Peer) lock() *wait.Mutex {
 	for {
 		mu := p.guard.Load()
 		mu.Lock()
@@ -169,7 +170,7 @@ func (p *Peer) endError() error {
 }
 
 // await drops the lock until list is woken or ctx ends, and polls the lane meanwhile.
-func (p *Peer) await(ctx context.Context, list *engine.WaitList) error {
+func (p *Peer) await(ctx context.Context, list *wait.List) error {
 	if p.ended() {
 		return p.cause
 	}

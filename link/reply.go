@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ucxrx/ucxrx/internal/engine"
+	"github.com/ucxrx/ucxrx/internal/wait"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
@@ -20,8 +21,8 @@ type replies struct {
 	large   int // bytes of those that have their room
 	charged int // to the budget
 	placing bool
-	turn    engine.WaitList // to be the one that waits for room
-	room    engine.WaitList
+	turn    wait.List // to be the one that waits for room
+	room    wait.List
 }
 
 // Reply answers a call, before or after Release, and never keeps data. A call has

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/ucxrx/ucxrx/internal/engine"
+	"github.com/ucxrx/ucxrx/internal/wait"
 )
 
 // requests is the calls that a peer has made and that have no answer yet, from
@@ -12,8 +12,8 @@ import (
 type requests struct {
 	table[callee]
 	arrived uint64
-	awaited int             // those whose caller still waits
-	changed engine.WaitList // an answer has ended, or a caller has given up
+	awaited int       // those whose caller still waits
+	changed wait.List // an answer has ended, or a caller has given up
 
 	deadline  time.Time // of the next call
 	recent    time.Time // within a second of the last deadline's arrival

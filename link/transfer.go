@@ -8,7 +8,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/ucxrx/ucxrx/internal/engine"
+	"github.com/ucxrx/ucxrx/internal/wait"
 )
 
 // Extent is Len bytes, at an offset into each of a transfer's two regions.
@@ -52,7 +52,7 @@ type transfer struct {
 	turn   spot[transfer]
 	ended  bool
 	err    error
-	waiter engine.WaitList
+	waiter wait.List
 }
 
 var spareTransfers = sync.Pool{New: func() any { return new(transfer) }}

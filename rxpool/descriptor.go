@@ -76,7 +76,8 @@ func (p *Pool) newDescriptor(size int) (*descriptor, error) {
 
 func (p *Pool) free(d *descriptor) {
 	id := d.slot.ID()
-	engine.FreeSlot(d.slot)
+	ucx.Unmap(d.slot.Memory())
+	d.slot.Destroy()
 	p.stats.ReservedBytes -= len(d.mem)
 	p.stats.ResidentBytes -= d.touched
 	p.descriptors[id], p.freeIDs = nil, append(p.freeIDs, id)

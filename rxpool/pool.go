@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ucxrx/ucxrx/internal/engine"
+	"github.com/ucxrx/ucxrx/internal/wait"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
@@ -14,7 +15,7 @@ import (
 type Pool struct {
 	cfg Config
 	q   *engine.Queue
-	mu  *engine.Mutex // the worker's; guards all below
+	mu  *wait.Mutex // the worker's; guards all below
 
 	state        state
 	completed    fifo

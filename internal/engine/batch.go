@@ -23,7 +23,7 @@ func (ep *Endpoint) SendBatch(ctx context.Context, messages []Outgoing) (sent in
 		var n int
 		n, err = ep.sendSome(ctx, messages[sent:])
 		sent += n
-		ep.w.mu.giveWay()
+		ep.w.mu.GiveWay()
 	}
 	return sent, err
 }

@@ -1,12 +1,10 @@
 package engine
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"sync/atomic"
 
-	"github.com/ucxrx/ucxrx/internal/room"
 	"github.com/ucxrx/ucxrx/internal/ucx"
 )
 
@@ -33,25 +31,6 @@ func (c *Context) NewBuffer(size int) (*Buffer, error) {
 		return nil, err
 	}
 	return &Buffer{mem: mem}, nil
-}
-
-// Map is ucx.Map, with an error for users. It leaves Go's runtime some room, but
-// less than a set-up does and least for a small buffer, so that connections go on
-// when no more can be made.
-func Map(size int) (mem []byte, err error) {
-	need, left := room.Need{Mappings: 2, Bytes: size}, room.Need{Mappings: 256, Bytes: spare.Bytes / 2}
-	if size <= 64<<10 {
-		left = room.Need{Mappings: 32}
-	}
-	if err = room.Check(need, left); err == nil {
-		if mem, err = ucx.Map(size); err != nil {
-			err = cmp.Or(room.Measure(need), fmt.Errorf("%w: %w", err, errMemory))
-		}
-	}
-	if err != nil {
-		return nil, fmt.Errorf("ucp: map %d bytes: %w", size, err)
-	}
-	return mem, nil
 }
 
 // Closed reports whether Close has been called.

@@ -4,7 +4,7 @@
 //
 // One [Mutex] guards a worker and all that belongs to it, also in those
 // packages. Nobody sleeps or runs user code while holding it. A method takes it,
-// unless it is a [Queue]'s or a [WaitList]'s, or its name or comment says that
+// unless it is a [Queue]'s or a wait.List's, or its name or comment says that
 // the caller does.
 //
 // Package ucp defines its types as these, so they must export no field.

@@ -14,6 +14,7 @@ import (
 	"github.com/ucxrx/ucxrx/internal/address"
 	"github.com/ucxrx/ucxrx/internal/evloop"
 	"github.com/ucxrx/ucxrx/internal/ucx"
+	"github.com/ucxrx/ucxrx/internal/wait"
 )
 
 // These are ucp's.
@@ -55,13 +56,13 @@ type Endpoint struct {
 	state state
 	cause error // why it is not open
 
-	oldest, newest    *op      // unsettled sends and flushes
-	sends, flushed    uint64   // counts of sends
-	sending, flushing int      // counts of unsettled ops
-	abandoned         int      // bytes that cancelled Sends have left with UCX
-	drained           uint64   // unsettled ops that have ended
-	wired             bool     // a flush has shown that the wire-up is over
-	changed           WaitList // abandoned has fallen, or the greeting has come
+	oldest, newest    *op       // unsettled sends and flushes
+	sends, flushed    uint64    // counts of sends
+	sending, flushing int       // counts of unsettled ops
+	abandoned         int       // bytes that cancelled Sends have left with UCX
+	drained           uint64    // unsettled ops that have ended
+	wired             bool      // a flush has shown that the wire-up is over
+	changed           wait.List // abandoned has fallen, or the greeting has come
 	parting           *op
 
 	transports []string
@@ -193,7 +194,7 @@ func (ep *Endpoint) watchLifeline(fd int, peer address.Origin) (err error) {
 }
 
 // Mutex is the worker's lock.
-func (ep *Endpoint) Mutex() *Mutex { return &ep.w.mu }
+func (ep *Endpoint) Mutex() *wait.Mutex { return &ep.w.mu }
 
 // Transports names what UCX chose to carry messages.
 func (ep *Endpoint) Transports() []string {

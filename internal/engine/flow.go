@@ -7,6 +7,7 @@ import (
 
 	"github.com/ucxrx/ucxrx/internal/address"
 	"github.com/ucxrx/ucxrx/internal/ucx"
+	"github.com/ucxrx/ucxrx/internal/wait"
 )
 
 // Flow control runs in C, where every send passes: see ucx/flow.c. Here each endpoint turns
@@ -71,7 +72,7 @@ func (ep *Endpoint) takeGreeting() {
 // sender's core. So a sender that has asked takes the earlier grants itself, and keeps the timer off.
 func (w *Worker) pollForGrants() {
 	if w.c.TakeAsked() && !w.othersAsleep() {
-		w.putOffTimer(now())
+		w.putOffTimer(wait.Now())
 		w.progress(0, ucx.First)
 	}
 }

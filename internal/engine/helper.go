@@ -1,6 +1,9 @@
 package engine
 
-import "github.com/ucxrx/ucxrx/internal/ucx"
+import (
+	"github.com/ucxrx/ucxrx/internal/ucx"
+	"github.com/ucxrx/ucxrx/internal/wait"
+)
 
 // The loop goes to sleep at the first gap in a worker's traffic, and a waiting
 // goroutine only after Spin. So for traffic that no goroutine waits for, such as a
@@ -8,13 +11,13 @@ import "github.com/ucxrx/ucxrx/internal/ucx"
 type helper struct {
 	serving bool // it is the loop that polls
 	helping bool
-	needed  WaitList
+	needed  wait.List
 	runHelp func() // made once, as each go statement would allocate it
 }
 
 // ExpectMore is for a queue's owner that has answered a message by itself.
 func (w *Worker) ExpectMore() {
-	w.needed.wakes++
+	w.needed.WakeAll()
 	if !w.serving || w.helping {
 		return
 	}
@@ -30,10 +33,10 @@ func (w *Worker) help() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.spinner.restart()
-	for seen, last := w.needed.wakes, now(); !w.othersWoken() && now()-last < 2*w.spinner.limit; {
+	for seen, last := w.needed.Wakes(), wait.Now(); !w.othersWoken() && wait.Now()-last < 2*w.spinner.limit; {
 		again := w.turn(&w.needed, w.spinner.slice(), ucx.First)
-		if w.needed.wakes != seen {
-			seen, last = w.needed.wakes, now()
+		if w.needed.Wakes() != seen {
+			seen, last = w.needed.Wakes(), wait.Now()
 		} else if !again {
 			break
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/ucxrx/ucxrx/internal/address"
 	"github.com/ucxrx/ucxrx/internal/ucx"
 	"github.com/ucxrx/ucxrx/internal/ucxfix"
+	"github.com/ucxrx/ucxrx/internal/wait"
 )
 
 // Listener accepts connections by host and port.
@@ -24,7 +25,7 @@ type Listener struct {
 
 	// Guarded by the worker's lock.
 	c       *ucx.Listener // nil once closed
-	arrived WaitList
+	arrived wait.List
 }
 
 var errListenerClosed = closedError("listener")
@@ -92,7 +93,7 @@ func (l *Listener) Accept(ctx context.Context, cfg EndpointConfig) (*Endpoint, e
 }
 
 // awaitPeer is Await for what a peer will do, which needs progress even if the pools are full.
-func (w *Worker) awaitPeer(ctx context.Context, list *WaitList) error {
+func (w *Worker) awaitPeer(ctx context.Context, list *wait.List) error {
 	w.c.AddPending(1)
 	err := w.Await(ctx, list, ucx.First)
 	if w.c != nil {

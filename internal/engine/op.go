@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/ucxrx/ucxrx/internal/ucx"
+	"github.com/ucxrx/ucxrx/internal/wait"
 )
 
 // op is an operation in flight: a send, a flush or a plain receive. Puts and gets count as sends.
@@ -17,7 +18,7 @@ type op struct {
 	gen  uint64 // rises when the op succeeds, so that a stale Request reads as done
 	err  error  // set when it fails; the op is then never reused
 
-	waiters WaitList
+	waiters wait.List
 
 	// Kept until the op retires.
 	buffers []*Buffer

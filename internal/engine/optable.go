@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ucxrx/ucxrx/internal/recycle"
 	"github.com/ucxrx/ucxrx/internal/ucx"
 )
 
@@ -47,11 +48,11 @@ func (w *Worker) addOp() (*op, error) {
 
 func (w *Worker) scheduleTrim() {
 	if t := &w.ops; len(t.blocks) > keptOpBlocks && t.trim == nil {
-		t.trim = time.AfterFunc(cacheIdle, w.trimOps)
+		t.trim = time.AfterFunc(recycle.Idle, w.trimOps)
 	}
 }
 
-// trimOps frees as many ops as no operation has needed for cacheIdle.
+// trimOps frees as many ops as no operation has needed for recycle.Idle.
 func (w *Worker) trimOps() {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/ucxrx/ucxrx/internal/ucx"
+	"github.com/ucxrx/ucxrx/internal/wait"
 )
 
 // Queue receives the messages that match one filter. A slot is a buffer and the
@@ -11,7 +12,9 @@ import (
 // Every method needs the worker's lock.
 type Queue struct {
 	*ucx.Queue
-	Receivers WaitList
+	Receivers wait.List
+	// FreeMemory takes the memory of the slots that outlive Close. At first it unmaps.
+	FreeMemory func([]byte)
 
 	w        *Worker
 	owner    Owner
@@ -44,7 +47,7 @@ func (w *Worker) NewQueue(tag, mask uint64, sized bool, owner Owner) (*Queue, er
 	if c == nil {
 		return nil, ucx.NoMemory
 	}
-	q := &Queue{Queue: c, w: w, owner: owner, stuck: make(map[*ucx.Op]struct{})}
+	q := &Queue{Queue: c, FreeMemory: ucx.Unmap, w: w, owner: owner, stuck: make(map[*ucx.Op]struct{})}
 	w.queues = append(w.queues, q)
 	w.touch()
 	return q, nil
@@ -102,7 +105,7 @@ func (q *Queue) Close() {
 func (q *Queue) freeEnded() {
 	for slot := q.NextDone(); slot != nil; slot = q.NextDone() {
 		q.Reclaim(slot)
-		FreeSlot(slot)
+		q.freeSlot(slot)
 	}
 	if len(q.stuck) == 0 {
 		q.w.queues = slices.DeleteFunc(q.w.queues, func(other *Queue) bool { return other == q })
@@ -112,14 +115,16 @@ func (q *Queue) freeEnded() {
 
 func (q *Queue) destroy() {
 	for slot := range q.stuck {
-		FreeSlot(slot)
+		q.freeSlot(slot)
 	}
 	q.Destroy()
 	q.Queue, q.stuck = nil, nil
 }
 
-// FreeSlot frees a slot that is with its owner, and its memory.
-func FreeSlot(slot *ucx.Op) {
-	ucx.Unmap(slot.Memory())
+// freeSlot frees a slot that is with its owner, and its memory.
+func (q *Queue) freeSlot(slot *ucx.Op) {
+	if mem := slot.Memory(); len(mem) > 0 {
+		q.FreeMemory(mem)
+	}
 	slot.Destroy()
 }

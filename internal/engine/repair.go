@@ -1,6 +1,10 @@
 package engine
 
-import "time"
+import (
+	"time"
+
+	"github.com/ucxrx/ucxrx/internal/wait"
+)
 
 // A shared-memory sender that dies may leave a slot unpublished, or a message half sent. Package
 // ucxfix mends both, after several looks at the worker's FIFO. This file says when to look.
@@ -50,7 +54,7 @@ func (w *Worker) repairAsleep() {
 	defer w.mu.Unlock()
 	w.repairs.scheduled = false
 	if !w.closing {
-		w.repair(now())
+		w.repair(wait.Now())
 		w.repairLater()
 	}
 }

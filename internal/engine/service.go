@@ -6,6 +6,7 @@ import (
 
 	"github.com/ucxrx/ucxrx/internal/evloop"
 	"github.com/ucxrx/ucxrx/internal/ucx"
+	"github.com/ucxrx/ucxrx/internal/wait"
 )
 
 // When no goroutine polls a worker, it is armed and the loop watches its
@@ -74,14 +75,14 @@ func (w *Worker) startService(fd int) (err error) {
 // forLoop makes a handler run under the worker's lock. The loop serves other
 // workers too, so a goroutine does any waiting for it, even past stopService.
 func (w *Worker) forLoop(handler func()) func() {
-	wait := func() {
+	whenFree := func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		handler()
 	}
 	return func() {
-		if !w.mu.mu.TryLock() {
-			go wait()
+		if !w.mu.TryLock() {
+			go whenFree()
 			return
 		}
 		defer w.mu.Unlock()
@@ -113,7 +114,7 @@ func (w *Worker) visit() {
 	w.touch()
 	w.polls++
 	if w.polls%lookEvery == 0 {
-		w.putOffTimer(now())
+		w.putOffTimer(wait.Now())
 	}
 }
 
@@ -138,14 +139,14 @@ func (w *Worker) putOffTimer(t time.Duration) {
 
 func (w *Worker) setTimer(d time.Duration) {
 	if w.timer != nil {
-		w.due, w.pollsSeen = now()+d, w.polls
+		w.due, w.pollsSeen = wait.Now()+d, w.polls
 		w.timer.Set(d)
 	}
 }
 
 func (w *Worker) onTimer() {
 	w.due = 0
-	w.repair(now())
+	w.repair(wait.Now())
 	switch {
 	case !w.unattended:
 	case w.polls != w.pollsSeen:
@@ -190,14 +191,14 @@ func (w *Worker) park() {
 
 // service progresses the worker until it is quiet, and arms it. It stops early
 // when own, the caller's list, is woken.
-func (w *Worker) service(own *WaitList) {
+func (w *Worker) service(own *wait.List) {
 	if w.c == nil {
 		return
 	}
 	if own == nil {
-		own = new(WaitList)
+		own = new(wait.List)
 	}
-	seen, collections, refusals, start := own.wakes, w.collections, 0, now()
+	seen, collections, refusals, start := own.Wakes(), w.collections, 0, wait.Now()
 	w.serving = true
 	defer func() {
 		w.serving = false
@@ -213,13 +214,13 @@ func (w *Worker) service(own *WaitList) {
 		lingered := linger > 0
 		linger = 0
 		switch {
-		case own.wakes != seen:
+		case own.Wakes() != seen:
 			w.touch()
 			return
 		case events == ucx.Stalled:
 			w.markAttended()
 			return
-		case events > 0 && w.mu.wanted.Load() != 0:
+		case events > 0 && w.mu.Wanted().Load() != 0:
 			w.resumeSoon()
 			return
 		case events > 0 && w.collections == collections:
@@ -275,7 +276,7 @@ func (w *Worker) markAttended() {
 // retryLater polls by timer while UCX cannot be armed: a peer's shared-memory
 // FIFO is full, which is never signalled, or our own is wedged.
 func (w *Worker) retryLater() {
-	t := now()
+	t := wait.Now()
 	if w.busySince == 0 || w.hadTraffic {
 		w.busySince = t
 	}

@@ -16,12 +16,6 @@ const (
 	maxMisses  = 8
 	// Traffic is sparse if it comes this many spins' lengths into a wait.
 	sparse = 4
-	// A goroutine that stays away this long is worth the system calls of
-	// handing the worker to the loop, if others are asleep.
-	longAbsence = 20 * time.Microsecond
-	// An interrupt can make any absence as long as this. Heeding each would keep a
-	// busy worker watched by the loop, which adds a third to a call over TCP.
-	hiccup = 200 * time.Microsecond
 )
 
 // spinner decides whether a waiting goroutine polls, yields its core or sleeps.
@@ -119,39 +113,3 @@ func (s *spinner) fail(weight int) {
 		s.skips = 1 << (s.misses - freeMisses)
 	}
 }
-
-// absence predicts, from the last times, whether a goroutine that stops polling
-// will soon be back.
-type absence struct {
-	since time.Duration // or zero
-	trust int           // how many long absences it would take to expect another
-}
-
-// fullTrust follows a short absence.
-const fullTrust = 3
-
-func (a *absence) short() bool { return a.trust > 0 }
-
-func (a *absence) begin() { a.since = now() }
-
-func (a *absence) end() {
-	if a.since != 0 {
-		a.learn(now() - a.since)
-		a.since = 0
-	}
-}
-
-func (a *absence) learn(length time.Duration) {
-	switch {
-	case length < longAbsence:
-		a.trust = fullTrust
-	case length < hiccup:
-		a.trust = max(a.trust-1, 0)
-	default:
-		a.trust = 0
-	}
-}
-
-var epoch = time.Now()
-
-func now() time.Duration { return time.Since(epoch) }

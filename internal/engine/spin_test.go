@@ -82,23 +82,3 @@ func TestAHogStopsOnlyTheDefaultSpin(t *testing.T) {
 	require.Equal(t, "ss", pattern(asked, µs, µs))
 	require.Equal(t, "--", pattern(byDefault, µs, µs))
 }
-
-func TestWhenAnAbsenceIsExpectedToBeShort(t *testing.T) {
-	const short, interrupted, long = µs, 50 * µs, time.Millisecond
-	for name, c := range map[string]struct {
-		last []time.Duration
-		want bool
-	}{
-		"nothing known":          {nil, false},
-		"a quick handler":        {[]time.Duration{long, short}, true},
-		"interrupted twice":      {[]time.Duration{short, interrupted, interrupted}, true},
-		"a slower handler":       {[]time.Duration{short, interrupted, interrupted, interrupted}, false},
-		"a handler that blocked": {[]time.Duration{short, long}, false},
-	} {
-		var a absence
-		for _, length := range c.last {
-			a.learn(length)
-		}
-		require.Equal(t, c.want, a.short(), name)
-	}
-}

@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ucxrx/ucxrx/internal/recycle"
 	"github.com/ucxrx/ucxrx/internal/ucx"
 )
 
@@ -13,7 +14,7 @@ var heapTrimDue atomic.Bool
 // each thread that has used it.
 func trimHeapSoon() {
 	if heapTrimDue.CompareAndSwap(false, true) {
-		time.AfterFunc(cacheIdle, func() {
+		time.AfterFunc(recycle.Idle, func() {
 			heapTrimDue.Store(false)
 			ucx.TrimHeap()
 		})

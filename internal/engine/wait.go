@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ucxrx/ucxrx/internal/ucx"
+	"github.com/ucxrx/ucxrx/internal/wait"
 )
 
 // The goroutine that waits drives the worker, because handing a message from
@@ -24,8 +25,8 @@ type waiting struct {
 	oneProc    bool // GOMAXPROCS is 1: no other goroutine runs unless we yield
 	yielders   int  // goroutines that have yielded, and will poll again
 	spinner    spinner
-	absence    absence
-	sleepers   sleepers
+	absence    wait.Absence
+	sleepers   wait.Sleepers
 }
 
 // Offer gives the queue a slot. The last one offered is posted first.
@@ -60,18 +61,18 @@ func (q *Queue) Wait(ctx context.Context, mode ucx.Mode) error {
 
 // Await drives the worker, or sleeps, until list is woken or ctx ends. The caller
 // holds the lock. It is dropped meanwhile, so callers check their condition again.
-func (w *Worker) Await(ctx context.Context, list *WaitList, mode ucx.Mode) (err error) {
-	seen := list.wakes
-	w.absence.end()
+func (w *Worker) Await(ctx context.Context, list *wait.List, mode ucx.Mode) (err error) {
+	seen := list.Wakes()
+	w.absence.End()
 	if w.admitDriver() {
 		w.spinner.restart()
-		list.polled = true
+		list.SetPolled(true)
 		for again := true; again; {
 			again = w.turn(list, w.spinner.slice(), mode) && ctx.Err() == nil
 		}
-		list.polled = false
+		list.SetPolled(false)
 	}
-	if list.wakes == seen {
+	if list.Wakes() == seen {
 		err = w.sleep(ctx, list)
 	}
 	w.leave()
@@ -81,38 +82,38 @@ func (w *Worker) Await(ctx context.Context, list *WaitList, mode ucx.Mode) (err 
 // admitDriver decides whether a new waiter polls. One may take the place of a
 // goroutine that has yielded, unless more are queued: a yielder polls for them all.
 func (w *Worker) admitDriver() bool {
-	if w.driving || w.yielders > 1 || w.yielders == 1 && w.sleepers.waking.Load() > 0 {
+	if w.driving || w.yielders > 1 || w.yielders == 1 && w.sleepers.Waking() > 0 {
 		return false
 	}
 	if w.spinner.allowed() {
 		return true
 	}
-	w.spinner.skip(now())
+	w.spinner.skip(wait.Now())
 	return false
 }
 
 // turn polls for up to slice, and reports whether list's waiter should poll again.
-func (w *Worker) turn(list *WaitList, slice time.Duration, mode ucx.Mode) bool {
-	seen := list.wakes
+func (w *Worker) turn(list *wait.List, slice time.Duration, mode ucx.Mode) bool {
+	seen := list.Wakes()
 	if w.yieldDue || w.othersWoken() {
 		w.yieldToGoroutines()
 		slice = 0
 	}
-	if w.c == nil || w.driving || list.wakes != seen {
+	if w.c == nil || w.driving || list.Wakes() != seen {
 		return false
 	}
 	w.visit()
 	events := w.progress(slice, mode)
-	if list.wakes != seen {
+	if list.Wakes() != seen {
 		w.spinner.succeed()
 		return false
 	}
-	return events != ucx.Stalled && w.pause(events, slice) && list.wakes == seen
+	return events != ucx.Stalled && w.pause(events, slice) && list.Wakes() == seen
 }
 
 // progress is the only way to run UCX. It hands out the results.
 func (w *Worker) progress(spin time.Duration, mode ucx.Mode) (events int) {
-	events = w.c.Poll(spin, mode, &w.mu.wanted)
+	events = w.c.Poll(spin, mode, w.mu.Wanted())
 	w.stalled = events == ucx.Stalled
 	if events > 0 {
 		w.hadTraffic = true
@@ -158,7 +159,7 @@ func (w *Worker) collect() {
 // pause lets others have the lock or the core between two polls, and reports
 // whether polling is still worth it.
 func (w *Worker) pause(events int, slice time.Duration) bool {
-	t := now()
+	t := wait.Now()
 	w.putOffTimer(t)
 	next := pollAgain
 	if events > 0 {
@@ -173,22 +174,22 @@ func (w *Worker) pause(events int, slice time.Duration) bool {
 	if next == yieldCore {
 		w.mu.Unlock()
 		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
-		took := now() - t
+		took := wait.Now() - t
 		w.mu.Lock()
 		next = w.spinner.afterYield(took)
 	}
-	w.mu.giveWay()
+	w.mu.GiveWay()
 	w.driving = false
 	return next != goToSleep
 }
 
 // othersWoken reports goroutines that are most likely queued behind this one.
 func (w *Worker) othersWoken() bool {
-	return w.sleepers.waking.Load() > 0 || w.group != nil && w.group.sleepers.waking.Load() > 0
+	return w.sleepers.Waking() > 0 || w.group != nil && w.group.Sleepers.Waking() > 0
 }
 
 func (w *Worker) othersAsleep() bool {
-	return w.sleepers.asleep.Load() > 0 || w.group != nil && w.group.sleepers.asleep.Load() > 0
+	return w.sleepers.Asleep() > 0 || w.group != nil && w.group.Sleepers.Asleep() > 0
 }
 
 func (w *Worker) hasDriver() bool { return w.driving || w.yielders > 0 }
@@ -204,18 +205,18 @@ func (w *Worker) yieldToGoroutines() {
 }
 
 // sleep hands the worker to the loop, unless it has a driver or is there already.
-func (w *Worker) sleep(ctx context.Context, list *WaitList) error {
+func (w *Worker) sleep(ctx context.Context, list *wait.List) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	seen := list.wakes
+	seen := list.Wakes()
 	if !w.hasDriver() && (w.unattended || w.stalled) {
 		w.service(list)
 	}
-	if list.wakes != seen {
+	if list.Wakes() != seen {
 		return nil
 	}
-	return w.sleepers.sleep(ctx, &w.mu, list)
+	return w.sleepers.Sleep(ctx, &w.mu, list)
 }
 
 // leave makes sure that those who sleep are not left without a driver for long.
@@ -224,10 +225,10 @@ func (w *Worker) leave() {
 		return
 	}
 	w.enterGroup()
-	if w.othersAsleep() && !w.hasDriver() && w.sleepers.waking.Load() == 0 {
-		if !w.absence.short() || w.spinner.limit < 0 {
+	if w.othersAsleep() && !w.hasDriver() && w.sleepers.Waking() == 0 {
+		if !w.absence.Short() || w.spinner.limit < 0 {
 			w.service(nil)
 		}
-		w.absence.begin()
+		w.absence.Begin()
 	}
 }

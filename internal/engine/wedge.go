@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ucxrx/ucxrx/internal/ucx"
+	"github.com/ucxrx/ucxrx/internal/wait"
 )
 
 // All senders to a worker share one FIFO in shared memory. A sender claims a
@@ -136,7 +137,7 @@ func (w *Worker) hatch() {
 		s.noCanary = true
 		return
 	}
-	s.nextCheck, s.turns = now()+wedgeVerdict, 0
+	s.nextCheck, s.turns = wait.Now()+wedgeVerdict, 0
 	w.sendPing()
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ucxrx/ucxrx/internal/ucx"
+	"github.com/ucxrx/ucxrx/internal/wait"
 )
 
 func newSharedMemoryWorker(t *testing.T) *Worker {
@@ -26,7 +27,7 @@ func TestRareFailuresToArmAreNotAWedge(t *testing.T) {
 	w := newSharedMemoryWorker(t)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	start := now()
+	start := wait.Now()
 	for moment := range time.Duration(4) {
 		w.checkWedge(start + moment*1100*time.Millisecond)
 		w.mu.Unlock()
@@ -47,8 +48,8 @@ func TestWedgeCheckDoesNotWaitForItsCanary(t *testing.T) {
 		defer close(checked)
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		w.checkWedge(now())
-		w.checkWedge(now() + 2*wedgeSuspicion)
+		w.checkWedge(wait.Now())
+		w.checkWedge(wait.Now() + 2*wedgeSuspicion)
 	}()
 	select {
 	case <-checked:

@@ -10,8 +10,10 @@ import (
 	"time"
 
 	"github.com/ucxrx/ucxrx/internal/address"
+	"github.com/ucxrx/ucxrx/internal/recycle"
 	"github.com/ucxrx/ucxrx/internal/silence"
 	"github.com/ucxrx/ucxrx/internal/ucx"
+	"github.com/ucxrx/ucxrx/internal/wait"
 )
 
 // stageBytes bounds the spare buffers that a worker keeps for copies of large slices.
@@ -20,7 +22,7 @@ const stageBytes = 256 << 20
 // Worker is a UCX worker, and everything that runs on it.
 type Worker struct {
 	// mu guards the fields up to the blank line below.
-	mu Mutex
+	mu wait.Mutex
 	c  *ucx.Worker // nil once destroyed
 	waiting
 	membership
@@ -45,7 +47,7 @@ type Worker struct {
 	address    address.Body
 	maxBacklog int
 	repairable bool
-	stages     *Cache
+	stages     *recycle.Pool
 	once       sync.Once
 }
 
@@ -53,9 +55,10 @@ type Worker struct {
 type WorkerConfig struct {
 	Spin           time.Duration
 	ActiveMessages bool
-	MaxBacklog     int    // zero: no flow control, in either direction
-	Repair         bool   // the FIFO, which takes a segment, and helps only if the worker has several senders
-	Group          *Group // or nil
+	MaxBacklog     int           // zero: no flow control, in either direction
+	Repair         bool          // the FIFO, which takes a segment, and helps only if the worker has several senders
+	Group          *wait.Group   // or nil
+	Buffers        *recycle.Pool // nil: one of the worker's own
 }
 
 // NewWorker makes a worker.
@@ -80,7 +83,12 @@ func (c *Context) NewWorker(cfg WorkerConfig) (*Worker, error) {
 	if err != nil {
 		return nil, err
 	}
-	w.c, w.stages = handle, NewCache(stageBytes)
+	w.c, w.stages = handle, cfg.Buffers
+	if cfg.Buffers == nil {
+		w.stages = NewPool(stageBytes)
+		w.afterDestroy = append(w.afterDestroy, w.stages.Close)
+	}
+	w.member.Turn = w.turnForGroup
 	w.spinner, w.oneProc, w.group = newSpinner(cfg.Spin), runtime.GOMAXPROCS(0) == 1, cfg.Group
 	if err := w.start(fd); err != nil {
 		w.destroyUCX()
@@ -143,7 +151,7 @@ func (w *Worker) readAddress() error {
 }
 
 // Mutex is the worker's lock.
-func (w *Worker) Mutex() *Mutex { return &w.mu }
+func (w *Worker) Mutex() *wait.Mutex { return &w.mu }
 
 // Address is what a peer passes to Connect.
 func (w *Worker) Address() []byte { return address.Seal(w.header, w.address) }
@@ -209,7 +217,6 @@ func (w *Worker) destroyUCX() {
 	}
 	w.queues = nil
 	w.destroyOps()
-	w.stages.Close()
 	for _, free := range w.afterDestroy {
 		free()
 	}

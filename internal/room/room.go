@@ -4,13 +4,10 @@
 package room
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"strconv"
 	"strings"
-	"sync"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -31,6 +28,15 @@ var (
 
 // Check fails unless the process can take need, and then still has spare.
 func Check(need, spare Need) error {
+	if need.Mappings+spare.Mappings > 0 && mappings.inDoubt(need.Mappings+spare.Mappings) {
+		mappings.count()
+	}
+	return Estimate(need, spare)
+}
+
+// Estimate is Check for a caller that may hold a lock. It never counts the mappings
+// itself, which takes up to 30 ms, but goes by the last count.
+func Estimate(need, spare Need) error {
 	switch {
 	case !hasDescriptors(need.Descriptors + spare.Descriptors):
 		return ErrDescriptors
@@ -44,8 +50,8 @@ func Check(need, spare Need) error {
 
 // Measure is Check after a failure, when an estimate will not do.
 func Measure(need Need) error {
-	mappings.forget()
-	return Check(Need{}, need)
+	mappings.count()
+	return Estimate(Need{}, need)
 }
 
 func limit(resource int) uint64 {
@@ -87,57 +93,4 @@ func firstNumber(path string) int {
 	first, _, _ := strings.Cut(strings.TrimSpace(string(text)), " ")
 	n, _ := strconv.Atoi(first)
 	return n
-}
-
-// mappingCount is an estimate, since counting takes up to 30 ms. It falls with
-// each take, and is made afresh when it is too low or a second old.
-type mappingCount struct {
-	sync.Mutex
-	free    int
-	counted time.Time
-}
-
-var mappings mappingCount
-
-func (m *mappingCount) forget() {
-	m.Lock()
-	defer m.Unlock()
-	m.counted = time.Time{}
-}
-
-func (m *mappingCount) take(n, spare int) bool {
-	if n+spare == 0 {
-		return true
-	}
-	m.Lock()
-	defer m.Unlock()
-	if m.free < n+spare || time.Since(m.counted) > time.Second {
-		most, used := firstNumber("/proc/sys/vm/max_map_count"), countLines("/proc/self/maps")
-		if most == 0 || used == 0 {
-			return true // out of descriptors, which is no reason to refuse memory
-		}
-		m.free, m.counted = most-used, time.Now()
-	}
-	if m.free < n+spare {
-		return false
-	}
-	m.free -= n
-	return true
-}
-
-// countLines takes no memory for the text, which may be megabytes when none is left.
-func countLines(path string) (lines int) {
-	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return 0
-	}
-	defer unix.Close(fd)
-	var text [4096]byte
-	for {
-		n, _ := unix.Read(fd, text[:])
-		if n <= 0 {
-			return lines
-		}
-		lines += bytes.Count(text[:n], []byte{'\n'})
-	}
 }

@@ -8,18 +8,19 @@
 
 #define HUGE_PAGE ((size_t)2 << 20)
 
-char *rx_map(size_t size)
+char *rx_map(size_t size, bool one_buffer)
 {
-    char *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    size_t small = one_buffer && size > HUGE_PAGE ? HUGE_PAGE : size;
+    char *data   = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
     if (data == MAP_FAILED) {
         return NULL;
     }
     /* A small message must not commit a huge page. A large one takes a
      * fraction of the faults with them, and at most twice the memory. */
-    madvise(data, size < HUGE_PAGE ? size : HUGE_PAGE, MADV_NOHUGEPAGE);
-    if (size > HUGE_PAGE) {
-        madvise(data + HUGE_PAGE, size - HUGE_PAGE, MADV_HUGEPAGE);
+    madvise(data, small, MADV_NOHUGEPAGE);
+    if (size > small) {
+        madvise(data + small, size - small, MADV_HUGEPAGE);
     }
     return data;
 }
@@ -29,9 +30,12 @@ void rx_trim(char *data, size_t size)
     madvise(data, size, MADV_DONTNEED);
 }
 
+/* At vm.max_map_count, the kernel refuses to cut a hole into a mapping. The pages can still go. */
 void rx_unmap(char *data, size_t size)
 {
-    munmap(data, size);
+    if (munmap(data, size) != 0) {
+        rx_trim(data, size);
+    }
 }
 
 void rx_trim_heap(void)

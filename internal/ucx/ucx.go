@@ -168,8 +168,13 @@ func (c Context) Destroy() { C.rx_context_destroy(c.handle) }
 
 // Map reserves size bytes, page-aligned and committed on first touch. The result
 // has the capacity that Unmap needs.
-func Map(size int) ([]byte, error) {
-	data, err := C.rx_map(C.size_t(max(size, 1)))
+func Map(size int) ([]byte, error) { return mapPages(size, true) }
+
+// MapSlab is Map for memory that is cut into many buffers, and so gets no huge pages.
+func MapSlab(size int) ([]byte, error) { return mapPages(size, false) }
+
+func mapPages(size int, oneBuffer bool) ([]byte, error) {
+	data, err := C.rx_map(C.size_t(max(size, 1)), C.bool(oneBuffer))
 	if data == nil {
 		return nil, err
 	}

@@ -266,7 +266,7 @@ ucs_status_t rx_context_create(const char *settings, bool rma, ucp_context_h *co
 void rx_context_destroy(ucp_context_h context);
 
 /* memory.c; thread-safe */
-char *rx_map(size_t size);
+char *rx_map(size_t size, bool one_buffer);
 void rx_trim(char *data, size_t size);
 void rx_unmap(char *data, size_t size);
 void rx_trim_heap(void);

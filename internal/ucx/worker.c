@@ -14,7 +14,7 @@
 
 static ucs_status_t try_pinning(ucp_context_h context)
 {
-    char *data = rx_map(FIRST_BUFFERS);
+    char *data = rx_map(FIRST_BUFFERS, true);
     ucs_status_t status;
 
     if (data == NULL) {

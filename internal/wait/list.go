@@ -1,4 +1,4 @@
-package engine
+package wait
 
 import (
 	"context"
@@ -6,30 +6,42 @@ import (
 	"sync/atomic"
 )
 
-// WaitList is the goroutines that wait for one thing, oldest first. The lock
+// List is the goroutines that wait for one thing, oldest first. The lock
 // under which they wait guards it. Each operation costs the same for any length.
-type WaitList struct {
-	wakes       uint64 // a waiter that polls watches this
-	polled      bool   // one does
+type List struct {
+	wakes       uint64
+	polled      bool
 	first, last *sleeper
 }
 
 type sleeper struct {
 	prev, next *sleeper
 	wake       chan struct{}
-	among      *sleepers
+	among      *Sleepers
 }
 
-// sleepers counts those of all the lists under one lock.
-type sleepers struct {
+// Sleepers counts those of all the lists under one lock.
+type Sleepers struct {
 	asleep atomic.Int32
-	waking atomic.Int32 // woken, and not yet running
+	waking atomic.Int32
 	spare  *sleeper
 }
 
+// Asleep is how many goroutines sleep.
+func (all *Sleepers) Asleep() int { return int(all.asleep.Load()) }
+
+// Waking is how many have been woken, and are not yet running.
+func (all *Sleepers) Waking() int { return int(all.waking.Load()) }
+
+// Wakes rises with each wake-up, which is how a waiter that polls learns of it.
+func (l *List) Wakes() uint64 { return l.wakes }
+
+// SetPolled says whether one of the list's waiters is polling.
+func (l *List) SetPolled(polled bool) { l.polled = polled }
+
 // WakeOne ends the wait that is polling, which costs nothing, or else the oldest.
 // That waiter passes the wake-up on, if it leaves something for others.
-func (l *WaitList) WakeOne() {
+func (l *List) WakeOne() {
 	l.wakes++
 	if l.first != nil && !l.polled {
 		l.wakeFirst()
@@ -37,21 +49,21 @@ func (l *WaitList) WakeOne() {
 }
 
 // WakeAll ends every wait.
-func (l *WaitList) WakeAll() {
+func (l *List) WakeAll() {
 	l.wakes++
 	for l.first != nil {
 		l.wakeFirst()
 	}
 }
 
-func (l *WaitList) wakeFirst() {
+func (l *List) wakeFirst() {
 	s := l.first
 	l.remove(s)
 	s.among.waking.Add(1)
 	s.wake <- struct{}{}
 }
 
-func (l *WaitList) add(s *sleeper) {
+func (l *List) add(s *sleeper) {
 	s.prev, s.next = l.last, nil
 	if l.last == nil {
 		l.first = s
@@ -62,7 +74,7 @@ func (l *WaitList) add(s *sleeper) {
 	s.among.asleep.Add(1)
 }
 
-func (l *WaitList) remove(s *sleeper) {
+func (l *List) remove(s *sleeper) {
 	if s.prev == nil {
 		l.first = s.next
 	} else {
@@ -76,8 +88,8 @@ func (l *WaitList) remove(s *sleeper) {
 	s.among.asleep.Add(-1)
 }
 
-// sleep drops mu until l is woken or ctx ends.
-func (all *sleepers) sleep(ctx context.Context, mu sync.Locker, l *WaitList) (err error) {
+// Sleep drops mu until l is woken or ctx ends.
+func (all *Sleepers) Sleep(ctx context.Context, mu sync.Locker, l *List) (err error) {
 	s := all.spare
 	if s == nil {
 		s = &sleeper{wake: make(chan struct{}, 1), among: all}

@@ -1,4 +1,6 @@
-package engine
+// Package wait has the lock and the wait lists of goroutines that poll while they
+// wait. It knows nothing of what they poll, and needs no cgo.
+package wait
 
 import (
 	"runtime"
@@ -34,12 +36,18 @@ func (m *Mutex) lockContended() {
 	m.mu.Lock()
 }
 
+// TryLock takes the mutex if it is free.
+func (m *Mutex) TryLock() bool { return m.mu.TryLock() }
+
+// Wanted counts the goroutines that wait for the mutex. A poller watches it.
+func (m *Mutex) Wanted() *atomic.Int32 { return &m.wanted }
+
 // Unlock drops the mutex.
 func (m *Mutex) Unlock() { m.mu.Unlock() }
 
-// giveWay lets the goroutines that want the mutex have it. A plain Unlock and
+// GiveWay lets the goroutines that want the mutex have it. A plain Unlock and
 // Lock would starve them, since it favours a running goroutine.
-func (m *Mutex) giveWay() {
+func (m *Mutex) GiveWay() {
 	if m.wanted.Load() == 0 {
 		return
 	}

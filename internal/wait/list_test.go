@@ -1,4 +1,4 @@
-package engine
+package wait
 
 import (
 	"context"
@@ -10,13 +10,13 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestWaitListWakesTheOldestThatIsStillThere(t *testing.T) {
+func TestListWakesTheOldestThatIsStillThere(t *testing.T) {
 	ctx, stop := context.WithTimeout(context.Background(), time.Minute)
 	defer stop()
 	var (
 		mu      sync.Mutex
-		all     sleepers
-		list    WaitList
+		all     Sleepers
+		list    List
 		results [4]chan error
 		cancels [4]context.CancelFunc
 	)
@@ -27,7 +27,7 @@ func TestWaitListWakesTheOldestThatIsStillThere(t *testing.T) {
 		go func() {
 			mu.Lock()
 			defer mu.Unlock()
-			results[i] <- all.sleep(own, &mu, &list)
+			results[i] <- all.Sleep(own, &mu, &list)
 		}()
 		for int(all.asleep.Load()) == i && ctx.Err() == nil {
 			runtime.Gosched()
