@@ -41,8 +41,8 @@ func (c *clientCall) prepare(ctx context.Context) error {
 
 // attempt runs try on the connection, and on the next one for as long as no
 // server can have seen the call. try's errors are link's; the result is a status.
-func (c *clientCall) attempt(ctx context.Context, o opening, try func(opening) error) error {
-	var failure error
+// It takes the failure on the connection before, if there has been one.
+func (c *clientCall) attempt(ctx context.Context, o opening, failure error, try func(opening) error) error {
 	for {
 		p, err := c.connect(ctx)
 		if err != nil {
@@ -133,6 +133,25 @@ func credentialsStatus(err error) error {
 type outcome struct {
 	ending
 	ended bool // else it may have a header, and no more
+}
+
+// hear takes a header frame or the reply, and gives the message of a unary call.
+func (o *outcome) hear(fr frame) (message []byte, err error) {
+	switch fr.kind {
+	case frameHeader:
+		return nil, o.takeHeader(fr.body)
+	case frameEnd:
+		var last ending
+		if message, err = last.parse(fr.body); err != nil {
+			return nil, err
+		}
+		if o.hasHeader {
+			last.header = o.header
+		}
+		o.ending, o.ended = last, true
+		return message, nil
+	}
+	return nil, errMalformed
 }
 
 func (c *clientCall) trailer(o *outcome) metadata.MD {

@@ -1,13 +1,17 @@
 package grpclink
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
+	"syscall"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
+
+	"github.com/ucxrx/ucxrx/link"
 )
 
 // These make a clientStream a grpc.ClientStream.
@@ -27,7 +31,7 @@ func (s *clientStream) Trailer() metadata.MD { return s.trailer(s.heard.Load()) 
 func (s *clientStream) CloseSend() error {
 	if !s.sendClosed {
 		s.sendClosed = true
-		_ = sendFrame(s.sending, s.peer, s.flow.number, frameEnd, nil) // RecvMsg has the cause
+		_ = s.sendFrame(frameEnd, nil) // RecvMsg has the cause
 	}
 	return nil
 }
@@ -53,13 +57,13 @@ func (s *clientStream) send(m any) error {
 		return err
 	}
 	defer data.Free()
-	switch err := s.flow.send(s.sending, data); {
+	switch err := s.sendFrame(frameMessage, data); {
 	case err == nil:
 		return nil
-	case s.sending.Err() != nil || s.peer.Err() != nil:
-		return io.EOF
-	default:
+	case errors.Is(err, link.ErrTooLarge) || errors.Is(err, syscall.ENOMEM): // the call goes on at the server
 		return s.failure(s.outer, err)
+	default:
+		return io.EOF
 	}
 }
 
@@ -97,47 +101,42 @@ func (s *clientStream) nextMessage() (frame, error) {
 	if err := s.readHeader(); err != nil {
 		return frame{}, err
 	}
-	fr, err := s.flow.next(s.ctx)
+	fr, err := nextFrame(s.ctx, s.stream) // which no longer changes
 	if err != nil || fr.kind == frameMessage {
 		return fr, err
 	}
-	defer fr.Release()
-	return frame{}, s.hearEnding(fr)
+	return frame{}, cmp.Or(s.hear(fr), errMalformed) // a second header
 }
 
 // receiveHeader takes the server's first frame, if it has come or comes in time.
 func (s *clientStream) receiveHeader() error {
-	ctx := s.ctx
-	if s.flow.frames.Len() > 0 {
-		ctx = context.Background()
+	for stream := s.current(); ; {
+		fr, err := firstFrame(s.ctx, stream)
+		if errors.Is(err, link.ErrNotProcessed) {
+			if stream, err = s.reopen(stream, err); err == nil {
+				continue
+			}
+		}
+		s.commit()
+		if err != nil {
+			return err
+		}
+		return s.hear(fr)
 	}
-	fr, err := nextFrame(ctx, s.flow.frames)
-	if err != nil {
-		return err
-	}
-	defer fr.Release()
-	if fr.kind != frameHeader {
-		return s.hearEnding(fr)
-	}
-	var heard outcome
-	if err := heard.takeHeader(fr.body); err != nil {
-		return err
-	}
-	s.heard.Store(&heard)
-	return nil
 }
 
 var errServerEnded = errors.New("grpclink: the server has ended the stream")
 
-func (s *clientStream) hearEnding(fr frame) error {
-	if fr.kind != frameEnd {
-		return errMalformed
-	}
-	before, heard := s.heard.Load(), outcome{ended: true}
-	if _, err := heard.parse(fr.body); err != nil {
+// hear takes over a frame that is no message.
+func (s *clientStream) hear(fr frame) error {
+	defer fr.Release()
+	heard := *s.heard.Load()
+	if _, err := heard.hear(fr); err != nil {
 		return err
 	}
-	heard.hasHeader, heard.header = before.hasHeader, before.header
 	s.heard.Store(&heard)
-	return errServerEnded
+	if heard.ended {
+		return errServerEnded
+	}
+	return nil
 }

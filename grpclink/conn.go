@@ -7,8 +7,6 @@ import (
 	"net"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
@@ -39,9 +37,6 @@ type Conn struct {
 	defaults settings
 	life     context.Context // ends at Close
 	kill     context.CancelFunc
-
-	lastNumber    atomic.Uint32
-	straysDropped sync.Once // from the first flow on, since a second waiter slows calls
 }
 
 var _ grpc.ClientConnInterface = (*Conn)(nil)
@@ -82,7 +77,7 @@ func (c *Conn) Invoke(ctx context.Context, method string, request, response any,
 	return c.front.Invoke(ctx, method, request, response, options...)
 }
 
-// NewStream starts a stream, and waits until the server has taken or refused it. Generated stubs use it.
+// NewStream starts a stream, without waiting for the server. Generated stubs use it.
 func (c *Conn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {
 	return c.front.NewStream(ctx, desc, method, options...)
 }
@@ -94,24 +89,4 @@ func (c *Conn) Close() error {
 	_ = c.front.Close()  // it fails only the second time
 	_ = c.client.Close() // each call that is cut short gets an error of its own
 	return c.node.Close()
-}
-
-// newFlow gives a call its number: an even one, since credits have the next, and
-// never 0. After 2^31 calls the number may still be in use.
-func (c *Conn) newFlow(p *link.Peer, maxRecv int) *flow {
-	c.straysDropped.Do(func() { go c.dropStrays() })
-	for {
-		number := c.lastNumber.Add(2)
-		if number == 0 {
-			continue
-		}
-		if f, err := openFlow(p, number, maxRecv); err == nil {
-			return f
-		}
-	}
-}
-
-// dropStrays takes the frames that come after their call has finished, which would fill link's window.
-func (c *Conn) dropStrays() {
-	_ = c.node.Handle(c.life, 1, func(context.Context, link.Message) error { return nil }) // it ends only at Close
 }

@@ -146,7 +146,7 @@ func TestBothEndsNeedGRPCLink(t *testing.T) {
 	p, err := plain.Dial(ctx, srv.Address)
 	require.NoError(t, err)
 	require.NoError(t, p.Send(ctx, 2, []byte("stray")))
-	for request, want := range map[string]string{"": "version 1", "\x02": "upgrade the server", "\x01\xff\xff\xff\xff": "malformed"} {
+	for request, want := range map[string]string{"": "version 2", "\x01": "of one version", "\x02\xff\xff\xff\xff": "malformed"} {
 		require.ErrorContains(t, second(p.Call(ctx, 0, []byte(request))), want)
 	}
 	require.NoError(t, errors.Join(failures(ctx, conn, echo, text(""))...))

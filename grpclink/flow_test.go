@@ -35,7 +35,7 @@ func flood(send func(*blob) error, size int, sent *atomic.Int64) error {
 	return nil
 }
 
-func floodLength(size int) int { return 4*window/(size+32) + 4 }
+func floodLength(size int) int { return 4*window/(size+16) + 4 }
 
 func checkFlood(recv func() (*blob, error), size int) error {
 	i := 0
@@ -90,7 +90,7 @@ func TestUnreadStreamHoldsBackOnlyItself(t *testing.T) {
 				var sentUp atomic.Int64
 				flooded := later(func() error { return errors.Join(flood(up.Send, size, &sentUp), up.CloseSend()) })
 				sent := func() []int64 { return []int64{tp.Call[int64](srv.Process, "Sent", true), sentUp.Load()} }
-				least, most := int64(window/(size+40)), int64(window/(size+32)+1)
+				least, most := int64(window/(size+24)), int64(window/(size+16)+1)
 				tp.Eventually(t, tp.Patience, "both windows fill", func() bool { return min(sent()[0], sent()[1]) >= max(least, 1) })
 
 				for _, others := range []work{unaryCalls(64, 4), unaryCalls(mib, 1), download(100 * kib), upload(100 * kib), pingPong(64)} {
@@ -127,7 +127,7 @@ func TestUnreadStreamsTakeBoundedMemoryAndGiveItBack(t *testing.T) {
 				p.send(p.open(bothWays, floodDown, grpc.OnFinish(func(err error) { finished <- err })), strconv.Itoa(size))
 			}
 			tp.Eventually(t, tp.Patience, "the windows fill", func() bool {
-				return tp.Call[int64](srv.Process, "Sent", true) >= (round+1)*streams*(window/(size+35))
+				return tp.Call[int64](srv.Process, "Sent", true) >= (round+1)*streams*(window/(size+20))
 			})
 			require.NoError(t, download(size)(ctx, conn, 1)) // behind all those
 			grown := tp.Settled(t) - before
@@ -206,7 +206,13 @@ func TestCallsWaitForAHandlerWhileStreamsGoOn(t *testing.T) {
 			later(func() error { return pingPong(8)(p.ctx, conn, 1) }),
 		}
 		ctx, expire := tp.Expiring(t)
-		impatient := later(func() error { return second(openStream(ctx, conn, bothWays, echoStream, grpc.WaitForReady(true))) })
+		impatient := later(func() error {
+			s, err := openStream(ctx, conn, bothWays, echoStream, grpc.WaitForReady(true))
+			if err != nil {
+				return err
+			}
+			return second(s.Recv())
+		})
 		for range 100 {
 			require.NoError(t, errors.Join(s.Send(sized(10*kib)), second(s.Recv())))
 		}

@@ -32,17 +32,16 @@ func (c *unaryCall) run(ctx context.Context, request, response any) error {
 	if err != nil {
 		return err
 	}
-	err = c.attempt(ctx, opening{}, func(o opening) error { return c.send(ctx, &o, data) })
+	err = c.attempt(ctx, opening{}, nil, func(o opening) error { return c.send(ctx, &o, data) })
 	data.Free()
 	if err != nil {
 		return err
 	}
 	defer c.reply.Release()
-	message, err := c.heard.parse(c.reply.Bytes())
+	message, err := c.heard.hear(frame{kind: frameEnd, body: c.reply.Bytes()})
 	if err != nil {
 		return err
 	}
-	c.heard.ended = true
 	switch {
 	case c.heard.code != codes.OK:
 		return c.heard.status()
@@ -59,16 +58,20 @@ func (c *unaryCall) send(ctx context.Context, o *opening, data mem.BufferSlice) 
 		return err
 	}
 	// What grpc.SendHeader has sent counts even if no reply comes.
-	early := c.conn.newFlow(c.peer, 0)
-	defer early.close()
-	c.reply, err = c.peer.CallParts(ctx, early.number, parts...)
-	if err == nil || early.frames.Len() == 0 {
+	stream, err := c.peer.Open(ctx, 0, parts...)
+	if err != nil {
 		return err
 	}
-	fr, _ := nextFrame(context.Background(), early.frames)
-	defer fr.Release()
-	if fr.kind == frameHeader {
-		_ = c.heard.takeHeader(fr.body) // the call has its error
+	defer stream.Close()
+	fr, err := firstFrame(ctx, stream)
+	if err == nil && !fr.IsReply() {
+		_, err = c.heard.hear(fr)
+		fr.Release()
+		if err != nil {
+			return err
+		}
+		fr, err = nextFrame(ctx, stream)
 	}
+	c.reply = fr.Message
 	return err
 }

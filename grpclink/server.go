@@ -111,10 +111,10 @@ func (s *Server) Stop() {
 }
 
 func (s *Server) handle(ctx context.Context, m link.Message) error {
-	if !m.IsCall() { // a frame of a stream that has ended
-		return nil
+	if !m.IsCall() {
+		return errMalformed
 	}
-	call := &serverCall{server: s, coder: s.coder, message: m, linkCtx: ctx}
+	call := &serverCall{server: s, coder: s.coder, message: m, stream: m.Stream(), linkCtx: ctx}
 	call.ctx = handlerContext{Context: ctx, call: call}
 	return call.serve()
 }

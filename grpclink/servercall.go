@@ -3,6 +3,7 @@ package grpclink
 import (
 	"cmp"
 	"context"
+	"errors"
 	"sync"
 
 	"google.golang.org/grpc"
@@ -25,9 +26,8 @@ type serverCall struct {
 	coder
 	received, drained bool // the receiver's: it has had a message, and the end
 
-	// A stream has these.
-	flow   *flow
-	cancel context.CancelFunc
+	stream *link.Stream       // a unary call has one too, if its caller wants the header early
+	cancel context.CancelFunc // of a stream
 
 	mu          sync.Mutex
 	request     []byte // of a unary call, in the link message
@@ -49,23 +49,17 @@ func (c *serverCall) serve() (err error) {
 	}
 	defer c.retire()
 	if c.opening.stream {
-		return c.serveStream()
+		if c.stream == nil {
+			return linkFailure(errMalformed)
+		}
+		c.message.Release()
+		c.ctx.Context, c.cancel = context.WithCancel(c.linkCtx)
+		defer c.cancel()
 	}
 	return c.finish(c.run())
 }
 
 func linkFailure(err error) error { return &link.RemoteError{Text: status.Convert(err).Message()} }
-
-func (c *serverCall) serveStream() (err error) {
-	c.message.Release()
-	if c.flow, err = openFlow(c.message.From(), c.message.Tag(), c.maxRecv); err != nil {
-		return err
-	}
-	defer c.flow.close()
-	c.ctx.Context, c.cancel = context.WithCancel(c.linkCtx)
-	defer c.cancel()
-	return c.finish(c.run())
-}
 
 // run gives the call's status.
 func (c *serverCall) run() (err error) {
@@ -77,11 +71,6 @@ func (c *serverCall) run() (err error) {
 		return err
 	}
 	defer s.gate.leave()
-	if c.flow != nil {
-		if err := c.flow.sendCredit(&c.ctx); err != nil { // which NewStream waits for
-			return c.status(err)
-		}
-	}
 	m := c.method
 	switch {
 	case m.unary != nil:
@@ -106,34 +95,16 @@ func (c *serverCall) finish(result error) error {
 	}
 	c.finished = true
 	c.ending.setStatus(result)
-	end := c.endUnary
-	if c.flow != nil {
-		end = c.endStream
+	if c.opening.stream {
+		defer c.cancel()
 	}
-	if err := end(); err != nil {
-		c.undelivered = cmp.Or(c.linkCtx.Err(), err) // link logs no error that the caller knows of
-	}
-	return c.undelivered
-}
-
-func (c *serverCall) endUnary() error {
 	e := &c.ending
 	e.hasHeader = e.hasHeader || len(e.header) > 0
 	parts := append(make([][]byte, 0, 4), e.appendTo(make([]byte, 0, 16)))
-	return c.message.ReplyParts(c.linkCtx, appendParts(parts, c.response)...)
-}
-
-func (c *serverCall) endStream() error {
-	defer c.cancel()
-	if len(c.ending.header) > 0 {
-		if err := c.sendHeader(); err != nil {
-			return err
-		}
+	if err := c.message.ReplyParts(c.linkCtx, appendParts(parts, c.response)...); err != nil {
+		c.undelivered = cmp.Or(c.linkCtx.Err(), err) // link logs no error that the caller knows of
 	}
-	if err := sendFrame(c.linkCtx, c.flow.peer, c.flow.number, frameEnd, c.ending.appendTo(nil)); err != nil {
-		return err
-	}
-	return c.message.Reply(c.linkCtx, streamReply)
+	return c.undelivered
 }
 
 // retire keeps goroutines that outlive the handler from the link message, after a panic too.
@@ -147,8 +118,11 @@ func (c *serverCall) retire() {
 
 // status is for an error of link's.
 func (c *serverCall) status(err error) error {
-	if err == nil {
+	switch {
+	case err == nil:
 		return nil
+	case errors.Is(err, link.ErrStreamEnded):
+		return cmp.Or(contextStatus(c.linkCtx), errCallOver)
 	}
 	return cmp.Or(contextStatus(c.linkCtx), linkStatus(&c.ctx, err)) // the first is the quicker to end
 }

@@ -54,19 +54,16 @@ func (c *serverCall) addToHeader(md metadata.MD) error {
 	return nil
 }
 
-// sendHeader needs the lock. A unary call has a number if its caller wants the
-// header, which goes in the reply again since that may arrive first.
+// sendHeader needs the lock. Without a link stream, the header waits for the ending.
 func (c *serverCall) sendHeader() error {
 	e := &c.ending
 	e.hasHeader = true
-	header, number := e.header, c.message.Tag()
-	switch {
-	case c.flow != nil:
-		e.header = nil
-	case number == 0:
+	if c.stream == nil {
 		return nil
 	}
-	return c.status(sendFrame(&c.ctx, c.message.From(), number, frameHeader, encodeHeader(header)))
+	header := mem.BufferSlice{mem.SliceBuffer(encodeHeader(e.header))}
+	e.header = nil
+	return c.status(sendFrame(&c.ctx, c.stream, frameHeader, header))
 }
 
 func (c *serverCall) SetTrailer(md metadata.MD) { _ = c.addToTrailer(md) }
@@ -95,10 +92,10 @@ func (c *serverCall) send(m any) error {
 		return err
 	}
 	defer data.Free()
-	if err := c.beginResponse(data); err != nil || c.flow == nil {
+	if err := c.beginResponse(data); err != nil || !c.opening.stream {
 		return err
 	}
-	return c.status(c.flow.send(&c.ctx, data))
+	return c.status(sendFrame(&c.ctx, c.stream, frameMessage, data))
 }
 
 // beginResponse settles the header. A unary call keeps data for its reply.
@@ -111,7 +108,7 @@ func (c *serverCall) beginResponse(data mem.BufferSlice) error {
 		return c.endStatus()
 	case e.hasMessage:
 		return errManyResponses
-	case c.flow != nil && !e.hasHeader:
+	case c.opening.stream && !e.hasHeader:
 		if err := c.sendHeader(); err != nil {
 			return err
 		}
@@ -120,7 +117,7 @@ func (c *serverCall) beginResponse(data mem.BufferSlice) error {
 	if size := data.Len(); size > c.opening.maxResponse {
 		return overReceiversLimit(size, c.opening.maxResponse)
 	}
-	if c.flow == nil {
+	if !c.opening.stream {
 		data.Ref()
 		c.response, e.hasMessage = data, true
 	}
@@ -131,7 +128,7 @@ func (c *serverCall) RecvMsg(m any) error {
 	first := !c.received
 	c.received = true
 	var err error
-	if c.flow == nil {
+	if !c.opening.stream {
 		err = c.recvUnary(m, first)
 	} else {
 		err = c.recvStreamed(m, first)
@@ -178,7 +175,7 @@ func (c *serverCall) nextMessage() (frame, error) {
 	if c.drained {
 		return frame{}, io.EOF
 	}
-	fr, err := c.flow.next(&c.ctx)
+	fr, err := nextFrame(&c.ctx, c.stream)
 	if err != nil || fr.kind == frameMessage {
 		return fr, c.status(err)
 	}

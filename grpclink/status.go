@@ -58,14 +58,15 @@ func (e *ending) status() error {
 	return status.Error(e.code, e.text)
 }
 
-// linkStatus is the status for an error that link gave under ctx. link's own
+// linkStatus is the status for an error that link gave under ctx, unless it is one. link's own
 // timeouts are not the call's, so it asks ctx, and not err, whether that has ended.
 func linkStatus(ctx context.Context, err error) error {
 	var remote *link.RemoteError
+	_, isStatus := err.(interface{ GRPCStatus() *status.Status })
 	switch over := contextStatus(ctx); {
 	case over != nil:
 		return over
-	case errors.Is(err, errMalformed), errors.Is(err, errMuchMetadata):
+	case isStatus:
 		return err
 	case errors.Is(err, link.ErrTooLarge):
 		return status.Errorf(codes.ResourceExhausted, "grpc: received message larger than max: "+

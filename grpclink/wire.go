@@ -9,10 +9,10 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// Each gRPC call is one link call, which begins with an opening and, if it is unary,
-// is answered with an ending. A stream's traffic goes in frames beside that call.
+// Each gRPC call is one link call, which begins with an opening and is answered with
+// an ending. A stream's messages go as frames, in that call's link.Stream.
 // docs/wire.md describes the format.
-const wireVersion = 1
+const wireVersion = 2
 
 // opening is what a client says about its call.
 type opening struct {
@@ -54,7 +54,7 @@ type ending struct {
 	text       string
 	hasHeader  bool // else the call has only a trailer
 	hasMessage bool
-	header     metadata.MD // of a unary call
+	header     metadata.MD // unless it has gone in a frame
 	trailer    metadata.MD
 }
 
@@ -92,15 +92,6 @@ func (e *ending) takeHeader(b []byte) error {
 	e.hasHeader = f.err == nil
 	return f.err
 }
-
-// frameKind is the first byte of each of a stream's link messages, but for its credits.
-type frameKind uint8
-
-const (
-	frameMessage frameKind = iota
-	frameHeader            // a server's first, unless it has only an ending
-	frameEnd               // empty from a client; a server's has its ending
-)
 
 // A section is a length and then fields. A later release may add fields at its end.
 const lengthSize = 4
@@ -202,6 +193,6 @@ func (f *fields) metadata() (md metadata.MD) {
 var (
 	errMalformed    = status.Error(codes.Internal, "grpclink: the peer sent something malformed: both ends need grpclink")
 	errOtherVersion = status.Errorf(codes.Internal, "grpclink: the call is not in version %d of grpclink's format: "+
-		"use grpclink at both ends, and upgrade the server first", wireVersion)
+		"use grpclink at both ends, of one version", wireVersion)
 	errMuchMetadata = status.Errorf(codes.Internal, "grpclink: over %d bytes of metadata: send the rest in a message", maxMetadata)
 )

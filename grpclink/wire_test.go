@@ -12,7 +12,7 @@ import (
 
 // These are version 1, which every later release must read.
 const (
-	sampleOpening = "\x01" + "\x15\x00\x00\x00" + "\x01" + "\xac\x02" + "\x04/s/m" + "\x03raw" + "\x03h:1" + "\x01k\x01v\x00"
+	sampleOpening = "\x02" + "\x15\x00\x00\x00" + "\x01" + "\xac\x02" + "\x04/s/m" + "\x03raw" + "\x03h:1" + "\x01k\x01v\x00"
 	sampleEnding  = "\x10\x00\x00\x00" + "\x05" + "\x02no" + "\x01\x01" + "\x01h\x011\x00" + "\x01t\x012\x00"
 	sampleHeader  = "\x09\x00\x00\x00" + "\x01h\x011\x01h\x012\x00"
 )

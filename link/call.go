@@ -1,35 +1,56 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"time"
 
-	"github.com/ucxrx/ucxrx/internal/engine"
 	"github.com/ucxrx/ucxrx/internal/wait"
+	"github.com/ucxrx/ucxrx/link/internal/calls"
+	"github.com/ucxrx/ucxrx/link/internal/wire"
 )
 
-// calls is what this side has asked of a peer.
-type calls struct {
-	table[caller]
-	sent uint64
-
-	// Once the peer is closing, its program sees no calls but the first seen.
-	refused  bool
-	seen     uint64
-	shutdown bool // and it has said so in a Shutdown
+// Send sends data with a tag, and never keeps data. It waits, under ctx, until
+// the peer has room. If ctx ends, the message may still arrive, whole, when
+// the error includes ucp.ErrInFlight; otherwise it was not sent.
+func (p *Peer) Send(ctx context.Context, tag uint32, data []byte) error {
+	return p.send(ctx, wire.Message.With(tag), [][]byte{data})
 }
 
-// call is an open Call.
-type call = entry[caller]
+// SendParts is Send for one message that is made of up to 262,144 parts, as if
+// they were joined.
+func (p *Peer) SendParts(ctx context.Context, tag uint32, parts ...[]byte) error {
+	return p.send(ctx, wire.Message.With(tag), parts)
+}
+
+func (p *Peer) send(ctx context.Context, h wire.Header, parts [][]byte) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	mu := p.lock()
+	err := p.out.send(ctx, h, nil, parts)
+	if err != nil {
+		err = p.afterFailure(ctx, err)
+	} else if p.out.held && !p.holding {
+		p.node.noteHolding(p)
+	}
+	mu.Unlock()
+	return err
+}
+
+// call is an open Call or Stream, at its caller.
+type call = calls.Entry[caller]
 
 type caller struct {
-	deadline time.Time // zero unless the peer is to be told one
-	enrolled bool
-	reply    *frame
+	deadline time.Time // or zero
+	stream   *Stream   // or nil
 	waiter   wait.List
+
+	answered bool
+	reply    Message
+	failure  error // in place of a reply
 }
 
 // Call sends data as Send does, and returns the peer's Reply, which the caller
@@ -38,145 +59,96 @@ type caller struct {
 //
 // If the peer answers with an error, that is a *RemoteError. If the peer goes,
 // calls fail with its Err. The error includes ErrNotProcessed if the peer's
-// program is known not to have seen the call. But ErrTooLarge does not, as it
-// would come again, and neither do ctx's own error and the io.EOF of a Close,
-// which programs compare with ==.
+// program is known not to have seen the call, but for ErrTooLarge, which would
+// come again. So test these errors with errors.Is.
 func (p *Peer) Call(ctx context.Context, tag uint32, data []byte) (Message, error) {
-	reply, err := p.call(ctx, tag, engine.Content{Whole: data})
-	return reply, keepComparable(ctx, err)
+	return p.CallParts(ctx, tag, data)
 }
 
 // CallParts is Call for a message in parts, as in SendParts.
-func (p *Peer) CallParts(ctx context.Context, tag uint32, parts ...[]byte) (Message, error) {
-	data, err := gather(parts)
-	if err != nil {
-		return Message{}, err
-	}
-	defer data.Done()
-	reply, err := p.call(ctx, tag, data)
-	return reply, keepComparable(ctx, err)
-}
-
-//nolint:errorlint // only the very values are compared by programs
-func keepComparable(ctx context.Context, err error) error {
-	if e, ok := err.(unseenError); ok && (e.cause == io.EOF || e.cause == ctx.Err()) {
-		return e.cause
-	}
-	return err
-}
-
-// call gives an unseenError wherever that is true.
-func (p *Peer) call(ctx context.Context, tag uint32, data engine.Content) (reply Message, err error) {
+func (p *Peer) CallParts(ctx context.Context, tag uint32, parts ...[]byte) (reply Message, err error) {
 	if err = ctx.Err(); err != nil {
 		return reply, unseenError{err}
 	}
-	deadline, timed := ctx.Deadline()
+	deadline, _ := ctx.Deadline()
 	mu := p.lock()
-	c := p.calls.newEntry()
-	if timed && p.knowsCalls {
-		c.of.deadline = deadline
+	open := &p.out.calls
+	c := open.New()
+	c.Of.deadline = deadline
+	err = p.out.send(ctx, wire.Call.With(tag), c, parts)
+	for !c.Of.answered && err == nil {
+		if open.ShuttingDown() && open.Unseen(c) {
+			err = errShutdown
+		} else {
+			err = p.conn.await(ctx, &c.Of.waiter)
+		}
 	}
-	err = p.send(ctx, c, tag, data)
-	for c.of.reply == nil && err == nil {
-		err = p.awaitReply(ctx, c)
-	}
-	switch f := c.of.reply; {
-	case f == nil:
-		err = p.giveUp(ctx, c, err)
-	case f.mem == nil || f.form != formPlain:
-		err = failureIn(ctx, f)
-		f.recycle()
-	default:
-		reply, err = Message{f: f, from: p, label: label{tag: tag}, place: place{gen: f.gen}}, nil
-	}
-	p.calls.finish(c)
+	reply, err = p.conclude(ctx, c, err)
 	mu.Unlock()
+	reply.label.tag = tag
 	return reply, err
 }
 
-func (p *Peer) awaitReply(ctx context.Context, c *call) error {
-	if p.calls.shutdown && p.calls.unseen(c) {
-		return errShutdown
+// conclude ends c with its answer. If it has none, err says why it is given up.
+func (p *Peer) conclude(ctx context.Context, c *call, err error) (reply Message, _ error) {
+	switch {
+	case !c.Of.answered:
+		err = p.giveUp(ctx, c, err)
+	case c.Of.failure != nil: // a handler whose deadline has passed may be quicker than the caller's own timer
+		err = cmp.Or(calls.Expired(ctx), c.Of.failure)
+	default:
+		reply, err = c.Of.reply, nil
 	}
-	return p.await(ctx, &c.of.waiter)
+	p.out.calls.Finish(c)
+	return reply, err
 }
 
-// giveUp gives the result of a call that has no reply, and tells the peer if it may be at work on it.
+// giveUp gives the result of a call that has no answer, and tells the peer if it may be at work on it.
 func (p *Peer) giveUp(ctx context.Context, c *call, err error) error {
-	err = p.afterFailure(ctx, err)
-	switch {
-	case !p.calls.unseen(c):
-		p.cancel(c, err)
+	open := &p.out.calls
+	switch err = p.afterFailure(ctx, err); {
+	case !open.Unseen(c):
+		kind := wire.Cancel
+		if errors.Is(err, context.DeadlineExceeded) {
+			kind = wire.Expire
+		}
+		p.out.signal(kind.With(c.ID()))
+		p.arrivals.declineReply(c.ID())
 		return err
 	case errors.Is(err, ErrTooLarge):
 		return err
-	case p.calls.shutdown && p.ended():
-		return unseenError{fmt.Errorf("%w: %w", errShutdown, p.cause)}
+	case open.ShuttingDown() && p.conn.ended():
+		return unseenError{fmt.Errorf("%w: %w", errShutdown, p.conn.cause)}
 	}
 	return unseenError{err}
 }
 
-func (p *Peer) cancel(c *call, why error) {
-	if !p.knowsCalls || p.cause != nil {
+// hearAnswer takes a reply, which is then the call's to release, or a failure.
+func (p *Peer) hearAnswer(id uint32, reply Message, failure error) {
+	p.answered = true
+	c := p.out.calls.Find(id)
+	if c == nil || c.Of.answered {
+		reply.releaseLocked()
+		p.drop(func(d *Drops) { d.LateReplies++ })
 		return
 	}
-	form := formCancelled
-	if errors.Is(why, context.DeadlineExceeded) {
-		form = formExpired
+	c.Of.answered, c.Of.reply, c.Of.failure = true, reply, failure
+	c.Of.waiter.WakeOne()
+	if s := c.Of.stream; s != nil {
+		s.end(ErrStreamEnded)
 	}
-	p.signal(header{kind: kindCredit, seq: uint32(form), value: uint32(c.id)})
 }
 
-func (p *Peer) receiveReply(f *frame) {
-	p.in.replies++
-	p.traffic.received(1, len(f.data))
-	if c := p.calls.waiting(f.value); c != nil {
-		c.of.reply = f
-		c.of.waiter.WakeOne()
-		return
-	}
-	f.recycle()
-	p.drop(func(d *Drops) { d.LateReplies++ })
-}
-
-// hearRefusal takes what a shutdown or goodbye note says about calls.
-func (p *Peer) hearRefusal(n note) {
-	if n.Seen == nil || p.calls.refused {
-		return
-	}
-	p.calls.refused, p.calls.seen, p.calls.shutdown = true, *n.Seen, n.Shutdown
+// hearRefusal learns which calls the peer's program will never see.
+func (p *Peer) hearRefusal(seen uint64, shutdown bool) {
+	open := &p.out.calls
+	open.Refuse(seen, shutdown)
 	p.spent.Store(true)
-	p.wakeSenders()
-	p.calls.wakeAll()
-}
-
-// enrol gives c its id, at the moment when it gets its place in the order.
-func (t *calls) enrol(c *call) {
-	c.of.enrolled = true
-	t.insert(c, t.sent)
-	t.sent++
-}
-
-func (t *calls) unseen(c *call) bool { return !c.of.enrolled || t.refused && c.id >= t.seen }
-
-// waiting gives the call that has this id and no reply yet, or nil.
-func (t *calls) waiting(id uint32) *call {
-	if c := t.find(id); c != nil && c.of.reply == nil {
-		return c
-	}
-	return nil
-}
-
-// finish takes back newEntry's result.
-func (t *calls) finish(c *call) {
-	if c.of.enrolled {
-		t.remove(c)
-	}
-	t.free(c)
-}
-
-func (t *calls) wakeAll() {
-	for c := range t.all() {
-		c.of.waiter.WakeAll()
+	p.out.wakeAll()
+	for c := range open.All() {
+		c.Of.waiter.WakeAll()
+		if s := c.Of.stream; s != nil && open.Unseen(c) {
+			s.end(unseenError{errShutdown})
+		}
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/ucxrx/ucxrx/internal/engine"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
@@ -46,26 +45,17 @@ func (n *Node) Client(addrs ...string) *Client {
 // Call sends it to the next. Any other failure is returned, and includes
 // ErrNotProcessed if no server has seen the call, but for ErrTooLarge.
 func (c *Client) Call(ctx context.Context, tag uint32, data []byte) (Message, error) {
-	return c.call(ctx, tag, engine.Content{Whole: data})
+	return c.CallParts(ctx, tag, data)
 }
 
 // CallParts is Call for a message in parts, as in Peer.SendParts.
 func (c *Client) CallParts(ctx context.Context, tag uint32, parts ...[]byte) (Message, error) {
-	data, err := gather(parts)
-	if err != nil {
-		return Message{}, err
-	}
-	defer data.Done()
-	return c.call(ctx, tag, data)
-}
-
-func (c *Client) call(ctx context.Context, tag uint32, data engine.Content) (Message, error) {
 	for {
 		p, err := c.Peer(ctx)
 		if err != nil {
 			return Message{}, unseenError{err}
 		}
-		reply, err := p.call(ctx, tag, data)
+		reply, err := p.CallParts(ctx, tag, parts...)
 		if err == nil || !p.spent.Load() || !errors.Is(err, ErrNotProcessed) {
 			return reply, err
 		}
@@ -99,7 +89,7 @@ func (c *Client) peer(ctx context.Context, wait patience) (*Peer, error) {
 
 func (c *Client) retire(p *Peer) {
 	mu := p.lock()
-	answered := p.in.replies > 0
+	answered := p.answered
 	mu.Unlock()
 	c.mu.Lock()
 	defer c.mu.Unlock()

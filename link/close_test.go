@@ -37,7 +37,8 @@ func TestErrAgreesWithAFailedCall(t *testing.T) {
 			p := dial(t, node, addr)
 			closed := server.start("HangUp")
 			_, err := Job{N: -1, Sizes: []int{8}, Calls: round%2 == 0}.run(tp.Context(t), p, nil)
-			require.Equal(t, []error{io.EOF, io.EOF}, []error{err, p.Err()})
+			require.ErrorIs(t, err, io.EOF)
+			require.Equal(t, io.EOF, p.Err())
 			require.NoError(t, tp.Await(t, closed))
 		}
 	})

@@ -9,6 +9,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/ucxrx/ucxrx/link/internal/wire"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
@@ -21,15 +22,14 @@ type Config struct {
 	// MaxSize is the largest message or reply that this node takes. Zero means
 	// 64 MiB; at most 1 TiB.
 	MaxSize int
-	// MaxBytes bounds the messages that all peers have sent and Recv has not yet
-	// returned, wherever they are, beyond 264 KiB for each peer. Zero means 4
-	// times MaxSize; at least MaxSize. When it is full, each peer that has nothing
-	// queued may still send one message to a Peer.Recv that waits. Large replies
-	// that peers have not yet taken have a budget of the same size.
+	// MaxBytes bounds the messages that all peers have sent and the program has not yet
+	// taken, from Recv, a Mailbox or a Stream. Each peer has windows of 264 KiB and, for
+	// its mailboxes, 320 KiB beyond it. Zero means 4 times MaxSize; at least MaxSize.
+	// When it is full, each reader that waits, with nothing queued, still gets one message.
 	MaxBytes int
-	// StallTime is how long a peer may hold a part of either budget, or keep a
-	// Reply waiting, and move nothing while other peers wait. It is then dropped,
-	// with ucp.ErrPeerGone. Zero means 5 s.
+	// StallTime is how long a peer may hold a part of MaxBytes, or keep a Reply waiting,
+	// and move nothing while other peers wait. It is then dropped, with
+	// ucp.ErrPeerGone. Zero means 5 s.
 	StallTime time.Duration
 	// Linger is how long Close may take to deliver what was sent. Zero means 2 s.
 	Linger time.Duration
@@ -48,11 +48,6 @@ type Config struct {
 	// It is never called under a lock. Nil means none.
 	Logger *slog.Logger
 }
-
-const (
-	maxName    = 256
-	maxMaxSize = 1 << 40
-)
 
 func (c Config) withDefaults() (Config, error) {
 	c.MaxSize = cmp.Or(c.MaxSize, 64<<20)
@@ -73,10 +68,10 @@ func (c Config) withDefaults() (Config, error) {
 		return c, errors.New("link: UCX.RMA would open this process's memory to every peer, and regions do not need it: leave it off")
 	case c.UCX.NativePeers:
 		return c, errors.New("link: UCX.NativePeers would open this process's ports to all, and every peer of a node is ucxrx: leave it off")
-	case len(c.Name) > maxName:
-		return c, fmt.Errorf("link: Name has %d bytes: use at most %d", len(c.Name), maxName)
-	case c.MaxSize < 0 || c.MaxSize > maxMaxSize:
-		return c, fmt.Errorf("link: MaxSize is %d: use 1 to %d, or 0 for the default", c.MaxSize, maxMaxSize)
+	case len(c.Name) > wire.MaxName:
+		return c, fmt.Errorf("link: Name has %d bytes: use at most %d", len(c.Name), wire.MaxName)
+	case c.MaxSize < 0 || c.MaxSize > wire.MaxMaxSize:
+		return c, fmt.Errorf("link: MaxSize is %d: use 1 to %d, or 0 for the default", c.MaxSize, wire.MaxMaxSize)
 	case c.MaxBytes < c.MaxSize:
 		return c, fmt.Errorf("link: MaxBytes is %d, too little for one message of MaxSize %d: "+
 			"raise it, or lower MaxSize", c.MaxBytes, c.MaxSize)

@@ -34,7 +34,7 @@ func TestStrangersAreDroppedQuickly(t *testing.T) {
 	var dropped []<-chan error
 	for _, greeting := range []string{
 		"", "UC", "GET / HTTP/1.1\r\nHost: localhost\r\n\r\n", rand.Text(),
-		"UCXL\x01\xff\xff\xff\xff", "UCXL\x09\x00\x00\x00\x02{}", "UCXL\x01\x00\x00\x00\x02{}", "UCXL\x01\x00\x01\x00\x00{",
+		"UCXL\x02\xff\xff\xff\xff", "UCXL\x09\x00\x00\x00\x02{}", "UCXL\x02\x00\x00\x00\x02{}", "UCXL\x02\x00\x01\x00\x00{",
 	} {
 		conn, err := net.Dial("tcp", r.addr)
 		require.NoError(t, err)
@@ -50,6 +50,29 @@ func TestStrangersAreDroppedQuickly(t *testing.T) {
 		require.NotErrorIs(t, tp.Await(t, result), os.ErrDeadlineExceeded)
 	}
 	tp.Eventually(t, tp.Patience, "all are counted", func() bool { return r.node.Stats().FailedPeers == uint64(len(dropped)) })
+}
+
+func TestVersion1IsRefusedAtOnceByName(t *testing.T) {
+	t.Parallel()
+	const hello = "UCXL\x01\x00\x00\x00\x10" + `{"type":"hello"}`
+	const cause = "protocol versions 1 and 2 differ: upgrade the older ucxrx"
+	r := newRig(t, tp.Transports()[0], link.Config{})
+	client, err := net.Dial("tcp", r.addr)
+	require.NoError(t, err)
+	defer client.Close()
+	require.NoError(t, errors.Join(client.SetDeadline(time.Now().Add(tp.Patience)), second(io.WriteString(client, hello))))
+	answer, _ := io.ReadAll(client) // the end may come as a reset
+	require.Regexp(t, "^UCXL\x02(?s:.*)"+cause, string(answer))
+
+	server, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer server.Close()
+	dialed := later(func() error { return second(r.node.Dial(tp.Context(t), server.Addr().String())) })
+	conn, err := server.Accept()
+	require.NoError(t, err)
+	defer conn.Close()
+	require.NoError(t, second(io.WriteString(conn, hello)))
+	require.ErrorContains(t, tp.Await(t, dialed), cause)
 }
 
 func TestDialWaitsForTheServerAndItsRestart(t *testing.T) {
@@ -144,17 +167,10 @@ func TestSettingsAreAgreed(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, "tcp", link.Config{})
 	cfg := tp.Config("tcp")
-	for size, want := range map[string]string{"8k": "", "32k": "TCP_TX_SEG_SIZE"} {
-		cfg.Settings = map[string]string{"tcp_tx_seg_size": size} // so it offers no larger segments
-		c := startChild(t, Setup{UCX: cfg})
-		if err := tp.Await(t, c.dial(r.addr)); want != "" {
-			require.ErrorContains(t, err, want)
-			continue
-		}
-		called := c.run(Job{N: 2, Sizes: []int{8, mib}, Calls: true})
-		r.steps(2)
-		r.succeeds(called)
-	}
+	cfg.Settings = map[string]string{"tcp_tx_seg_size": "32k"}
+	require.ErrorContains(t, tp.Await(t, startChild(t, Setup{UCX: cfg}).dial(r.addr)), "TCP_TX_SEG_SIZE")
+	_, alike := echoServer(t, Setup{UCX: cfg})
+	echoes(t, dial(t, newNode(t, link.Config{UCX: cfg}), alike), 8, mib)
 	require.ErrorContains(t, tp.Await(t, startChild(t, Setup{UCX: tp.Config("sm")}).dial(r.addr)), "no network transport")
 }
 

@@ -109,7 +109,7 @@ func TestDeadlineTravelsWithItsCallAlone(t *testing.T) {
 			m.Release()
 		}
 		deadlines := func(tag uint32) time.Time { return []time.Time{{}, start.Add(time.Duration(tag) * time.Hour)}[tag%2] }
-		sizes := append([]int{4080, 4081}, edgeSizes...)
+		sizes := append([]int{4088, 4089}, edgeSizes...)
 		for _, atOnce := range []int{1, 6 * len(sizes)} { // the second fills packs
 			var results []<-chan error
 			for tag := range uint32(6 * len(sizes)) {

@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/ucxrx/ucxrx/link/internal/calls"
+	"github.com/ucxrx/ucxrx/link/internal/setup"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
@@ -43,10 +45,10 @@ func (n *Node) dial(ctx context.Context, addr string, setback func(error)) (*Pee
 			return nil, err
 		}
 		a := attempt{network: network, addr: addr, avoidMemory: noMemory != nil, pause: backOff(failures), setback: setback}
-		if err = p.dial(ctx, &a); err == nil {
+		if err = n.try(ctx, p, &a); err == nil {
 			return p, nil
 		}
-		switch over := expired(ctx); {
+		switch over := calls.Expired(ctx); {
 		case n.life.Err() != nil:
 			return nil, errNodeClosed
 		case over != nil && last != nil:
@@ -54,7 +56,7 @@ func (n *Node) dial(ctx context.Context, addr string, setback func(error)) (*Pee
 		case over != nil:
 			return nil, fmt.Errorf("link: dial %s: %w", addr, errors.Join(over, err))
 		case mayPass(err):
-		case a.via == viaMemory && n.routes.hasNetwork:
+		case a.tryNetwork:
 			noMemory = err
 		case noMemory != nil:
 			return nil, fmt.Errorf("link: dial %s: %w; and over shared memory: %w", addr, err, noMemory)
@@ -86,28 +88,35 @@ type attempt struct {
 	avoidMemory   bool
 	pause         time.Duration // after it, if it is worth repeating
 	setback       func(error)
-	via           route // as agreed with the server
+	tryNetwork    bool // it has used shared memory, and need not have
 }
 
-func (p *Peer) dial(ctx context.Context, a *attempt) (err error) {
-	defer p.node.running.Done()
-	defer func() { p.endHandshake(err) }()
+func (n *Node) try(ctx context.Context, p *Peer, a *attempt) error {
+	defer n.running.Done()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(p.life, cancel)()
-	if err = p.node.beginJoining(ctx); err != nil {
-		return err
-	}
-	conn, err := p.node.cfg.Dial(ctx, a.network, a.addr)
-	if err == nil {
-		err = p.handshake(ctx, conn, func(ctx context.Context, conn net.Conn) error { return p.clientSteps(ctx, conn, a) })
-	}
-	p.node.endJoining()
+	agreed, err := n.reach(ctx, p, a)
 	if mayPass(err) {
 		a.setback(err)
 		pause(ctx, a.pause)
 	}
-	return err
+	return p.endHandshake(agreed, err)
+}
+
+func (n *Node) reach(ctx context.Context, p *Peer, a *attempt) (agreed setup.Agreed, err error) {
+	done, err := n.local.UCX.Admit(ctx)
+	if err != nil {
+		return agreed, err
+	}
+	defer done()
+	socket, err := n.cfg.Dial(ctx, a.network, a.addr)
+	if err != nil {
+		return agreed, err
+	}
+	p.beginHandshake(socket)
+	agreed, a.tryNetwork, err = n.local.Dial(ctx, socket, a.avoidMemory)
+	return agreed, err
 }
 
 // mayPass is true of what a server that is starting or going, or a network, may cause.

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/ucxrx/ucxrx/link/internal/bulk"
+	"github.com/ucxrx/ucxrx/link/internal/wire"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
@@ -14,15 +16,17 @@ var (
 	// and was not sent. If a call's reply was, the error is a *RemoteError too.
 	ErrTooLarge = errors.New("message is too large")
 	// ErrRefused means that the other side ended the handshake, and said why.
-	ErrRefused = errors.New("refused")
+	ErrRefused = wire.ErrRefused
 	// ErrProtocol means that the other side broke link's protocol, and was dropped.
-	ErrProtocol = errors.New("protocol violation")
+	ErrProtocol = wire.ErrProtocol
 	// ErrNotProcessed means that the peer's program never saw a call, and never
 	// will. It is safe to send it again, to that server or another.
 	ErrNotProcessed = errors.New("the call was not processed")
 	// ErrAccess means that a transfer's key is unknown or revoked, that an extent is out
 	// of bounds, or that the region or its memory does not allow it.
-	ErrAccess = errors.New("access denied")
+	ErrAccess = bulk.ErrAccess
+	// ErrStreamEnded means that a Stream's call has been answered or given up.
+	ErrStreamEnded = errors.New("link: the stream's call has ended")
 )
 
 var (
@@ -33,9 +37,6 @@ var (
 	errShutdown     = errors.New("link: the peer is shutting down")
 	errNotACall     = errors.New("link: an answer to a message that is not a call: check IsCall, or use From().Send")
 	errAnswered     = errors.New("link: the call has been answered already")
-	errOldCaller    = fmt.Errorf("link: the caller's ucxrx cannot take an error: use Reply, or upgrade it: %w", errors.ErrUnsupported)
-	errOldOwner     = fmt.Errorf("link: the peer's ucxrx has no regions: send it messages, or upgrade it: %w", errors.ErrUnsupported)
-	errRegionClosed = fmt.Errorf("link: the local region is closed: %w", ucp.ErrClosed)
 	errZeroRegion   = errors.New("link: the Region is nil or a zero value: get one from Node.Register")
 )
 
@@ -45,6 +46,36 @@ type unseenError struct{ cause error }
 func (e unseenError) Error() string   { return fmt.Sprintf("%v; %v", e.cause, ErrNotProcessed) }
 func (e unseenError) Unwrap() []error { return []error{e.cause, ErrNotProcessed} }
 
-func violation(what string) error { return fmt.Errorf("link: %w: %s", ErrProtocol, what) }
+// RemoteError is the other side's answer to a call that it could not serve.
+type RemoteError struct {
+	// Code is the user's. It is 0 for an error that had none.
+	Code uint32
+	// Text is valid UTF-8, cut to 1 KiB. It is the peer's, so quote it when you show it.
+	Text string
+}
 
-func accessError(why string) error { return fmt.Errorf("link: %w: %s", ErrAccess, why) }
+// Error quotes the text, so that it stays on one line of a log.
+func (e *RemoteError) Error() string { return fmt.Sprintf("link: remote error %d: %q", e.Code, e.Text) }
+
+// packFailure runs the error's own code, so it must not be called under a lock.
+func packFailure(err error) []byte {
+	failure := RemoteError{Text: err.Error()}
+	var remote *RemoteError
+	if errors.As(err, &remote) {
+		failure.Code = remote.Code
+	}
+	if err == error(remote) { //nolint:errorlint // it is passed on as it is, not quoted again
+		failure.Text = remote.Text
+	}
+	return wire.NewFailure(failure.Code, failure.Text)
+}
+
+// parseFailure takes a Failure or a TooLarge frame.
+func parseFailure(kind wire.Kind, payload []byte) error {
+	remote := new(RemoteError)
+	remote.Code, remote.Text = wire.ParseFailure(payload)
+	if kind == wire.TooLarge {
+		return fmt.Errorf("link: the reply %w: %w", ErrTooLarge, remote)
+	}
+	return remote
+}

@@ -169,7 +169,7 @@ func TestViolatorIsDroppedAlone(t *testing.T) {
 			p, err := rogue.Dial(tp.Context(r), r.addr)
 			require.NoError(r, err)
 			seen := r.peer(name)
-			link.SendRaw(tp.Context(r), p, frames)
+			link.SendRaw(p, frames)
 			tp.Await(r, seen.Done())
 			require.ErrorIs(r, seen.Err(), link.ErrProtocol, name)
 			tp.Await(r, p.Done())

@@ -5,19 +5,29 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
-	"github.com/ucxrx/ucxrx/ucp"
+	"github.com/ucxrx/ucxrx/internal/wait"
+	"github.com/ucxrx/ucxrx/link/internal/wire"
 )
 
-// UCX reports a clean close as a reset, so the goodbye goes over the socket.
-// Each side stops sending and says how much it has sent. Each says "done" when
-// it has all that the other sent, and closes when it has heard "done" too.
+// goodbye is the clean end of a connection. Each side stops sending and says so, in a
+// frame that follows all its others. Once it has heard the same, it has everything, and
+// its carrier tells the other side that.
+type goodbye struct {
+	heard   bool
+	limit   *time.Timer // nil while it has none
+	changed wait.List
+}
 
-type parting struct {
-	theirs *note // their goodbye
-	done   bool  // they have everything
+// noLimit is for a goodbye that a Shutdown will cut short if need be.
+const noLimit time.Duration = 0
 
-	warned bool // we have sent the shutdown note; noteMu guards this
+func (g *goodbye) stop() {
+	if g.limit != nil {
+		g.limit.Stop()
+	}
+	g.changed.WakeAll()
 }
 
 // Close delivers what was sent, in both directions, and ends the connection.
@@ -25,136 +35,87 @@ type parting struct {
 // or the peer dies meanwhile. Later calls wait for the first and return nil.
 func (p *Peer) Close() error {
 	mu := p.lock()
-	first := p.leave(errPeerClosed)
+	first := p.leave(errPeerClosed, p.node.cfg.Linger)
 	mu.Unlock()
 	<-p.Done()
 	if !first {
 		return nil
 	}
-	return p.closeResult()
+	return closeResult(p)
 }
 
-func (p *Peer) closeResult() error {
+func closeResult(p *Peer) error {
 	if p.State() == Failed {
 		return fmt.Errorf("link: close: what was sent to %q may not have arrived: %w", p.Name(), p.Err())
 	}
 	return nil
 }
 
-// leave starts the goodbye, and reports whether this call did.
-func (p *Peer) leave(cause error) bool {
-	n := p.node
-	if p.phase < connected {
+// hearGoodbye leaves the limit to a peer that is shutting down. It may be waiting for
+// messages of ours that are slow to reach it.
+func (p *Peer) hearGoodbye() {
+	p.goodbye.heard = true
+	limit := p.node.cfg.Linger
+	if p.out.calls.ShuttingDown() {
+		limit = noLimit
+	}
+	if p.conn.phase == connected {
+		p.leave(io.EOF, limit)
+	}
+}
+
+// leave starts the goodbye, and reports whether this call did. The first limit counts.
+func (p *Peer) leave(cause error, limit time.Duration) bool {
+	if p.conn.phase < connected {
 		p.end(closed, cause)
 	}
-	if p.phase != connected {
+	if limit != noLimit && p.goodbye.limit == nil && !p.conn.ended() {
+		p.goodbye.limit = time.AfterFunc(limit, func() {
+			defer p.lock().Unlock()
+			p.end(failed, fmt.Errorf("link: the peer did not confirm the close within the Linger of %v: %w", limit, context.DeadlineExceeded))
+		})
+	}
+	if p.conn.phase != connected {
 		return false
 	}
-	p.phase, p.cause = leaving, cause
+	p.conn.phase, p.conn.cause = leaving, cause
 	p.interrupt()
-	n.spawn(func() {
-		ctx, cancel := context.WithTimeout(p.life, n.cfg.Linger)
-		defer cancel()
+	p.node.spawn(func() {
 		defer p.lock().Unlock()
-		err := p.sayGoodbye(ctx)
-		switch {
-		case err == nil:
-			p.end(closed, cause)
-		case errors.Is(err, context.DeadlineExceeded):
-			p.end(failed, fmt.Errorf("link: the peer did not confirm the close within the Linger of %v: %w", n.cfg.Linger, err))
-		default:
+		if err := p.sayGoodbye(); err != nil {
 			p.end(failed, err)
 		}
+		p.end(closed, cause)
 	})
 	return true
 }
 
-func (p *Peer) sayGoodbye(ctx context.Context) error {
-	in, out := &p.in, &p.out
+func (p *Peer) sayGoodbye() error {
 	until := func(ok func() bool) (err error) {
-		for !ok() && err == nil {
-			err = p.await(ctx, &p.changed)
+		for err == nil && (p.conn.ended() || !ok()) {
+			err = p.conn.await(p.life, &p.goodbye.changed)
 		}
 		return err
 	}
-	say := func(n note) error { // never blocks: the socket has carried almost nothing
-		mu := p.guard.Load()
-		mu.Unlock()
-		defer mu.Lock()
-		p.noteMu.Lock()
-		defer p.noteMu.Unlock()
-		return socketError(writeNote(p.conn, n))
-	}
-	idle := func() bool { return !out.busy && p.replies.open == 0 && p.transfers.idle() }
-
-	if err := until(idle); err != nil {
+	if err := until(func() bool { return p.requests.Answers() == 0 && p.mover.Idle() }); err != nil {
 		return err
 	}
-	if len(out.pack) > 0 { // the window has room for this last one
-		p.sendPack()
-	}
-	goodbye := p.closingNote(noteGoodbye)
-	goodbye.Frames, goodbye.Replies = out.frames, p.replies.sent
-	if err := say(goodbye); err != nil {
+	p.refuseCalls()
+	p.out.signal(wire.Goodbye.With(0))
+	if err := until(func() bool { return p.goodbye.heard }); err != nil {
 		return err
 	}
-	if err := until(func() bool {
-		theirs := p.parting.theirs
-		return theirs != nil && in.frames >= theirs.Frames && in.replies >= theirs.Replies
-	}); err != nil {
-		return err
-	}
-	if err := say(note{Type: noteDone}); err != nil {
-		return err
-	}
-	return until(func() bool { return p.parting.done })
+	return p.conn.carrier.Finish(p.life)
 }
 
 // afterFailure waits for the goodbye if that is what err comes from, so that Err
 // agrees with the result.
 func (p *Peer) afterFailure(ctx context.Context, err error) error {
-	if p.phase != leaving || !errors.Is(err, p.cause) {
+	if p.conn.phase != leaving || !errors.Is(err, p.conn.cause) {
 		return err
 	}
 	for err = nil; err == nil; {
-		err = p.await(ctx, &p.changed)
+		err = p.conn.await(ctx, &p.goodbye.changed)
 	}
 	return err
-}
-
-// readNotes reads the socket after the handshake, which is how a death is seen.
-func (p *Peer) readNotes() {
-	heard, err := readNote(p.conn, noteGoodbye, noteShutdown)
-	if err == nil && heard.Type == noteShutdown {
-		mu := p.lock()
-		p.hearRefusal(heard)
-		mu.Unlock()
-		heard, err = readNote(p.conn, noteGoodbye)
-	}
-	if err == nil {
-		mu := p.lock()
-		p.hearRefusal(heard)
-		p.parting.theirs = &heard
-		p.leave(io.EOF)
-		p.changed.WakeAll()
-		mu.Unlock()
-		_, err = readNote(p.conn, noteDone)
-	}
-	defer p.lock().Unlock()
-	if err != nil {
-		p.end(failed, socketError(err))
-	}
-	p.parting.done = err == nil
-	p.changed.WakeAll()
-}
-
-// socketError does not wrap io.EOF, which means a clean close to users.
-func socketError(err error) error {
-	if err == nil || errors.Is(err, ErrProtocol) {
-		return err
-	}
-	if errors.Is(err, ErrRefused) {
-		return fmt.Errorf("link: %w: it dropped this connection (%s)", ucp.ErrPeerGone, err.Error())
-	}
-	return fmt.Errorf("link: %w: its socket ended without a goodbye (%s)", ucp.ErrPeerGone, err.Error())
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"sync"
+
+	"github.com/ucxrx/ucxrx/link/internal/calls"
 )
 
 // Handler serves one message or call.
@@ -42,7 +44,7 @@ func (n *Node) Handle(ctx context.Context, limit int, h Handler) error {
 	inner, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(n.life, cancel)()
-	all := &handlers{node: n, h: h, ctx: inner, values: context.WithoutCancel(ctx), limit: min(limit, mostHandlers)}
+	all := &handlers{node: n, h: h, ctx: inner, scope: calls.NewScope(inner), limit: min(limit, mostHandlers)}
 	all.start()
 	all.running.Wait()
 
@@ -71,7 +73,7 @@ type handlers struct {
 	node    *Node
 	h       Handler
 	ctx     context.Context
-	values  context.Context // ctx's, without its cause of ending
+	scope   *calls.Scope
 	limit   int
 	running sync.WaitGroup
 

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime/debug"
+
+	"github.com/ucxrx/ucxrx/link/internal/wire"
 )
 
 // These take one message through its handler, and see that a call gets its answer.
@@ -40,8 +42,10 @@ func (all *handlers) run(ctx context.Context, m Message) (err error) {
 
 // serveCall gives the handler's error if the caller has not been told it.
 func (all *handlers) serveCall(m Message) error {
-	p, id, ctx := m.from, m.label.call, &callContext{handlers: all}
-	err := p.attach(ctx, id)
+	p, id, ctx := m.from, m.label.call, all.scope.NewContext()
+	mu := p.lock()
+	err := p.requests.Attach(id, ctx)
+	mu.Unlock()
 	switch {
 	case err == nil:
 		err = all.run(ctx, m)
@@ -51,10 +55,10 @@ func (all *handlers) serveCall(m Message) error {
 		p.drop(func(d *Drops) { d.Cancelled++ })
 	}
 	callerKnows := err != nil && errors.Is(err, ctx.Err())
-	ctx.end(context.Canceled)
-	if p.detach(all.ctx, id) {
+	ctx.End(context.Canceled)
+	if all.stillWaits(m) {
 		err = cmp.Or(err, errNoAnswer)
-		if p.answerLast(all.ctx, id, err) {
+		if all.answerLast(m, err) {
 			m.log(slog.LevelDebug, "link: call failed", err)
 			return nil
 		}
@@ -65,49 +69,28 @@ func (all *handlers) serveCall(m Message) error {
 	return err
 }
 
-// attach makes ctx the call's. It gives ctx's error if the call is over already.
-func (p *Peer) attach(ctx *callContext, id uint32) error {
+// stillWaits reports whether the caller waits for an answer, and else forgets the call. An
+// answer that the handler has left under way may yet fail, so it waits for that.
+func (all *handlers) stillWaits(m Message) bool {
+	p, id := m.from, m.label.call
 	defer p.lock().Unlock()
-	e := p.requests.unanswered(id)
-	switch {
-	case e == nil || p.cause != nil:
-		ctx.err = context.Canceled
-	case e.of.gaveUp != formPlain:
-		ctx.err = e.of.gaveUp.contextError()
-	case hasPassed(e.of.deadline):
-		ctx.err = context.DeadlineExceeded
-	default:
-		ctx.deadline, e.of.handler = e.of.deadline, ctx
-	}
-	return ctx.err
-}
-
-// detach reports whether the caller still waits for an answer. An answer that the
-// handler has left under way may yet fail, so it waits for that.
-func (p *Peer) detach(ctx context.Context, id uint32) bool {
-	defer p.lock().Unlock()
-	r := &p.requests
-	e := r.find(id)
-	for e != nil && e.of.answering {
-		if p.await(ctx, &r.changed) != nil {
+	for p.requests.Answering(id) {
+		if p.conn.await(all.ctx, &p.requests.Changed) != nil {
 			return false
 		}
-		e = r.find(id)
 	}
-	if e != nil && e.of.gaveUp != formPlain {
-		r.settle(e)
-		return false
+	waits := p.requests.Waits(id)
+	if !waits {
+		p.requests.Forget(id)
 	}
-	return e != nil
+	return waits
 }
 
 // answerLast reports whether the failure was sent. The call is over either way.
-func (p *Peer) answerLast(ctx context.Context, id uint32, cause error) bool {
-	failure := failureContent(cause) // the user's Error must not run under the lock
+func (all *handlers) answerLast(m Message, cause error) bool {
+	p, id, failure := m.from, m.label.call, packFailure(cause)
 	defer p.lock().Unlock()
-	err := p.reply(ctx, id, formFailure, failure)
-	if e := p.requests.find(id); e != nil && !e.of.answering {
-		p.requests.settle(e)
-	}
+	err := p.reply(all.ctx, wire.Failure.With(id), failure)
+	p.requests.Forget(id)
 	return wasSent(err)
 }

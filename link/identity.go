@@ -8,6 +8,9 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/ucxrx/ucxrx/link/internal/carrier"
+	"github.com/ucxrx/ucxrx/link/internal/wire"
 )
 
 // RemoteAddr is the other end of the peer's socket, or nil before there is one.
@@ -31,8 +34,8 @@ func (p *Peer) Identity() any {
 // TLS describes the socket of a peer that has connected, or is nil if it has no TLS.
 func (p *Peer) TLS() *tls.ConnectionState {
 	mu := p.lock()
-	conn, ok := p.conn.(*tls.Conn)
-	ok = ok && p.ep != nil // ConnectionState would wait for TLS's handshake
+	conn, ok := p.socket.(*tls.Conn)
+	ok = ok && p.conn.carrier != nil // ConnectionState would wait for TLS's handshake
 	mu.Unlock()
 	if !ok {
 		return nil
@@ -46,15 +49,15 @@ type turnedAway struct{ error }
 
 func (e turnedAway) Unwrap() error { return e.error }
 
-func (p *Peer) identify(conn net.Conn, name string) error {
-	cfg := &p.node.cfg
+func (n *Node) identify(p *Peer, conn net.Conn, name string) error {
+	cfg := &n.cfg
 	var identity any
 	err := cfg.Accept(conn, name)
 	if err == nil && cfg.Identify != nil {
 		identity, err = cfg.Identify(conn, name)
 	}
 	defer p.lock().Unlock()
-	p.name = cutText(name, maxName)
+	p.name = wire.CutText(name, wire.MaxName)
 	if err != nil {
 		return turnedAway{err}
 	}
@@ -64,7 +67,7 @@ func (p *Peer) identify(conn net.Conn, name string) error {
 
 // sameUser is the default of Config.Accept.
 func sameUser(conn net.Conn, _ string) error {
-	socket, ok := socketOf(conn).(*net.UnixConn)
+	socket, ok := carrier.SocketOf(conn).(*net.UnixConn)
 	if !ok {
 		return nil
 	}

@@ -1,227 +1,188 @@
 package link
 
 import (
-	"fmt"
+	"context"
 
-	"github.com/ucxrx/ucxrx/internal/engine"
-	"github.com/ucxrx/ucxrx/internal/ucx"
-	"github.com/ucxrx/ucxrx/internal/wait"
+	"github.com/ucxrx/ucxrx/link/internal/carrier"
+	"github.com/ucxrx/ucxrx/link/internal/flow"
+	"github.com/ucxrx/ucxrx/link/internal/wire"
 )
 
-// inbound is what a peer has sent.
-type inbound struct {
-	frames   uint64            // of the ordered kinds, handled so far
-	early    map[uint32]*frame // those that overtook another, by seq
-	replies  uint64
-	credits  uint64   // and grants
-	arriving []*frame // posted for its frames of more than a page
-	used     int      // of the window: arrived, and not yet credited back
+// These take what the carrier brings, in order, on whichever goroutine has polled.
+// They need the peer's lock, and an error ends the peer.
 
-	readers int // goroutines that wait in Peer.Recv
-	arrival wait.List
+var errOversize = wire.Violation("a message over MaxSize")
 
-	// Of its latest ask.
-	askSeq           uint32
-	promised, denied bool
-	reserved         []byte // until its message is posted
+// batch is messages that follow each other in a block, and go to one queue.
+type batch struct {
+	run
+	first               wire.Header
+	to                  *Mailbox // nil for the inbox, and for a stream that has ended
+	count, calls, bytes int
 }
 
-// maxEarly is more than a full window of frames, with their timeouts and withdrawn asks.
-const maxEarly = 4 * window / page
-
-func (in *inbound) nextSeq() uint32 { return uint32(in.frames) & seqMask }
-
-// bufferFor says why not, for a frame that gets none.
-func (p *Peer) bufferFor(h header, size int) (mem []byte, err error) {
-	switch {
-	case size <= page:
-		mem, err = p.node.buffers.Get(page)
-	case p.ep == nil:
-		return nil, errEarlyFrame
-	case p.node.oversize(h, size):
-		return nil, errOversize
-	case h.kind == kindReply && p.calls.waiting(h.value) == nil:
-		return nil, errNoCall
-	case h.kind == kindReply || size <= smallMax:
-		mem, err = p.node.buffers.Get(size)
-	case size <= len(p.in.reserved):
-		mem, p.in.reserved = p.in.reserved, nil
-	default:
-		return nil, errNoGrant
-	}
-	if err != nil {
-		return nil, fmt.Errorf("link: receive: %w", err)
-	}
-	return mem, nil
-}
-
-func (n *Node) oversize(h header, size int) bool {
-	switch {
-	case h.kind == kindPack:
-		return size > packSize
-	case h.kind == kindReply && form(h.seq) != formPlain:
-		return size > maxFailure
-	case h.kind == kindGrant:
-		return size > page
-	}
-	return size > n.cfg.MaxSize
-}
-
-var (
-	errEarlyFrame = violation("a frame before the end of the handshake")
-	errOversize   = violation("a message over MaxSize")
-	errMalformed  = violation("a malformed frame")
-	errNoGrant    = violation("a large message without a grant")
-	errNoCall     = violation("a reply that came before its call") // if the call has ended, nobody sees this
-)
-
-// receive takes over a frame. An error ends the peer.
-func (p *Peer) receive(f *frame, h header, size int) (err error) {
-	status := f.slot.Status()
-	f.kind, f.form, f.value = h.kind, form(h.seq), h.value
-	kept := min(size, len(f.mem))
-	f.data = f.mem[:kept:kept]
-	switch {
-	case p.node.oversize(h, size):
-		err = errOversize
-	case h.kind >= kindReply && !h.hasValidForm(size):
-		err = errMalformed
-	case f.mem == nil && h.kind == kindReply: // only its call fails
-		p.receiveReply(f)
-		return nil
-	case f.mem == nil:
-		err = f.refusal
-	case status != ucx.OK:
-		err = fmt.Errorf("link: %w", engine.RecvError(status))
-	case p.ep == nil:
-		err = errEarlyFrame
-	case h.kind == kindReply:
-		p.receiveReply(f)
-		return nil
-	case h.kind == kindCredit && f.form != formPlain:
-		p.requests.cancel(h.value, f.form)
-	case h.kind == kindGrant && f.form == formVerdict:
-		err = p.receiveVerdict(h.value)
-	case h.kind == kindGrant && f.form != formPlain:
-		return p.receiveRequest(f)
-	case h.kind > kindReply:
-		err = p.receiveCredit(h)
-	default:
-		err = p.admit(f, h.seq)
-		if err == nil {
-			return p.sequence(f, h.seq)
+func (p *Peer) hearPack(pack *carrier.Block) (err error) {
+	p.moved()
+	frames := pack.Mem[:pack.Len]
+	for at := 0; at < len(frames) && err == nil; {
+		h, size, ok := wire.Next(frames[at:])
+		switch {
+		case !ok:
+			return wire.ErrMalformed
+		case h.Kind().IsQueued():
+			at, err = p.hearBatch(pack, frames, at)
+		default:
+			err = p.hearFrame(h, pack, at, frames[at+wire.WordSize:][:size])
+			at += wire.Length(size)
 		}
 	}
-	f.recycle()
 	return err
 }
 
-// admit checks an ordered frame against the peer's credit.
-func (p *Peer) admit(f *frame, seq uint32) error {
-	size := len(f.data)
-	switch f.kind {
-	case kindMessage, kindCall:
-		f.has = contents{count: 1, calls: int(f.kind), bytes: size}
-	case kindPack:
-		f.has = checkPack(f.data, p.node.cfg.MaxSize)
-		f.unreleased = f.has.count
-	}
-	switch {
-	case f.kind == kindPack && f.unreleased == 0, f.kind > kindPack && size > 0:
-		return errMalformed
-	case size > smallMax && (size > p.grantedBytes() || seq != p.in.nextSeq()):
-		return errNoGrant
-	case size > smallMax || f.kind == kindUnask:
-		return nil
-	}
-	p.in.used += cost(size)
-	if p.in.used > window+packSize {
-		return violation("more messages than its credit allows")
-	}
-	return nil
-}
-
-// sequence handles frames in the order sent. UCX lets a small one overtake a large one.
-func (p *Peer) sequence(f *frame, seq uint32) error {
-	in := &p.in
-	if seq != in.nextSeq() {
-		if in.early[seq] != nil || len(in.early) == maxEarly {
-			f.recycle()
-			return violation("frames out of sequence")
+// hearBatch takes the message at start, and those behind it that go the same way. It gives their end.
+func (p *Peer) hearBatch(pack *carrier.Block, frames []byte, start int) (end int, err error) {
+	first, size := wire.Peek(frames[start:])
+	b := batch{run: run{block: pack, start: start, end: start}, first: first, to: p.mailboxFor(first)}
+	for h, ok := first, true; ok && (h == first || p.joins(h, &b)); h, size, ok = wire.Next(frames[b.end:]) {
+		length := wire.Length(size)
+		if h.Kind().IsCall() {
+			p.noteCall(h, wire.Timeout(wire.Word(frames[b.end:], 1)))
+			size -= wire.WordSize
+			b.calls++
 		}
-		if in.early == nil {
-			in.early = make(map[uint32]*frame)
+		if size > p.node.cfg.MaxSize {
+			return 0, errOversize
 		}
-		in.early[seq] = f
-		return nil
+		b.end, b.count, b.bytes = b.end+length, b.count+1, b.bytes+size
 	}
-	for f != nil {
-		err := p.inOrder(f)
-		in.frames++
-		if err != nil || len(in.early) == 0 {
-			return err
-		}
-		f = in.early[in.nextSeq()]
-		delete(in.early, in.nextSeq())
-	}
-	return nil
-}
-
-func (p *Peer) inOrder(f *frame) error {
-	k, value := f.kind, f.value
-	if k <= kindPack {
-		p.traffic.received(f.has.count, f.has.bytes)
-		if len(p.mailboxes) > 0 {
-			if left, err := p.divert(f); !left {
-				return err
-			}
-		}
-		p.noteCalls(f)
-		p.enqueue(f)
-		return nil
-	}
-	f.recycle()
-	switch {
-	case k == kindAsk:
-		return p.receiveAsk(p.in.nextSeq(), int(value)*page)
-	case value == 0:
-		p.withdrawAsk()
-	default:
-		p.requests.expect(timeout(value))
-	}
-	return nil
-}
-
-func (p *Peer) noteCalls(f *frame) {
-	if f.kind == kindCall {
-		p.requests.arrive()
-		return
-	}
-	for at, left := 0, f.has.calls; left > 0; {
-		k, tag, size := firstRecord(f.data[at:])
-		at += recordSize(size)
-		switch k {
-		case recordTimeout:
-			p.requests.expect(timeout(tag))
-		case kindCall:
-			p.requests.arrive()
-			left--
+	cost, sentForMailbox := b.bytes+b.count*flow.Overhead, first.Kind().ForMailbox()
+	if b.to != nil && !sentForMailbox {
+		if b.to.early += cost; b.to.early > flow.InboxWindow {
+			return 0, wire.Violation("messages past the window of their mailbox")
 		}
 	}
-}
-
-// freeWindow is for what never enters the queue.
-func (p *Peer) freeWindow(bytes int) {
 	p.node.group.Lock()
-	p.queue.owed += bytes
-	credit := p.takeCredit()
-	p.node.group.Unlock()
-	if credit > 0 {
-		p.sendCredit(credit)
+	if b.charge, err = p.inbox.account.Arrive(cost, sentForMailbox, b.to != nil); err != nil {
+		p.node.group.Unlock()
+		return 0, err
+	}
+	end = b.end // the queue may move the run
+	return end, p.enqueue(&b)
+}
+
+// joins reports that a frame with another header goes to the inbox, as b does.
+func (p *Peer) joins(h wire.Header, b *batch) bool {
+	return b.to == nil && routeOf(b.first) == inboxRoute && routeOf(h) == inboxRoute && p.mailboxFor(h) == nil
+}
+
+// mailboxFor gives nil unless a frame with this header goes to a mailbox.
+func (p *Peer) mailboxFor(h wire.Header) *Mailbox {
+	switch k := h.Kind(); {
+	case k.ForMailbox():
+		return p.mailboxes[h]
+	case k == wire.Message && p.mailboxTags > 0:
+		return p.mailboxes[wire.Mail.With(h.Value())]
+	}
+	return nil
+}
+
+func (p *Peer) noteCall(h wire.Header, timeout wire.Timeout) {
+	if id, seen := p.requests.Arrive(timeout); seen && h.Kind() == wire.StreamCall {
+		s := newStream(p, h.Value())
+		s.begin(wire.ToCallee.With(id), wire.ToCaller.With(id))
+		p.requests.OnEnd(id, func() { _ = s.close(context.Background(), nil) }) // only a caller has a result
 	}
 }
 
-func (p *Peer) sendCredit(credit int) {
-	p.in.used -= credit
-	p.signal(header{kind: kindCredit, value: uint32(credit)})
+// enqueue hands a batch, which has its charge, to its reader. It drops the node's lock.
+func (p *Peer) enqueue(b *batch) (err error) {
+	n, in, k := p.node, &p.inbox, b.first.Kind()
+	queue, reader := &in.queue, &p.arrived
+	if b.to != nil {
+		queue, reader = &b.to.queue, &b.to.arrived
+	}
+	abandoned := b.to == nil && (k == wire.ToCallee || k == wire.ToCaller)
+	if !abandoned {
+		err = queue.add(&b.run, b.count, p.conn.carrier)
+	}
+	switch {
+	case abandoned || err != nil:
+		in.account.Free(b.charge)
+		p.drops.Abandoned += uint64(b.count)
+		n.stats.Drops.Abandoned += uint64(b.count)
+	case b.to != nil:
+		b.to.count += b.count
+		reader.WakeOne()
+	default:
+		n.messages += b.count - b.calls
+		if !in.ready.InLine() {
+			n.ready.Push(&in.ready, p)
+		}
+		n.group.Brought(p.conn.carrier.Member())
+		reader.WakeOne()
+	}
+	owes := in.account.Owes()
+	n.unlockAndGrant()
+	p.received.add(b.count, b.bytes)
+	if owes {
+		p.sendCredit()
+	}
+	return err
+}
+
+func (p *Peer) sendCredit() {
+	p.node.group.Lock()
+	credit := p.inbox.account.Settle()
+	p.node.unlockAndGrant()
+	if credit.Inbox > 0 {
+		p.out.signal(wire.InboxCredit.With(uint32(credit.Inbox)))
+	}
+	if credit.Shared > 0 {
+		p.out.signal(wire.SharedCredit.With(uint32(credit.Shared)))
+	}
+	if credit.Dry {
+		p.out.signal(wire.Dry.With(0))
+	}
+}
+
+// hearFrame takes one that goes into no queue. It begins at this place in its pack.
+func (p *Peer) hearFrame(h wire.Header, pack *carrier.Block, at int, payload []byte) error {
+	switch k := h.Kind(); k {
+	case wire.Reply:
+		if len(payload) > p.node.cfg.MaxSize {
+			return errOversize
+		}
+		pack.Keep(1)
+		p.received.add(1, len(payload))
+		p.hearAnswer(h.Value(), messageIn(pack, at, p, roleReply), nil)
+	case wire.Failure, wire.TooLarge:
+		p.received.add(1, len(payload))
+		p.hearAnswer(h.Value(), Message{}, parseFailure(k, payload))
+	case wire.Cancel:
+		p.requests.GiveUp(h.Value(), context.Canceled)
+	case wire.Expire:
+		p.requests.GiveUp(h.Value(), context.DeadlineExceeded)
+	case wire.Close:
+		p.mover.Move(wire.Mail.With(h.Value()))
+		return p.out.windows.Hear(h, payload)
+	case wire.Open, wire.InboxCredit, wire.SharedCredit, wire.MailboxCredit, wire.Dry:
+		return p.out.windows.Hear(h, payload)
+	case wire.Offer, wire.Commit, wire.Withdraw:
+		return p.arrivals.hear(p, h, payload)
+	case wire.Refuse, wire.Shutdown:
+		p.hearRefusal(wire.Word(payload, 0), k == wire.Shutdown)
+	case wire.Goodbye:
+		p.hearGoodbye()
+	default:
+		return p.mover.Hear(h, payload)
+	}
+	return nil
+}
+
+// moved is for any sign of life, on which the watchdog and the goodbye may be waiting.
+func (p *Peer) moved() {
+	p.watchdog.stall.Move()
+	if p.conn.phase == leaving {
+		p.goodbye.changed.WakeAll()
+	}
 }

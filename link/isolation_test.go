@@ -204,16 +204,18 @@ func (r *rig) stoppedCaller(name string, n int) (calls []link.Message) {
 	return calls
 }
 
-func TestStoppedCallerMakesWayForOtherReplies(t *testing.T) {
+func TestStoppedCallerIsInTheWayOfNoOtherReply(t *testing.T) {
 	t.Parallel()
 	stall := tp.Slowed(shortStall)
 	everywhere(t, link.Config{MaxSize: 4 * mib, MaxBytes: 4 * mib, StallTime: stall}, func(r *rig) {
 		calls := r.stoppedCaller("stopped", 1)
-		require.ErrorIs(r, calls[0].Reply(tp.Impatient(r), make([]byte, 4*mib)), ucp.ErrInFlight)
+		waiting := tp.Blocked(r, func(ctx context.Context) error { return calls[0].Reply(ctx, make([]byte, 4*mib)) })
 		time.Sleep(3 * stall)
 		require.NoError(r, calls[0].From().Err(), "nobody is waiting")
-		r.stillServes()
-		require.ErrorContains(r, calls[0].From().Err(), "StallTime")
+		r.handle(1, func(ctx context.Context, m link.Message) error { return m.Reply(ctx, m.Bytes()) })
+		honest, _ := r.client("honest")
+		r.succeeds(honest.run(Job{N: 2, Sizes: []int{8, 4 * mib}, Calls: true}))
+		require.Empty(r, waiting)
 	})
 }
 
@@ -251,7 +253,7 @@ func TestBudgetReturnsFromPeersThatGoWhileAsking(t *testing.T) {
 				c.Reap()
 			}
 			tp.Eventually(r, tp.Patience, "the budgets are free", func() bool {
-				return len(r.node.Peers()) == 0 && r.node.Stats().QueuedBytes == 0 && link.Asks(r.node) == 0 && link.Outgoing(r.node) == 0
+				return len(r.node.Peers()) == 0 && r.node.Stats().QueuedBytes == 0 && link.Asks(r.node) == 0
 			})
 		}
 		require.Empty(r, served)

@@ -233,17 +233,6 @@ func TestWithoutMemoryOnlyTheLargeMessageOrReplyFails(t *testing.T) {
 	})
 }
 
-func TestFailedLaneGetsNoNewPeers(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, "tcp", link.Config{})
-	_, first := r.client("first")
-	release := link.FailLane(first)
-	defer release()
-	tp.Await(t, first.Done())
-	r.stillServes()
-	require.False(t, link.SameLane(first, r.peer("honest")))
-}
-
 func TestTransportListsAreUCXsToRead(t *testing.T) {
 	t.Parallel()
 	for list, want := range map[string]string{"^mm": "tcp", "^sysv,posix": "tcp", "^tcp,posix": "sysv"} {

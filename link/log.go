@@ -28,7 +28,7 @@ func (m Message) log(level slog.Level, event string, cause error, more ...slog.A
 	m.from.log(level, event, append(attrs, more...)...)
 }
 
-func (p *Peer) logEnd() {
+func logEnd(p *Peer) {
 	err := p.Err()
 	level, event := slog.LevelWarn, "link: connection failed"
 	switch {

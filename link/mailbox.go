@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/ucxrx/ucxrx/internal/wait"
+	"github.com/ucxrx/ucxrx/link/internal/flow"
+	"github.com/ucxrx/ucxrx/link/internal/wire"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
@@ -12,46 +14,49 @@ import (
 // Handle then do not get. It lets many conversations share a connection, each
 // received by its own goroutine.
 //
-// Its messages count as received when they arrive. So one that nobody reads holds
-// nothing else back, and nothing holds its sender back: agree on a window with that.
+// A mailbox that is full makes its sender wait, and holds back no other tag or call.
+// What it has counts towards MaxBytes.
 type Mailbox struct {
-	peer  *Peer
-	tag   uint32
-	limit int
+	peer   *Peer
+	tag    uint32
+	limit  int
+	header wire.Header // of its frames
+	stream *Stream     // that it belongs to, or nil
 
-	// Guarded by the peer's lock. Each frame is one message, or a page of small ones
-	// in the form of a pack, of which held bytes are in use.
-	frameList
-	count, bytes int
-	err          error // why it takes no more
-	arrival      wait.List
+	// The peer's lock guards these.
+	queue   queue
+	count   int
+	debt    flow.Debt
+	early   int   // the cost of messages that were sent before the peer had heard of it
+	err     error // why it takes no more
+	arrived wait.List
 }
-
-// mailboxOverhead is what each message counts beyond its size.
-const mailboxOverhead = 2 * recordHeader
 
 var errMailboxClosed = fmt.Errorf("link: mailbox is closed: %w", ucp.ErrClosed)
 
 // Mailbox opens one for the messages with this tag that arrive from now on, so open
 // it before the peer is asked to send. The caller must Close it.
 //
-// A message that finds limit bytes unreceived, counting 16 more for each, overflows
-// it. That one and all later ones are dropped, and Recv gives an error in their place.
+// The limit is its window: the peer's Send waits while that many bytes are unreceived,
+// counting 16 more for each message. They are given back a quarter of the limit at a time.
 func (p *Peer) Mailbox(tag uint32, limit int) (*Mailbox, error) {
-	if limit < 1 {
-		return nil, fmt.Errorf("link: a mailbox's limit is %d: use 1 or more", limit)
-	}
-	b := &Mailbox{peer: p, tag: tag, limit: limit}
+	b := &Mailbox{peer: p, tag: tag, limit: limit, header: wire.Mail.With(tag), debt: flow.NewDebt(limit)}
 	defer p.lock().Unlock()
-	if p.mailboxes[tag] != nil {
+	switch {
+	case limit < 1:
+		return nil, fmt.Errorf("link: a mailbox's limit is %d: use 1 or more", limit)
+	case p.mailboxes[b.header] != nil:
 		return nil, fmt.Errorf("link: tag %d has a mailbox already: close that, or use another tag", tag)
+	case p.mailboxTags == flow.MostMailboxes:
+		return nil, fmt.Errorf("link: the peer has %d mailboxes, which is the limit: close some", flow.MostMailboxes)
 	}
-	if p.mailboxes == nil {
-		p.mailboxes = make(map[uint32]*Mailbox)
-	}
-	p.mailboxes[tag] = b
+	p.mailboxes[b.header] = b
+	p.mailboxTags++
+	b.announce()
 	return b, nil
 }
+
+func (b *Mailbox) announce() { b.peer.out.signal(wire.Open.With(b.tag), uint64(b.limit)) }
 
 // Recv returns the next message, which the caller must Release. After the last one
 // of a peer that has ended, it gives the peer's Err. A Recv that ends with its
@@ -60,23 +65,44 @@ func (b *Mailbox) Recv(ctx context.Context) (m Message, err error) {
 	if err = ctx.Err(); err != nil {
 		return m, err
 	}
-	p := b.peer
-	mu := p.lock()
-	for b.first == nil && err == nil {
-		switch {
-		case b.err != nil:
-			err = b.err
-		case p.phase < wired:
-			err = p.cause
-		default:
-			err = p.await(ctx, &b.arrival)
-		}
-	}
-	if err == nil {
-		m = b.take()
-	}
+	mu := b.peer.lock()
+	m, err = b.next(ctx)
 	mu.Unlock()
 	return m, err
+}
+
+func (b *Mailbox) next(ctx context.Context) (Message, error) {
+	for b.queue.empty() {
+		err := b.err
+		if err == nil {
+			err = b.peer.awaitMessage(ctx, b.header, &b.arrived)
+		}
+		if err != nil {
+			return Message{}, err
+		}
+	}
+	m := b.take()
+	if b.debt.Due() && b.err == nil {
+		b.peer.out.signal(wire.MailboxCredit.With(0), uint64(b.header), uint64(b.debt.Pay()))
+	}
+	return m, nil
+}
+
+func (b *Mailbox) take() Message {
+	p := b.peer
+	m, freed := b.queue.take(p)
+	m.label.tag = b.tag
+	b.count--
+	b.debt.Add(len(m.Bytes()) + flow.Overhead)
+	if freed != (flow.Charge{}) {
+		p.node.group.Lock()
+		p.inbox.account.Free(freed)
+		p.node.unlockAndGrant()
+	}
+	if b.count > 0 {
+		b.arrived.WakeOne()
+	}
+	return m
 }
 
 // Len is how many messages Recv would return without waiting.
@@ -90,32 +116,26 @@ func (b *Mailbox) Len() int {
 func (b *Mailbox) Close() {
 	p := b.peer
 	defer p.lock().Unlock()
-	if p.mailboxes[b.tag] != b {
-		return
+	if b.err == nil {
+		b.shut(errMailboxClosed)
+		p.mailboxTags--
+		p.out.signal(wire.Close.With(b.tag))
+		b.dropAll()
 	}
-	delete(p.mailboxes, b.tag)
-	for b.first != nil {
-		b.take().releaseLocked()
-	}
-	b.err = errMailboxClosed
-	b.arrival.WakeAll()
 }
 
-func (b *Mailbox) take() Message {
-	f := b.first
-	m := Message{f: f, from: b.peer, label: label{tag: b.tag}, place: place{gen: f.gen, offset: uint16(b.offset)}}
-	size := len(f.data)
-	if f.kind == kindPack {
-		_, _, size = firstRecord(f.data[b.offset:])
-		b.offset += recordSize(size)
+// shut has the mailbox take no more.
+func (b *Mailbox) shut(why error) {
+	delete(b.peer.mailboxes, b.header)
+	b.err = why
+	b.arrived.WakeAll()
+}
+
+func (b *Mailbox) dropAll() {
+	if count := uint64(b.count); count > 0 {
+		b.peer.drop(func(d *Drops) { d.Abandoned += count })
 	}
-	if f.kind != kindPack || b.offset == f.held {
-		b.pop()
+	for b.count > 0 {
+		b.take().releaseLocked()
 	}
-	b.count--
-	b.bytes -= size + mailboxOverhead
-	if b.first != nil {
-		b.arrival.WakeOne()
-	}
-	return m
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math"
 	"math/rand/v2"
 	"runtime"
 	"syscall"
@@ -89,7 +90,7 @@ func openMailbox(t testing.TB, p *link.Peer, tag uint32, limit int) *link.Mailbo
 
 func TestMailboxesTakeTheirOwnAndHoldNothingBack(t *testing.T) {
 	t.Parallel()
-	everywhere(t, link.Config{MaxSize: 128 * kib, MaxBytes: 128 * kib}, func(r *rig) {
+	everywhere(t, link.Config{MaxSize: 128 * kib, MaxBytes: 256 * mib}, func(r *rig) {
 		c, p := r.client("mixer")
 		ctx, mix := tp.Context(r), Mix{Seed: 1, N: tp.Rounds(200_000)}
 		read, alsoRead, unread := openMailbox(r, p, 0, 1<<30), openMailbox(r, p, 1, 1<<30), openMailbox(r, p, 2, 1<<30)
@@ -124,27 +125,120 @@ func TestMailboxesTakeTheirOwnAndHoldNothingBack(t *testing.T) {
 	})
 }
 
-func TestMailboxOverflowsLoudlyAndAlone(t *testing.T) {
+// Tagged is a Job of plain messages with another tag than theTag.
+type Tagged struct {
+	Tag     uint32
+	N, Size int
+}
+
+func (r *remote) SendTagged(j Tagged, _ *bool) error {
+	for i := range j.N {
+		if err := r.peer.Load().Send(context.Background(), j.Tag, filled(ucp.Tag(i), j.Size)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c child) send(j Tagged) <-chan error { return tp.Go(c.Process, "SendTagged", j, new(bool)) }
+
+// expect receives all of j.
+func (r *rig) expect(j Tagged, recv func(context.Context) (link.Message, error)) {
+	r.Helper()
+	for i, ctx := 0, tp.Context(r); i < j.N; i++ {
+		m, err := recv(ctx)
+		require.NoError(r, err)
+		require.True(r, m.Tag() == j.Tag && len(m.Bytes()) == j.Size && tp.Intact(ucp.Tag(i), m.Bytes()), "message %d", i)
+		m.Release()
+	}
+}
+
+// roundTrip has the client hear all that was sent to it before, and shows that calls pass.
+func (r *rig) roundTrip(c child) {
+	called := c.call(Timed{})
+	require.NoError(r, r.recv().Reply(tp.Context(r), nil))
+	r.succeeds(called)
+}
+
+func TestFullMailboxHoldsItsSenderBackAlone(t *testing.T) {
 	t.Parallel()
-	everywhere(t, link.Config{}, func(r *rig) {
+	withDefaults(t, func(r *rig) {
 		c, p := r.client("flooder")
-		ctx, b := tp.Context(r), openMailbox(r, p, theTag, 10*(100+16))
-		r.succeeds(c.run(Job{N: 500, Sizes: []int{100}}))
-		tp.Eventually(r, tp.Patience, "the rest is dropped", func() bool { return p.Stats().Drops.Unreceived == 490 })
-		require.Equal(r, 10, b.Len())
-		for i := range 10 {
-			m, err := b.Recv(ctx)
+		for _, size := range []int{100, 10_000, 250_000} {
+			b, job := openMailbox(r, p, theTag, mib), Tagged{Tag: theTag, N: min(10_000_000/size, 20_000), Size: size}
+			r.roundTrip(c)
+			sent, full := c.send(job), (mib+size+15)/(size+16)
+			tp.Eventually(r, tp.Patience, "it fills", func() bool { return b.Len() >= full })
+			r.roundTrip(c)
+			require.Equal(r, full, b.Len())
+			require.GreaterOrEqual(r, r.node.Stats().QueuedBytes, full*size)
+			require.Empty(r, sent)
+			r.expect(job, b.Recv)
+			r.succeeds(sent)
+			b.Close()
+		}
+		require.Equal(r, link.Stats{PeakQueuedBytes: r.node.Stats().PeakQueuedBytes}, r.node.Stats(), "nothing is dropped or left")
+	})
+}
+
+func TestMailboxThatIsClosedEarlyHoldsNoLaterOneBack(t *testing.T) {
+	t.Parallel()
+	withDefaults(t, func(r *rig) {
+		c, p := r.client("client")
+		early, strays := openMailbox(r, p, 1, 64*kib), Tagged{Tag: 1, N: 2000, Size: kib}
+		sent := c.send(strays)
+		r.expect(Tagged{Tag: 1, N: 10, Size: kib}, early.Recv)
+		early.Close()
+		tp.Eventually(r, tp.Patience, "the rest fills the inbox", func() bool { return r.node.Stats().QueuedBytes > 250*kib })
+
+		for _, job := range []Tagged{{Tag: 2, N: 2000, Size: kib}, {Tag: 3, N: 3, Size: mib}} {
+			b := openMailbox(r, p, job.Tag, 64*kib)
+			alsoSent := c.send(job)
+			r.expect(job, b.Recv)
+			r.succeeds(alsoSent)
+		}
+		require.Empty(r, sent)
+
+		for i := 10 + int(p.Stats().Drops.Abandoned); i < strays.N; i++ { // all that the mailbox did not have
+			m, err := r.node.Recv(tp.Context(r))
 			require.NoError(r, err)
-			require.True(r, tp.Intact(ucp.Tag(i), m.Bytes()))
-			require.Same(r, p, m.From())
+			require.True(r, tp.Intact(ucp.Tag(i), m.Bytes()), "message %d", i)
 			m.Release()
 		}
-		require.ErrorContains(r, second(b.Recv(ctx)), "overflowed its limit of 1160 bytes")
-
-		b.Close()
-		sent := c.run(Job{N: 3, Sizes: []int{100}})
-		r.steps(3)
 		r.succeeds(sent)
+	})
+}
+
+func TestReadersMoveWhileOthersFillTheBudget(t *testing.T) {
+	t.Parallel()
+	withDefaults(t, func(r *rig) {
+		const maxBytes, size = 256 * mib, 64 * mib
+		c, p := r.client("client")
+		hoard := openMailbox(r, p, 9, math.MaxInt)
+		other, _ := r.client("unread")
+		r.roundTrip(c)
+		r.succeeds(other.send(Tagged{N: 1, Size: size}))
+		c.send(Tagged{Tag: 9, N: 5, Size: size})
+		tp.Eventually(r, tp.Patience, "the budget is full", func() bool { return hoard.Len() == 3 && link.Asks(r.node) == 1 })
+
+		for tag, size := range []int{0, kib, 64*kib + 1, 4 * mib} {
+			job := Tagged{Tag: uint32(tag), N: min(20*mib/(size+1), 600), Size: size}
+			b := openMailbox(r, p, job.Tag, mib)
+			sent := c.send(job)
+			r.expect(job, b.Recv)
+			r.succeeds(sent)
+		}
+		job := Tagged{Tag: theTag, N: 3, Size: mib}
+		sent := c.send(job)
+		r.expect(job, p.Recv)
+		r.succeeds(sent)
+
+		r.recv() // the other peer's, so that mailboxes alone fill the budget
+		tp.Eventually(r, tp.Patience, "it is full again", func() bool { return hoard.Len() == 4 && link.Asks(r.node) == 1 })
+		sent = c.send(job)
+		r.expect(job, r.node.Recv)
+		r.succeeds(sent)
+		require.Less(r, r.node.Stats().PeakQueuedBytes, maxBytes+9*mib, "it has one message for the reader that waits, and one on its way")
 	})
 }
 

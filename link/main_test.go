@@ -37,6 +37,7 @@ type Setup struct {
 	MaxSize, MaxBytes int
 	Spin              time.Duration
 	SlowDial          bool
+	DefaultTimes      bool
 }
 
 // Job is a stream of messages or calls. The content of the i-th is tp.Fill's for i.
@@ -83,7 +84,9 @@ type remote struct {
 
 func (r *remote) Open(s Setup, _ *bool) error {
 	cfg := link.Config{Name: s.Name, UCX: s.UCX, MaxSize: s.MaxSize, MaxBytes: s.MaxBytes, Spin: s.Spin}
-	cfg.Linger, cfg.StallTime = tp.Patience, tp.Patience
+	if !s.DefaultTimes {
+		cfg.Linger, cfg.StallTime = tp.Patience, tp.Patience
+	}
 	if s.SlowDial {
 		cfg.Dial = dialSlowly
 	}
@@ -156,6 +159,7 @@ func (c child) run(j Job) <-chan error           { return tp.Go(c.Process, "Run"
 type rig struct {
 	*testing.T
 	transport string
+	defaults  *tp.Route // or nil
 	node      *link.Node
 	addr      string
 	next      map[*link.Peer]int // the number of each peer's next message
@@ -190,10 +194,27 @@ func everywhere(t *testing.T, cfg link.Config, f func(*rig)) {
 	tp.EachTransport(t, func(t *testing.T, transport string) { f(newRig(t, transport, cfg)) })
 }
 
+// withDefaults is everywhere for nodes that have no settings at all.
+func withDefaults(t *testing.T, f func(*rig)) {
+	tp.EachRoute(t, func(t *testing.T, route tp.Route) { f(defaultRig(t, route)) })
+}
+
+// defaultRig stretches the default times only on RDMA, where the device may be emulated.
+func defaultRig(t *testing.T, route tp.Route) *rig {
+	node := newNode(t, link.Config{UCX: route.UCX, Linger: tp.Slowed(2 * time.Second), StallTime: tp.Slowed(5 * time.Second)})
+	r := &rig{T: t, transport: route.Transport, defaults: &route, node: node, next: map[*link.Peer]int{}}
+	r.addr = r.serve(net.Listen("tcp", "127.0.0.1:0"))
+	return r
+}
+
 // client connects a child, and returns the server's view of it.
 func (r *rig) client(name string) (child, *link.Peer) {
 	r.Helper()
-	c := startChild(r, Setup{Name: name, UCX: tp.Config(r.transport)})
+	setup, wrapper := Setup{Name: name, UCX: tp.Config(r.transport)}, []string(nil)
+	if d := r.defaults; d != nil {
+		setup.UCX, setup.DefaultTimes, wrapper = d.UCX, r.transport != "rc", d.Wrapper
+	}
+	c := startChild(r, setup, wrapper...)
 	r.succeeds(c.dial(r.addr))
 	return c, r.peer(name)
 }
@@ -261,4 +282,4 @@ func later(f func() error) <-chan error {
 func second[T any](_ T, err error) error { return err }
 
 // edgeSizes lie on both sides of each change in how a message travels.
-var edgeSizes = []int{0, 8, 13, kib, kib + 1, 4 * kib, 4*kib + 1, 64 * kib, 64*kib + 1, mib, 3, 3, 3}
+var edgeSizes = []int{0, 8, 13, 4*kib - 16, 4*kib - 7, 4*kib + 1, 16 * kib, 16*kib + 1, 64 * kib, 64*kib + 1, mib, 3, 3, 3}

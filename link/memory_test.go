@@ -85,7 +85,7 @@ func TestLateRepliesTakeNoMemory(t *testing.T) {
 		require.Equal(r, make([]error, len(errs)), errs)
 		require.Less(r, peak-before, maxBytes/2)
 		require.NoError(r, p.Close())
-		require.EqualValues(r, len(replies), tp.Call[link.Stats](c.Process, "Stats", true).LateReplies)
+		require.EqualValues(r, len(replies), tp.Call[link.Stats](c.Process, "Stats", true).Drops.LateReplies)
 	})
 }
 
@@ -145,19 +145,6 @@ func TestMemoryComesBackAfterBursts(t *testing.T) {
 			return most < 32*mib
 		})
 	})
-}
-
-func TestWornLaneGetsNoNewPeers(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, "tcp", link.Config{})
-	_, first := r.client("first")
-	link.WearOut(first, 2)
-	for _, same := range []bool{true, true, false} {
-		_, p := r.client("next")
-		require.Equal(t, same, link.SameLane(first, p))
-		require.NoError(t, p.Close())
-		tp.Eventually(t, tp.Patience, "it has left", func() bool { return link.LaneUsers(r.node) == 1 })
-	}
 }
 
 var churnPeers = flag.Int("churn.peers", tp.Scaled(20, 4000), "how many peers connect and close in turn")

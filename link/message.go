@@ -1,10 +1,15 @@
 package link
 
+import (
+	"github.com/ucxrx/ucxrx/link/internal/carrier"
+	"github.com/ucxrx/ucxrx/link/internal/wire"
+)
+
 // Message is a received message, call or reply. It is a value; its copies are
 // the same message. The zero Message is empty.
 type Message struct {
 	// Go keeps a struct in registers if it has at most four fields and 32 bytes.
-	f     *frame
+	block *carrier.Block
 	from  *Peer
 	label label
 	place place
@@ -13,18 +18,37 @@ type Message struct {
 type label struct{ tag, call uint32 }
 
 type place struct {
-	gen    uint32 // the frame's
-	offset uint16 // of the record, in a pack
-	role   role
+	gen  uint32 // the block's
+	word int16  // where its frame begins in the block; negative if it fills the block, and has none
+	role role
 }
+
+// wholeBlock is where a message begins that has no frame.
+const wholeBlock = -wire.WordSize
 
 type role uint8
 
 const (
 	roleMessage role = iota
+	roleReply
 	roleCall
+	roleStreamCall
 	roleRefused // a call that came too late for Shutdown, which no program gets
 )
+
+func roleOf(k wire.Kind) role {
+	switch k {
+	case wire.Call:
+		return roleCall
+	case wire.StreamCall:
+		return roleStreamCall
+	}
+	return roleMessage
+}
+
+func messageIn(block *carrier.Block, at int, from *Peer, r role) Message {
+	return Message{block: block, from: from, place: place{gen: block.Gen, word: int16(at / wire.WordSize), role: r}}
+}
 
 // From is the peer that sent the message.
 func (m Message) From() *Peer { return m.from }
@@ -33,55 +57,49 @@ func (m Message) From() *Peer { return m.from }
 func (m Message) Tag() uint32 { return m.label.tag }
 
 // IsCall reports whether the sender waits for an answer: Reply or Fail.
-func (m Message) IsCall() bool { return m.place.role == roleCall }
+func (m Message) IsCall() bool { return m.place.role >= roleCall }
+
+// IsReply reports the answer to a call, which is how a Stream's last message shows.
+func (m Message) IsReply() bool { return m.place.role == roleReply }
 
 // Bytes is the message's content, aligned to 8 bytes. It is valid until
 // Release, even if the node is closed. Bytes may panic after Release.
 func (m Message) Bytes() []byte {
-	switch f := m.f; {
-	case f == nil:
+	b := m.block
+	switch {
+	case b == nil:
 		return nil
-	case f.gen != m.place.gen:
+	case b.Gen != m.place.gen:
 		panic("link: Message.Bytes after Release: copy what you need before releasing")
-	case f.kind != kindPack:
-		return f.data
-	default:
-		record := f.data[m.place.offset:]
-		_, _, size := firstRecord(record)
-		return record[recordHeader : recordHeader+size : recordHeader+size]
+	case m.place.word < 0:
+		return b.Mem[:b.Len:b.Len]
 	}
+	frame := b.Mem[int(m.place.word)*wire.WordSize:]
+	_, size := wire.Peek(frame)
+	payload := frame[wire.WordSize:][:size:size]
+	if m.IsCall() {
+		return payload[wire.WordSize:] // after its timeout
+	}
+	return payload
 }
 
 // Release gives the memory back. A second Release does nothing.
 func (m Message) Release() {
-	if m.f == nil {
+	if m.block == nil {
 		return
 	}
-	mu := m.f.store.mu
+	mu := m.block.Mutex
 	mu.Lock()
 	m.releaseLocked()
 	mu.Unlock()
 }
 
 func (m Message) releaseLocked() {
-	switch f := m.f; {
-	case f.gen != m.place.gen:
-	case f.kind != kindPack:
-		f.recycle()
-	default:
-		f.releaseRecord(m.place.offset / recordHeader)
-	}
-}
-
-func (f *frame) releaseRecord(at uint16) {
-	word, bit := &f.released[at/64], uint64(1)<<(at%64)
-	if *word&bit != 0 {
+	b := m.block
+	if b == nil || b.Gen != m.place.gen {
 		return
 	}
-	*word |= bit
-	f.unreleased--
-	if f.unreleased == 0 {
-		clear(f.released[:])
-		f.recycle()
+	if m.place.word < 0 || wire.Erase(b.Mem[int(m.place.word)*wire.WordSize:]) {
+		b.Drop()
 	}
 }

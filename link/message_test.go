@@ -85,13 +85,12 @@ func TestOversizeFailsAtTheSender(t *testing.T) {
 		require.ErrorContains(r, second(p.Call(ctx, 0, over)), "MaxSize of peer \"small\" is 100001")
 		require.NoError(r, second(Job{N: 10, Sizes: []int{100_001}, Calls: true}.run(ctx, p, nil)))
 
-		link.SetSecondChance(r.node, tp.Patience)
 		called := c.run(Job{N: 1, Sizes: []int{8}, Calls: true})
 		m, err := r.node.Recv(ctx)
 		require.NoError(r, err)
 		require.ErrorIs(r, m.Reply(ctx, over), link.ErrTooLarge)
-		require.NoError(r, m.Reply(ctx, m.Bytes()))
-		r.succeeds(called)
+		require.ErrorContains(r, tp.Await(r, called), "the reply message is too large")
+		require.ErrorContains(r, m.Reply(ctx, m.Bytes()), "answered already")
 		m.Release()
 		m.Release()
 		require.Panics(r, func() { m.Bytes() })
@@ -122,7 +121,7 @@ func TestManyCallsAtOnceAndLateReplies(t *testing.T) {
 		for _, result := range results {
 			r.succeeds(result)
 		}
-		require.EqualValues(r, 3, r.node.Stats().LateReplies)
+		require.EqualValues(r, 3, r.node.Stats().Drops.LateReplies)
 	})
 }
 

@@ -1,23 +1,24 @@
 package link
 
 import (
-	"container/list"
 	"context"
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
-	"github.com/ucxrx/ucxrx/internal/engine"
-	"github.com/ucxrx/ucxrx/internal/recycle"
 	"github.com/ucxrx/ucxrx/internal/wait"
+	"github.com/ucxrx/ucxrx/link/internal/bulk"
+	"github.com/ucxrx/ucxrx/link/internal/carrier/ucx"
+	"github.com/ucxrx/ucxrx/link/internal/flow"
+	"github.com/ucxrx/ucxrx/link/internal/line"
+	"github.com/ucxrx/ucxrx/link/internal/setup"
 )
 
 // Node is one end of any number of connections. It can serve and dial at once.
 type Node struct {
 	cfg     Config
-	routes  routes
-	lanes   lanes
+	local   setup.Local
+	regions bulk.Regions
 	life    context.Context // ends at Close
 	kill    context.CancelFunc
 	running sync.WaitGroup
@@ -25,32 +26,30 @@ type Node struct {
 
 	listening     context.Context // ends at Shutdown too
 	stopListening context.CancelFunc
-	secondChance  time.Duration
-	maxRegions    int
 
-	buffers *recycle.Pool // of frames
+	judging sync.Mutex // for the check of a peer that may be stalled; taken before any other
 
-	// group's lock guards everything below, and each peer's queue and claims. It is
+	// group's lock guards everything below, and each peer's inbox. It is
 	// taken after a peer's lock, and only for a few steps.
-	group   wait.Group
-	stage   stage
-	peers   map[*Peer]struct{}
-	regions map[key]*Region
-	ready   line[Peer]
-	joining int // handshakes that have been given room
+	group  wait.Group
+	stage  stage
+	peers  map[*Peer]struct{}
+	budget flow.Budget
 
-	backlog   list.List // of the clients that Accept has not returned
+	ready     line.Line[Peer] // whose inboxes are not empty
+	holding   line.Line[Peer] // whose carriers may be holding frames back
+	receivers int             // goroutines that wait in Recv
+	messages  int             // in the inboxes, and not calls
+	taken     uint64          // from the inboxes
+
+	backlog   line.Line[Peer] // the clients that Accept has not returned
 	acceptors wait.List
 
 	graceful bool      // its end began with Shutdown
 	handles  int       // Handle calls that are running
 	draining wait.List // for those, and for messages to be taken
 
-	incoming, awaited, outgoing budget
-	windowed                    int // bytes of queued frames that needed no grant
-	messages                    int // queued, and not calls
-	received                    uint64
-	stats                       Stats
+	stats Stats
 }
 
 // stage is how far a node has come towards its end. It only moves forward.
@@ -69,15 +68,14 @@ func New(cfg Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{cfg: cfg, peers: make(map[*Peer]struct{}), buffers: engine.NewPool(cfg.MaxBytes)}
-	n.incoming.limit, n.awaited.limit, n.outgoing.limit = cfg.MaxBytes, cfg.MaxSize, cfg.MaxBytes
-	if err := n.routes.open(cfg.UCX); err != nil {
+	n := &Node{cfg: cfg, peers: make(map[*Peer]struct{}), budget: flow.NewBudget(cfg.MaxBytes, cfg.MaxSize)}
+	network, err := ucx.Open(cfg.UCX, &n.group, cfg.Spin, cfg.MaxBytes)
+	if err != nil {
 		return nil, err
 	}
+	n.local, n.regions.Most = setup.Local{Name: cfg.Name, MaxSize: cfg.MaxSize, UCX: network}, maxRegions
 	n.life, n.kill = context.WithCancel(context.Background())
 	n.listening, n.stopListening = context.WithCancel(n.life)
-	n.secondChance = secondChance
-	n.regions, n.maxRegions = make(map[key]*Region), maxRegions
 	return n, nil
 }
 
@@ -92,8 +90,14 @@ func (n *Node) unusable() error {
 	return nil
 }
 
-// enter makes Close wait for the caller's running.Done. It needs the node's lock.
+// enter makes Close wait for the caller's running.Done. It takes the node's lock.
 func (n *Node) enter() error {
+	n.group.Lock()
+	defer n.group.Unlock()
+	return n.enterLocked()
+}
+
+func (n *Node) enterLocked() error {
 	if n.life == nil || n.stage == shut { // a handler may dial until then
 		return n.unusable()
 	}
@@ -108,6 +112,33 @@ func (n *Node) spawn(f func()) {
 		defer n.running.Done()
 		f()
 	}()
+}
+
+// canGrant reports that the budget has room for a claim that is waiting. It needs the node's lock.
+func (n *Node) canGrant() bool { return n.budget.CanGrant(n.starved()) }
+
+func (n *Node) starved() bool { return n.receivers > 0 && n.ready.Empty() }
+
+// unlockAndGrant follows a change to the budget, by a caller that holds a peer's lock too.
+func (n *Node) unlockAndGrant() {
+	due := n.canGrant()
+	n.group.Unlock()
+	if due {
+		n.spawn(n.grantAll)
+	}
+}
+
+// grantAll needs no lock, and takes those of peers.
+func (n *Node) grantAll() {
+	for {
+		n.group.Lock()
+		tell := n.budget.Grant(n.starved())
+		n.group.Unlock()
+		if tell == nil {
+			return
+		}
+		tell()
+	}
 }
 
 // Peers are those that are connecting, handshaking or connected, in no order.

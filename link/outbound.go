@@ -1,216 +1,248 @@
 package link
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
-	"github.com/ucxrx/ucxrx/internal/engine"
-	"github.com/ucxrx/ucxrx/internal/ucx"
 	"github.com/ucxrx/ucxrx/internal/wait"
+	"github.com/ucxrx/ucxrx/link/internal/bulk"
+	"github.com/ucxrx/ucxrx/link/internal/calls"
+	"github.com/ucxrx/ucxrx/link/internal/carrier"
+	"github.com/ucxrx/ucxrx/link/internal/flow"
+	"github.com/ucxrx/ucxrx/link/internal/line"
+	"github.com/ucxrx/ucxrx/link/internal/wire"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
-// outbound is what is being sent to a peer. One goroutine at a time has the
-// turn to send. Small messages that come meanwhile, or behind a backlog, are
-// packed, and leave together.
+const (
+	maxParts = 1 << 18
+	// mostBacklog is what a peer may leave untaken before its answers wait. They have no
+	// window, so that calls cannot deadlock.
+	mostBacklog = 1 << 20
+)
+
+// outbound takes messages, calls and answers through flow control to the carrier. The
+// peer's lock guards it. Each gets its place in the order when it has all its room, so
+// one that waits holds back only those behind it in the same window.
 type outbound struct {
-	number uint32 // that the peer gave us
-	frames uint64
-	credit int
+	conn        *connection
+	mover       *bulk.Mover
+	windows     *flow.Sender
+	onReplyWait func()
+	name        string
+	maxSize     int
 
-	busy    bool // a sender has the turn
-	placing bool // and no place in the order yet, so nothing is packed past it
-	queued  int  // senders that wait for the turn
-	queue   wait.List
-	packer
-	lonePack []byte // for one call and its timeout
+	calls   calls.Outgoing[caller]
+	drained wait.List // the carrier has sent something that had to wait
+	held    bool      // it has held a frame back, since the peer last looked
+	sent    traffic
+	waited  stopwatch
 
-	asking, answered bool
-	askSeq, denial   uint32
+	senders line.Spares[sender]
+	parts   [][]byte // room for a frame's, so that the caller's list stays on its stack
+	words   wire.Words
 }
 
-// backedUp reports that so much is unreceived that credit for it is sure to
-// come. Until it does, only a full pack is sent.
-func (out *outbound) backedUp() bool { return window-out.credit >= creditStep }
-
-// packing reports that a small message is better packed than sent.
-func (out *outbound) packing() bool { return len(out.pack) > 0 || out.backedUp() }
-
-// Send sends data with a tag, and never keeps data. It waits, under ctx, until
-// the peer has room. If ctx ends, the message may still arrive, whole, when
-// the error includes ucp.ErrInFlight; otherwise it was not sent.
-func (p *Peer) Send(ctx context.Context, tag uint32, data []byte) error {
-	return p.sendMessage(ctx, tag, engine.Content{Whole: data})
+// sender is a goroutine whose message has to wait.
+type sender struct {
+	ticket flow.Ticket
+	waiter wait.List
 }
 
-// SendParts is Send for one message that is made of up to 262,144 parts, as if
-// they were joined.
-func (p *Peer) SendParts(ctx context.Context, tag uint32, parts ...[]byte) error {
-	data, err := gather(parts)
-	if err != nil {
-		return err
+// signal sends a frame that has only numbers.
+func (out *outbound) signal(h wire.Header, numbers ...uint64) {
+	if c := out.conn.carrier; c != nil {
+		c.Post(h, out.words.Of(numbers...))
 	}
-	defer data.Done()
-	return p.sendMessage(ctx, tag, data)
 }
 
-func gather(parts [][]byte) (engine.Content, error) {
-	data, err := engine.Gather(parts)
-	if err != nil {
-		err = fmt.Errorf("link: %w: %w", ErrTooLarge, err)
-	}
-	return data, err
+// wakeAll has the senders look for a barrier.
+func (out *outbound) wakeAll() {
+	out.windows.WakeAll()
+	out.drained.WakeAll()
 }
 
-func (p *Peer) sendMessage(ctx context.Context, tag uint32, data engine.Content) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	mu := p.lock()
-	err := p.send(ctx, nil, tag, data)
-	if err != nil {
-		err = p.afterFailure(ctx, err)
-	}
-	mu.Unlock()
-	return err
-}
-
-// barrier says why nothing can be sent, or why c cannot.
-func (p *Peer) barrier(c *call) error {
-	if c != nil && p.calls.shutdown {
+// barrier says why a frame of this kind cannot go. An answer that has begun outlasts the goodbye's start.
+func (out *outbound) barrier(k wire.Kind) error {
+	switch {
+	case k.IsCall() && out.calls.ShuttingDown():
 		return errShutdown
+	case k.IsQueued() || out.conn.ended():
+		return out.conn.cause
 	}
-	return p.cause
+	return nil
 }
 
-func (p *Peer) tooLarge(size int) error {
+func sizeOf(parts [][]byte) (size int) {
+	for _, part := range parts {
+		size += len(part)
+	}
+	return size
+}
+
+func (out *outbound) tooLarge(size, parts int) error {
+	if parts > maxParts {
+		return fmt.Errorf("link: %w: %d parts are over the limit of %d: join some, or send several", ErrTooLarge, parts, maxParts)
+	}
 	return fmt.Errorf("link: %w: %d bytes, and the MaxSize of peer %q is %d: split it, or raise that",
-		ErrTooLarge, size, p.name, p.maxSize)
+		ErrTooLarge, size, out.name, out.maxSize)
 }
 
-// send sends a message, or a call if c is not nil. One that fits a pack is Whole.
-func (p *Peer) send(ctx context.Context, c *call, tag uint32, data engine.Content) error {
-	out, size := &p.out, data.Len()
-	if err := p.barrier(c); err != nil {
+// send takes c for a call, and else nil.
+func (out *outbound) send(ctx context.Context, h wire.Header, c *call, parts [][]byte) error {
+	k, size := h.Kind(), sizeOf(parts)
+	if err := out.barrier(k); err != nil {
 		return err
 	}
-	if size > p.maxSize {
-		return p.tooLarge(size)
+	if size > out.maxSize && k <= wire.Reply || len(parts) > maxParts {
+		return out.tooLarge(size, len(parts))
 	}
-	if !out.placing && (out.busy || out.packing()) && out.fitsPack(size) {
-		out.pack = p.appendTo(out.pack, c, tag, data.Whole)
-		return nil
-	}
-	if out.busy || out.queued > 0 {
-		if err := p.awaitTurn(ctx, c); err != nil {
-			p.passTurn()
+	for !k.IsQueued() && out.conn.carrier.Backlog() >= mostBacklog {
+		out.onReplyWait()
+		if err := cmp.Or(out.conn.await(ctx, &out.drained), out.barrier(k)); err != nil {
 			return err
 		}
 	}
-	out.busy, out.placing = true, true
-	toPack, err := p.makeRoom(ctx, c, size)
-	out.placing = false
-	switch {
-	case err != nil:
-	case toPack:
-		out.pack = p.appendTo(out.pack, c, tag, data.Whole)
-	case hasDeadline(c):
-		return p.sendTimed(ctx, c, tag, data)
-	default:
-		return p.transmit(ctx, p.nextHeader(p.place(c, size), tag), data)
+	if as, ok := out.windows.Take(h, size); ok {
+		return out.emit(as, c, size, parts)
 	}
-	p.endTurn()
+	return out.sendWithTicket(ctx, h, c, size, parts)
+}
+
+// enrol gives a call its id, at the moment when it gets its place in the order.
+func (out *outbound) enrol(c *call) wire.Timeout {
+	out.calls.Enrol(c)
+	if s := c.Of.stream; s != nil {
+		s.begin(wire.ToCaller.With(c.ID()), wire.ToCallee.With(c.ID()))
+	}
+	return wire.TimeoutOf(c.Of.deadline)
+}
+
+// emit sends a message that has its room, in one frame.
+func (out *outbound) emit(h wire.Header, c *call, size int, parts [][]byte) error {
+	out.sent.add(1, size)
+	var timeout wire.Timeout
+	if c != nil {
+		timeout, size = out.enrol(c), size+wire.WordSize
+	}
+	if size > carrier.CopyMax {
+		if sent, err := out.emitInPlace(h, timeout, size, parts); sent {
+			return err
+		}
+	}
+	payload, held := out.conn.carrier.Begin(h, size)
+	if c != nil {
+		wire.PutWord(payload, uint64(timeout))
+		payload = payload[wire.WordSize:]
+	}
+	for _, part := range parts {
+		payload = payload[copy(payload, part):]
+	}
+	if held {
+		return nil
+	}
+	held, err := out.conn.carrier.Push(h, size)
+	out.held = out.held || held
 	return err
 }
 
-// place counts a message or call at the moment when it gets its place in the order.
-func (p *Peer) place(c *call, size int) kind {
-	p.traffic.sent(size)
-	if c == nil {
-		return kindMessage
+func (out *outbound) emitInPlace(h wire.Header, timeout wire.Timeout, size int, parts [][]byte) (sent bool, err error) {
+	out.parts = out.parts[:0]
+	if h.Kind().IsCall() {
+		out.parts = append(out.parts, out.words.Of(uint64(timeout)))
 	}
-	p.calls.enrol(c)
-	return kindCall
+	out.parts = append(out.parts, parts...)
+	defer clear(out.parts)
+	return out.conn.carrier.SendInPlace(h, size, out.parts)
 }
 
-func (p *Peer) appendTo(pack []byte, c *call, tag uint32, data []byte) []byte {
-	if c == nil { // a stream's case, kept free of calls to other functions
-		p.traffic.sent(len(data))
-		return appendRecord(pack, kindMessage, tag, data)
+func (out *outbound) sendWithTicket(ctx context.Context, h wire.Header, c *call, size int, parts [][]byte) error {
+	s := out.senders.Get()
+	defer out.senders.Put(s)
+	if s.ticket.Wake == nil {
+		s.ticket.Wake = s.waiter.WakeAll
 	}
-	if hasDeadline(c) {
-		pack = appendTimeout(pack, timeoutOf(c))
-	}
-	return appendRecord(pack, p.place(c, len(data)), tag, data)
-}
-
-// sendTimed has the turn and credit for data. The timeout shares its frame if that costs no more.
-func (p *Peer) sendTimed(ctx context.Context, c *call, tag uint32, data engine.Content) error {
-	if timedSize(data.Len()) > page {
-		p.signal(p.nextHeader(kindUnask, uint32(timeoutOf(c))))
-		return p.transmit(ctx, p.nextHeader(p.place(c, data.Len()), tag), data)
-	}
-	if p.out.lonePack == nil {
-		p.out.lonePack = make([]byte, 0, page)
-	}
-	pack := p.appendTo(p.out.lonePack, c, tag, data.Whole)
-	return p.transmit(ctx, p.nextHeader(kindPack, 0), engine.Content{Whole: pack})
-}
-
-func (p *Peer) nextHeader(k kind, value uint32) header {
-	p.out.frames++
-	return header{kind: k, peer: p.out.number, seq: uint32(p.out.frames-1) & seqMask, value: value}
-}
-
-// signal sends an empty frame without waiting.
-func (p *Peer) signal(h header) { p.post(h, engine.Part{Buffer: p.out.ring}) }
-
-// post sends a frame without waiting. If that fails, so does the endpoint.
-func (p *Peer) post(h header, payload engine.Part) {
-	if p.ended() {
-		return
-	}
-	h.peer = p.out.number
-	_, err := p.ep.StartSendLocked(ucx.Label{Tag: uint64(h.tag())}, payload)
-	if err != nil && p.phase != leaving {
-		p.end(failed, err)
+	s.ticket.Issue(h, size)
+	defer out.windows.Return(&s.ticket)
+	for {
+		var err error
+		switch out.windows.Advance(&s.ticket) {
+		case flow.Ended:
+			return ErrStreamEnded
+		case flow.Send:
+			out.windows.Spend(&s.ticket)
+			return out.emit(s.ticket.As, c, size, parts)
+		case flow.Wait:
+			err = out.awaitReceiver(ctx, s, true)
+		case flow.Offer:
+			if err = out.offer(ctx, s, c, size, parts); !errors.Is(err, bulk.ErrMoved) {
+				return err
+			}
+			err = nil
+		}
+		if err = cmp.Or(err, out.barrier(h.Kind())); err != nil {
+			return err
+		}
 	}
 }
 
-func (p *Peer) endTurn() {
-	p.out.busy = false
-	p.passTurn()
+// awaitReceiver counts the time if the wait is for room, and not for the message to move.
+func (out *outbound) awaitReceiver(ctx context.Context, s *sender, forRoom bool) error {
+	if s.ticket.As.Kind() == wire.Reply {
+		out.onReplyWait()
+	} else if forRoom {
+		out.waited.start()
+		defer out.waited.stop()
+	}
+	return out.conn.await(ctx, &s.waiter)
 }
 
-func (p *Peer) passTurn() {
-	switch out := &p.out; {
-	case out.busy:
-	case p.cause != nil:
-		p.changed.WakeAll()
-	case out.queued > 0:
-		out.queue.WakeOne()
-	case len(out.pack) > 0 && !out.backedUp():
-		p.sendPack()
+// offer has the receiver pull a message. Until all of it is on its way, it can be given up.
+func (out *outbound) offer(ctx context.Context, s *sender, c *call, size int, parts [][]byte) error {
+	t := &s.ticket
+	o := out.mover.Offer(t.As, size, parts, t.Wake)
+	defer out.mover.Retire(o)
+	for {
+		err := cmp.Or(out.barrier(t.As.Kind()), o.Err)
+		switch {
+		case errors.Is(err, bulk.ErrUnwanted): // its caller has counted it
+			out.sent.add(1, size)
+			return nil
+		case err != nil:
+			return err
+		case out.windows.Moved(t):
+			return bulk.ErrMoved
+		case o.Served():
+			var timeout wire.Timeout
+			if c != nil {
+				timeout = out.enrol(c)
+			}
+			out.sent.add(1, size)
+			out.mover.Commit(o, timeout)
+			out.windows.Spend(t)
+			return out.awaitChunks(ctx, o)
+		}
+		if err := out.awaitReceiver(ctx, s, !o.Begun()); err != nil {
+			return err
+		}
 	}
 }
 
-// transmit sends a frame that has its place in the order, and ends the turn.
-// The frame must go whatever becomes of ctx, or the peer would wait for it.
-func (p *Peer) transmit(ctx context.Context, h header, data engine.Content) error {
-	err := p.ep.SendContentLocked(ctx, uint64(h.tag()), data)
-	switch {
-	case wasSent(err):
-	case ctx.Err() != nil && !p.ended():
-		data := data.Clone()
-		p.node.spawn(func() {
-			defer p.lock().Unlock()
-			_ = p.transmit(p.life, h, data) // a failure ends the peer
-		})
-		return fmt.Errorf("link: send: %w; %w", ctx.Err(), ucp.ErrInFlight)
-	default:
-		p.end(failed, err)
-		err = p.cause
+// awaitChunks polls until the last chunks have left, which spares them a copy.
+func (out *outbound) awaitChunks(ctx context.Context, o *bulk.Offer) error {
+	for out.mover.InUse(o) {
+		switch err := out.conn.await(ctx, &out.drained); {
+		case out.conn.phase == closed: // the peer has confirmed everything
+			return nil
+		case out.conn.ended():
+			return out.conn.cause
+		case err != nil:
+			return fmt.Errorf("link: send: %w; %w", err, ucp.ErrInFlight)
+		}
 	}
-	p.endTurn()
-	return err
+	return nil
 }
+
+func wasSent(err error) bool { return err == nil || errors.Is(err, ucp.ErrInFlight) }

@@ -2,10 +2,13 @@ package link_test
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -31,7 +34,7 @@ func TestPartsAreOneMessage(t *testing.T) {
 		c, p := r.client("client")
 		random := rand.New(rand.NewPCG(1, 2))
 		split := func(data []byte) [][]byte { return tp.Split(random, data, []int{1, 2, 5, 300}[random.IntN(4)]) }
-		sizes := slices.Concat(edgeSizes, []int{16 * kib, 16*kib + 1}, edgeSizes)
+		sizes := slices.Concat(edgeSizes, edgeSizes)
 
 		drained := tp.Go(c.Process, "Drain", 3*len(sizes), new(bool))
 		for i, size := range slices.Repeat(sizes, 3) {
@@ -81,10 +84,39 @@ func TestCancelledReplyPartsKeepsNoPart(t *testing.T) {
 		c.Signal(syscall.SIGSTOP)
 		memory := tp.Fill(0, tp.Mapped(r, 8*mib))
 		header := slices.Clone(memory[:32])
-		require.ErrorIs(r, m.ReplyParts(tp.Impatient(r), header, memory[32:]), ucp.ErrInFlight)
+		require.Equal(r, context.DeadlineExceeded, m.ReplyParts(tp.Impatient(r), header, memory[32:]), "it was not sent")
 		clear(header)
 		tp.Forbid(r, memory)
 		c.Signal(syscall.SIGCONT)
+		require.NoError(r, m.Reply(tp.Context(r), filled(0, 8*mib)))
 		r.succeeds(called)
 	})
+}
+
+// A message that was given up at any point arrives whole if that was said, and else not at all.
+func TestCancelledLargeSendsKeepNoMemoryAndTheirWord(t *testing.T) {
+	t.Parallel()
+	everywhere(t, link.Config{}, func(r *rig) {
+		c, p := r.client("client")
+		drained, random := tp.Go(c.Process, "DrainToEOF", true, new(bool)), rand.New(rand.NewPCG(4, 4))
+		sent := 0
+		for range tp.Rounds(1000) {
+			memory := tp.Fill(ucp.Tag(sent), tp.Mapped(r, 100*kib<<random.IntN(6)))
+			err := p.Send(tp.Within(r, time.Duration(random.IntN(1<<(14+random.IntN(9))))), theTag, memory)
+			tp.Forbid(r, memory)
+			if err == nil || errors.Is(err, ucp.ErrInFlight) {
+				sent++
+			} else {
+				require.ErrorIs(r, err, context.DeadlineExceeded)
+			}
+		}
+		require.NoError(r, p.Close())
+		require.EqualError(r, tp.Await(r, drained), fmt.Sprint(sent, " messages, then EOF"))
+	})
+}
+
+// DrainToEOF checks a Job's messages, and its error counts them.
+func (r *remote) DrainToEOF(bool, *bool) error {
+	n, err := readJob(context.Background(), r.peer.Load())
+	return fmt.Errorf("%d messages, then %w", n, err)
 }

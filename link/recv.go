@@ -1,6 +1,23 @@
 package link
 
-import "context"
+import (
+	"context"
+
+	"github.com/ucxrx/ucxrx/internal/wait"
+	"github.com/ucxrx/ucxrx/link/internal/flow"
+	"github.com/ucxrx/ucxrx/link/internal/line"
+	"github.com/ucxrx/ucxrx/link/internal/wire"
+)
+
+// inbox is a peer's messages and calls for Recv, and all else of it that the node's lock guards.
+type inbox struct {
+	queue   queue
+	calls   uint64 // returned by Recv so far, which gives the next its id
+	account flow.Account
+	gone    bool // the peer has ended
+
+	ready, holding, backlog line.Spot[Peer] // in the node's lines
+}
 
 // Recv returns the next message or call from any peer, which the caller must
 // Release. A Recv that ends with its context has consumed nothing. A peer's
@@ -11,22 +28,56 @@ func (n *Node) Recv(ctx context.Context) (Message, error) {
 			return Message{}, err
 		}
 		n.group.Lock()
-		for n.ready.first == nil || n.stage >= drained {
-			err := n.unusable()
-			if err == nil {
-				err = n.group.Await(ctx)
-			}
-			if err != nil {
+		for n.ready.Empty() || n.stage >= drained {
+			if err := n.awaitAny(ctx); err != nil {
 				n.group.Unlock()
 				return Message{}, err
 			}
 		}
-		m := n.take(n.ready.first.of)
-		n.unlockAfterTake(m.from)
+		m, freed := n.take(n.ready.First())
+		n.unlockAfterTake(m.from, freed)
 		if m.place.role != roleRefused {
 			return m, nil
 		}
 		m.refuse()
+	}
+}
+
+// awaitAny needs the node's lock, and drops it meanwhile. It first clears what could keep
+// the next message away: frames of ours that are held back, or a budget that is full.
+func (n *Node) awaitAny(ctx context.Context) (err error) {
+	if err = n.unusable(); err != nil {
+		return err
+	}
+	n.receivers++
+	switch {
+	case !n.holding.Empty():
+		p := n.holding.First()
+		n.holding.Remove(&p.inbox.holding)
+		n.group.Unlock()
+		mu := p.lock()
+		p.holding, p.out.held = false, false
+		p.conn.carrier.Flush()
+		mu.Unlock()
+		n.group.Lock()
+	case n.canGrant():
+		n.group.Unlock()
+		n.grantAll()
+		n.group.Lock()
+	default:
+		err = n.group.Await(ctx)
+	}
+	n.receivers--
+	return err
+}
+
+// noteHolding needs the peer's lock.
+func (n *Node) noteHolding(p *Peer) {
+	n.group.Lock()
+	defer n.group.Unlock()
+	p.holding = true
+	if !p.inbox.gone {
+		n.holding.Push(&p.inbox.holding, p)
 	}
 }
 
@@ -36,18 +87,30 @@ func (n *Node) Recv(ctx context.Context) (Message, error) {
 //
 // Peers that nobody reads cannot hold this one back, even if they have filled MaxBytes.
 func (p *Peer) Recv(ctx context.Context) (Message, error) {
-	for {
+	for n := p.node; ; {
 		if err := ctx.Err(); err != nil {
 			return Message{}, err
 		}
 		mu := p.lock()
-		err := p.awaitMessage(ctx)
-		mu.Unlock()
-		if err != nil {
-			return Message{}, err
+		n.group.Lock()
+		err := n.unusable()
+		if err != nil || p.inbox.queue.empty() {
+			n.group.Unlock()
+			if err == nil {
+				err = p.awaitMessage(ctx, inboxRoute, &p.arrived)
+			}
+			mu.Unlock()
+			if err != nil {
+				return Message{}, err
+			}
+			continue
 		}
-		m := p.node.take(p)
-		p.node.unlockAfterTake(p)
+		m, freed := n.take(p)
+		if !p.inbox.queue.empty() {
+			p.arrived.WakeOne()
+		}
+		mu.Unlock()
+		n.unlockAfterTake(p, freed)
 		if m.place.role != roleRefused {
 			return m, nil
 		}
@@ -55,52 +118,61 @@ func (p *Peer) Recv(ctx context.Context) (Message, error) {
 	}
 }
 
-// awaitMessage returns with the node's lock too, unless it fails.
-func (p *Peer) awaitMessage(ctx context.Context) error {
-	n := p.node
-	for {
-		n.group.Lock()
-		err := n.unusable()
-		if err == nil && p.queue.first != nil {
-			if p.queue.first.next != nil || p.queue.first.has.count > 1 {
-				p.in.arrival.WakeOne()
-			}
-			return nil
-		}
-		n.group.Unlock()
-		switch {
-		case err != nil:
-			return err
-		case p.phase < wired:
-			return p.cause
-		}
-		p.in.readers++
-		p.hurryAsk()
-		err = p.await(ctx, &p.in.arrival)
-		p.in.readers--
-		if err != nil {
-			return err
-		}
+// awaitMessage is awaitAny for the reader of one queue. It needs the peer's lock alone.
+func (p *Peer) awaitMessage(ctx context.Context, route wire.Header, list *wait.List) error {
+	if c := p.conn.carrier; c != nil {
+		c.Flush()
 	}
+	p.arrivals.hurry(route)
+	return p.conn.await(ctx, list)
+}
+
+// take returns a ready peer's next message, and sends that peer to the back. It
+// reports whether that has freed any room.
+func (n *Node) take(p *Peer) (m Message, freed bool) {
+	in := &p.inbox
+	m, charge := in.queue.take(p)
+	if freed = charge != (flow.Charge{}); freed {
+		in.account.Free(charge)
+	}
+	n.taken++
+	switch {
+	case !m.IsCall():
+		n.messages--
+	case n.stage == open:
+		m.label.call = uint32(in.calls)
+		in.calls++
+	default:
+		m.place.role = roleRefused
+	}
+	switch {
+	case in.queue.empty():
+		n.ready.Remove(&in.ready)
+		n.pruneBacklog(p)
+	case !in.ready.IsLast():
+		n.ready.Remove(&in.ready)
+		n.ready.Push(&in.ready, p)
+	}
+	return m, freed
 }
 
 // unlockAfterTake passes on the room that taking a message of p's has made.
-func (n *Node) unlockAfterTake(p *Peer) {
-	if n.ready.first != nil {
+func (n *Node) unlockAfterTake(p *Peer, freed bool) {
+	if !n.ready.Empty() {
 		n.group.WakeOne()
 	}
 	if n.stage != open {
 		n.draining.WakeAll()
 	}
-	credit, grantDue := p.takeCredit(), n.incoming.canGrant()
+	owes, canGrant := freed && p.inbox.account.Owes(), freed && n.canGrant()
 	n.group.Unlock()
-	if credit > 0 {
+	if owes {
 		mu := p.lock()
-		p.sendCredit(credit)
+		p.sendCredit()
 		mu.Unlock()
 	}
-	if grantDue {
-		n.grantAll(&n.incoming)
+	if canGrant {
+		n.grantAll()
 	}
 }
 
@@ -108,4 +180,21 @@ func (n *Node) unlockAfterTake(p *Peer) {
 func (m Message) refuse() {
 	m.from.drop(func(d *Drops) { d.Refused++ })
 	m.Release()
+}
+
+// dropInboxes runs when every peer has ended. It takes the lock.
+func (n *Node) dropInboxes() {
+	n.group.Lock()
+	defer n.group.Unlock()
+	for !n.ready.Empty() {
+		m, _ := n.take(n.ready.First())
+		cause := func(d *Drops) { d.Unreceived++ }
+		if n.graceful && m.place.role == roleRefused {
+			cause = func(d *Drops) { d.Refused++ }
+		}
+		n.group.Unlock()
+		m.from.drop(cause)
+		m.Release()
+		n.group.Lock()
+	}
 }

@@ -6,47 +6,34 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ucxrx/ucxrx/internal/engine"
-	"github.com/ucxrx/ucxrx/internal/wait"
-	"github.com/ucxrx/ucxrx/ucp"
+	"github.com/ucxrx/ucxrx/link/internal/wire"
 )
-
-// secondChance is how long a caller is not told that its reply was too large.
-const secondChance = 250 * time.Millisecond
-
-// replies is what is being answered to a peer.
-type replies struct {
-	sent    uint64
-	open    int // Reply calls under way
-	large   int // bytes of those that have their room
-	charged int // to the budget
-	placing bool
-	turn    wait.List // to be the one that waits for room
-	room    wait.List
-}
 
 // Reply answers a call, before or after Release, and never keeps data. A call has
 // one answer: a second is an error. A reply needs no credit, since its caller is
-// waiting to take it. One of over 64 KiB waits, under ctx, for its part of MaxBytes.
+// waiting to take it, but a large one waits, under ctx, until the caller has done so.
+// If ctx ends, it is as for Send: a reply that was not sent leaves the call unanswered.
 //
-// A reply over the caller's MaxSize gives ErrTooLarge, to the caller too. For a
-// call that came from Recv, the caller is told after 250 ms, and not at all if
-// the program has found another answer by then.
+// A reply over the caller's MaxSize gives ErrTooLarge, and so does the call.
 func (m Message) Reply(ctx context.Context, data []byte) error {
-	return m.answer(ctx, formPlain, engine.Content{Whole: data})
+	return m.answer(ctx, wire.Reply, data)
 }
 
 // ReplyParts is Reply for a message in parts, as in Peer.SendParts.
 func (m Message) ReplyParts(ctx context.Context, parts ...[]byte) error {
-	data, err := gather(parts)
-	if err != nil {
-		return err
-	}
-	defer data.Done()
-	return m.answer(ctx, formPlain, data)
+	return m.answer(ctx, wire.Reply, parts...)
 }
 
-func (m Message) answer(ctx context.Context, f form, data engine.Content) error {
+// Fail answers a call with an error, as Reply does with data. The caller gets a
+// *RemoteError with err's text, and with the Code of one that err wraps.
+func (m Message) Fail(ctx context.Context, err error) error {
+	if err == nil {
+		return errors.New("link: Fail with a nil error: pass the cause, or use Reply")
+	}
+	return m.answer(ctx, wire.Failure, packFailure(err))
+}
+
+func (m Message) answer(ctx context.Context, kind wire.Kind, parts ...[]byte) error {
 	if !m.IsCall() {
 		return errNotACall
 	}
@@ -55,7 +42,7 @@ func (m Message) answer(ctx context.Context, f form, data engine.Content) error 
 	}
 	p := m.from
 	mu := p.lock()
-	err := p.reply(ctx, m.label.call, f, data)
+	err := p.reply(ctx, kind.With(m.label.call), parts...)
 	if err != nil {
 		err = p.afterFailure(ctx, err)
 	}
@@ -63,64 +50,33 @@ func (m Message) answer(ctx context.Context, f form, data engine.Content) error 
 	return err
 }
 
-func (p *Peer) reply(ctx context.Context, id uint32, f form, data engine.Content) error {
-	e := p.requests.unanswered(id)
-	switch {
-	case p.cause != nil:
-		return p.cause
-	case e == nil || e.of.answering:
+func (p *Peer) reply(ctx context.Context, h wire.Header, parts ...[]byte) error {
+	if p.conn.cause != nil {
+		return p.conn.cause
+	}
+	answer, ok := p.requests.BeginAnswer(h.Value())
+	if !ok {
 		return errAnswered
-	case f == formPlain && data.Len() > p.maxSize:
-		return p.refuseReply(ctx, e, data.Len())
-	case f != formPlain && !p.knowsCalls:
-		return errOldCaller
 	}
-	e.of.answering = true
-	err := p.sendReply(ctx, header{kind: kindReply, peer: p.out.number, seq: uint32(f), value: id}, data)
-	e.of.answering = false
-	if wasSent(err) {
-		p.requests.settle(e)
-	} else {
-		p.requests.changed.WakeAll()
+	err := p.out.send(ctx, h, nil, parts)
+	sent := wasSent(err)
+	if !sent && sizeOf(parts) > p.out.maxSize && errors.Is(err, ErrTooLarge) {
+		why := fmt.Sprintf("it has %d bytes, and the caller's MaxSize is %d: ask for less, or raise that", sizeOf(parts), p.out.maxSize)
+		sent = wasSent(p.out.send(ctx, wire.TooLarge.With(h.Value()), nil, [][]byte{wire.NewFailure(0, why)}))
+	}
+	p.requests.EndAnswer(answer, sent)
+	if p.conn.phase == leaving {
+		p.goodbye.changed.WakeAll()
 	}
 	return err
 }
 
-// refuseReply fails both sides. Programs that use Recv may follow ErrTooLarge with
-// a shorter reply, which is all that they can do for a caller too old for failures.
-func (p *Peer) refuseReply(ctx context.Context, e *request, size int) error {
-	id, err := uint32(e.id), p.tooLarge(size)
-	failure := failureContent(fmt.Errorf("it has %d bytes, and the caller's MaxSize is %d: ask for less, or raise that", size, p.maxSize))
-	if e.of.handler != nil {
-		_ = p.reply(ctx, id, formTooLarge, failure) // else the handler's return answers
-		return err
+// Deadline is when the caller of an unanswered call will give up, if it has said.
+// It is later than the caller's own by the time that the call took to arrive.
+func (m Message) Deadline() (deadline time.Time, ok bool) {
+	if m.IsCall() {
+		defer m.from.lock().Unlock()
+		deadline = m.from.requests.Deadline(m.label.call)
 	}
-	time.AfterFunc(p.node.secondChance, func() {
-		defer p.lock().Unlock()
-		_ = p.reply(p.life, id, formTooLarge, failure) // else it has been answered, or cannot be
-	})
-	return err
-}
-
-func wasSent(err error) bool { return err == nil || errors.Is(err, ucp.ErrInFlight) }
-
-func (p *Peer) sendReply(ctx context.Context, h header, data engine.Content) (err error) {
-	r, tag := &p.replies, uint64(h.tag())
-	r.open++
-	if abandoned, _ := p.ep.Backlog(); data.Len() > smallMax || abandoned >= replyWindow {
-		err = p.sendWithinBudget(ctx, tag, data)
-	} else {
-		err = p.ep.SendContentLocked(ctx, tag, data)
-	}
-	r.open--
-	if wasSent(err) {
-		r.sent++
-		p.traffic.sent(data.Len())
-	} else if p.ended() {
-		err = p.cause
-	}
-	if p.phase == leaving {
-		p.changed.WakeAll()
-	}
-	return err
+	return deadline, !deadline.IsZero()
 }

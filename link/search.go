@@ -7,13 +7,16 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/ucxrx/ucxrx/link/internal/calls"
+	"github.com/ucxrx/ucxrx/link/internal/setup"
 )
 
 const (
 	// headStart is how long an address is tried alone, unless it fails sooner.
 	headStart = 500 * time.Millisecond
 	// searchTime ends the dialing of a Client that nobody calls any more.
-	searchTime = 2 * handshakeTime
+	searchTime = 2 * setup.Time
 )
 
 // search is a Client's dialing of its addresses, until one answers. All of the
@@ -88,10 +91,7 @@ func (c *Client) joinSearch() (*search, error) {
 		return c.search, nil
 	}
 	n := c.node
-	n.group.Lock()
-	err := n.enter()
-	n.group.Unlock()
-	if err != nil {
+	if err := n.enter(); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(n.life, searchTime)
@@ -130,7 +130,7 @@ func (c *Client) dialAll(ctx context.Context, s *search, first int) {
 	if c.search != s {
 		return
 	}
-	if expired(ctx) == nil {
+	if calls.Expired(ctx) == nil {
 		s.err = errors.Join(c.setbacks...)
 	}
 	c.endSearch()

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/ucxrx/ucxrx/link/internal/setup"
 )
 
 const (
@@ -23,10 +25,7 @@ const (
 // ucp.ErrClosed. A client's messages go to Handle or Recv.
 func (n *Node) Serve(l net.Listener) error {
 	defer l.Close()
-	n.group.Lock()
-	err := n.enter() // so that the port is free when Close returns
-	n.group.Unlock()
-	if err != nil {
+	if err := n.enter(); err != nil { // so that the port is free when Close returns
 		return err
 	}
 	defer n.running.Done()
@@ -49,9 +48,17 @@ func (n *Node) Serve(l net.Listener) error {
 		}
 		go func() {
 			defer n.running.Done()
-			p.endHandshake(p.handshake(p.life, conn, p.serverSteps))
+			n.accept(p, conn)
 			<-slots
 		}()
+	}
+}
+
+func (n *Node) accept(p *Peer, socket net.Conn) {
+	p.beginHandshake(socket)
+	agreed, err := n.local.Accept(p.life, socket, func(name string) error { return n.identify(p, socket, name) })
+	if p.endHandshake(agreed, err) == nil {
+		setup.Confirm(socket)
 	}
 }
 

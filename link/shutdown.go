@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"time"
+
+	"github.com/ucxrx/ucxrx/link/internal/wire"
 )
 
 // Close closes the listeners and all peers at once, as Peer.Close does, and
@@ -16,13 +19,12 @@ func (n *Node) Close() (err error) {
 	}
 	n.once.Do(func() {
 		n.advance(shut)
-		leaving := n.leavePeers()
+		leaving := n.leavePeers(n.cfg.Linger)
 		n.kill()
 		n.running.Wait()
-		n.dropInbox()
-		err = errors.Join(closeResults(leaving), n.routes.close(), n.closeRegions())
-		n.buffers.Close()
-		if dropped := n.Stats().Dropped; dropped > 0 {
+		n.dropInboxes()
+		err = errors.Join(closeResults(leaving), n.local.UCX.Close(), n.regions.Close())
+		if dropped := n.Stats().Drops.Unreceived; dropped > 0 {
 			n.cfg.Logger.Warn("link: closed with messages unreceived", slog.Uint64("count", dropped))
 		}
 	})
@@ -35,7 +37,8 @@ func (n *Node) Close() (err error) {
 // which a Client goes elsewhere. Then it says goodbye to the peers, lets the program
 // receive the plain messages that they have sent, waits for the handlers, and closes.
 //
-// If ctx ends first, Shutdown is Close, and gives ctx's error. It also fails if
+// Each peer must confirm that it has had its answers, however slow or stopped it is,
+// so give ctx a deadline. If ctx ends first, Shutdown is Close, and gives ctx's error. It also fails if
 // messages are left that nothing has come for within Linger. A handler that calls
 // it waits for itself, so it must do so on another goroutine.
 func (n *Node) Shutdown(ctx context.Context) error {
@@ -64,10 +67,10 @@ func (n *Node) advance(to stage) {
 }
 
 // leavePeers returns those whose goodbye it has started.
-func (n *Node) leavePeers() (leaving []*Peer) {
+func (n *Node) leavePeers(limit time.Duration) (leaving []*Peer) {
 	for _, p := range n.Peers() {
 		mu := p.lock()
-		if p.leave(errNodeClosed) {
+		if p.leave(errNodeClosed, limit) {
 			leaving = append(leaving, p)
 		}
 		mu.Unlock()
@@ -77,7 +80,7 @@ func (n *Node) leavePeers() (leaving []*Peer) {
 
 func closeResults(peers []*Peer) (err error) {
 	for _, p := range peers {
-		err = errors.Join(err, p.closeResult())
+		err = errors.Join(err, closeResult(p))
 	}
 	return err
 }
@@ -85,57 +88,51 @@ func closeResults(peers []*Peer) (err error) {
 func (n *Node) drain(ctx context.Context) error {
 	peers := n.Peers()
 	for _, p := range peers {
-		p.warnOfShutdown()
+		mu := p.lock()
+		p.refuseCalls()
+		mu.Unlock()
 	}
 	for _, p := range peers {
-		if err := p.awaitAnswers(ctx); err != nil {
+		if err := awaitAnswers(ctx, p); err != nil {
 			return err
 		}
 	}
 	peers = n.Peers() // with those whose goodbye has begun already, and none that is dialled later
-	leaving := n.leavePeers()
+	leaving := n.leavePeers(noLimit)
 	for _, p := range append(peers, leaving...) {
-		<-p.Done() // within Linger, as Close would wait too
+		select {
+		case <-p.Done():
+		case <-ctx.Done():
+			return fmt.Errorf("%q has not confirmed the goodbye: %w", p.Name(), ctx.Err())
+		}
 	}
 	err := errors.Join(closeResults(leaving), n.awaitReceivers(ctx))
 	n.advance(drained)
 	return errors.Join(err, n.awaitHandlers(ctx))
 }
 
-// closingNote says how many calls the program gets in all, once that is settled.
-func (p *Peer) closingNote(t noteType) note {
-	n := p.node
+// refuseCalls tells the peer how many of its calls the program gets in all, once the
+// node has begun to close. It needs the peer's lock.
+func (p *Peer) refuseCalls() {
+	n, kind := p.node, wire.Refuse
 	n.group.Lock()
-	defer n.group.Unlock()
-	if n.stage == open {
-		return note{Type: t}
-	}
-	seen := p.queue.calls
-	return note{Type: t, Seen: &seen, Shutdown: n.graceful}
-}
-
-// warnOfShutdown does nothing unless there is one. It needs no lock.
-func (p *Peer) warnOfShutdown() {
-	warning := p.closingNote(noteShutdown)
-	if !warning.Shutdown {
+	closing, graceful, seen := n.stage != open, n.graceful, p.inbox.calls
+	n.group.Unlock()
+	if !closing || p.refusing || p.conn.carrier == nil {
 		return
 	}
-	p.noteMu.Lock() // so the warning comes before any goodbye
-	defer p.noteMu.Unlock()
-	mu := p.lock()
-	p.requests.refuse(*warning.Seen)
-	due := p.phase == connected && p.knowsCalls && !p.parting.warned
-	mu.Unlock()
-	if due {
-		p.parting.warned = true
-		_ = writeNote(p.conn, warning) // readNotes finds a broken socket
+	if graceful {
+		kind = wire.Shutdown
 	}
+	p.refusing = true
+	p.requests.Refuse(seen)
+	p.out.signal(kind.With(0), seen)
 }
 
-func (p *Peer) awaitAnswers(ctx context.Context) error {
+func awaitAnswers(ctx context.Context, p *Peer) error {
 	defer p.lock().Unlock()
-	for p.requests.awaited > 0 && p.cause == nil {
-		if err := p.await(ctx, &p.requests.changed); err != nil {
+	for p.requests.Awaited() > 0 {
+		if err := p.conn.await(ctx, &p.requests.Changed); err != nil && !p.conn.ended() {
 			return err
 		}
 	}

@@ -106,7 +106,9 @@ func TestShutdownSaysWhatItCouldNotFinish(t *testing.T) {
 		r := newRig(t, transport, link.Config{Linger: 100 * time.Millisecond})
 		c, _ := r.client("client")
 		c.Signal(syscall.SIGSTOP)
-		require.ErrorContains(t, tp.Await(t, r.shutdown()), "Linger")
+		err := r.node.Shutdown(tp.Impatient(t))
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		require.ErrorContains(t, err, `"client" has not confirmed the goodbye`)
 	})
 }
 
@@ -151,5 +153,56 @@ func TestHandlerCanCallOnDuringShutdown(t *testing.T) {
 		r.succeeds(r.shutdown())
 		r.succeeds(called)
 		r.succeeds(handled)
+	})
+}
+
+func TestShutdownOutlastsLingerForItsAnswers(t *testing.T) {
+	t.Parallel()
+	answer := func(r *rig, m link.Message, size int) {
+		down := tp.Blocked(r, r.node.Shutdown)
+		require.NoError(r, m.Reply(tp.Context(r), filled(0, size)))
+		r.succeeds(down)
+	}
+	t.Run("a slow network", func(t *testing.T) {
+		t.Parallel()
+		if tp.RanWithDefaults(t) {
+			return
+		}
+		r := defaultRig(t, tp.OverTCP)
+		c, _ := r.client("client")
+		called := c.run(Job{N: 1, Sizes: []int{1_000_000}, Calls: true})
+		m := r.recv()
+		tp.Shell(t, "ip link set lo mtu 1500; tc qdisc add dev lo root tbf rate 2mbit burst 16k latency 200ms")
+		start := time.Now()
+		answer(r, m, 1_000_000)
+		r.succeeds(called)
+		require.Greater(t, time.Since(start), 3*time.Second, "it was not slow")
+	})
+	t.Run("a client that pauses", func(t *testing.T) {
+		t.Parallel()
+		withDefaults(t, func(r *rig) {
+			c, _ := r.client("client")
+			called := c.run(Job{N: 1, Sizes: []int{50 * kib}, Calls: true})
+			m := r.recv()
+			c.Signal(syscall.SIGSTOP)
+			defer time.AfterFunc(4500*time.Millisecond, func() { c.Signal(syscall.SIGCONT) }).Stop()
+			answer(r, m, 50*kib)
+			r.succeeds(called)
+			require.EqualError(r, tp.Await(r, c.start("PeerError")), io.EOF.Error())
+		})
+	})
+}
+
+func TestAnswerThatHasArrivedOutlivesItsServer(t *testing.T) {
+	t.Parallel()
+	everywhere(t, link.Config{Linger: time.Millisecond}, func(r *rig) {
+		c, _ := r.client("client")
+		called := c.run(Job{N: 1, Sizes: []int{100}, Calls: true})
+		m := r.recv()
+		c.Signal(syscall.SIGSTOP)
+		require.NoError(r, m.Reply(tp.Context(r), filled(0, 100)))
+		require.ErrorContains(r, r.node.Close(), "Linger")
+		c.Signal(syscall.SIGCONT)
+		r.succeeds(called)
 	})
 }

@@ -4,15 +4,11 @@ import "time"
 
 // Stats is a snapshot of a node.
 type Stats struct {
-	// QueuedBytes is the memory of messages that Recv has not yet returned, with
+	// QueuedBytes is the size of the messages that the program has not yet taken, with
 	// what has been promised to senders of large ones.
 	QueuedBytes, PeakQueuedBytes int
-	// LateReplies is Drops.LateReplies.
-	LateReplies uint64
 	// FailedPeers counts handshakes and connections that ended in an error.
 	FailedPeers uint64
-	// Dropped is Drops.Unreceived.
-	Dropped uint64
 	// Drops are those of all the peers that the node has had.
 	Drops Drops
 }
@@ -40,31 +36,50 @@ type Drops struct {
 	Expired, Cancelled uint64
 	// Refused calls had arrived, and were failed by Shutdown with ErrNotProcessed.
 	Refused uint64
-	// Unreceived messages and calls were still queued at Close, or overflowed a Mailbox.
+	// Unreceived messages and calls were still queued at Close.
 	Unreceived uint64
+	// Abandoned messages were for a Mailbox or a Stream that had ended before they were taken.
+	Abandoned uint64
 	// LateReplies came after their Call had ended.
 	LateReplies uint64
 	// HandlerErrors could be sent to no caller, such as those for a plain message.
 	HandlerErrors uint64
 }
 
-// traffic is what a peer counts under its own lock.
-type traffic struct {
-	messagesSent, bytesSent         uint64
-	messagesReceived, bytesReceived uint64
-	transferredOut, transferredIn   uint64
-	waited                          time.Duration
-	waitingSince                    time.Time // or zero
+// traffic is the messages that have gone one way.
+type traffic struct{ messages, bytes uint64 }
+
+func (t *traffic) add(messages, bytes int) {
+	t.messages += uint64(messages)
+	t.bytes += uint64(bytes)
 }
 
-func (t *traffic) sent(bytes int) {
-	t.messagesSent++
-	t.bytesSent += uint64(bytes)
+// stopwatch adds up the time in which at least one sender was waiting.
+type stopwatch struct {
+	waiting int
+	since   time.Time
+	total   time.Duration
 }
 
-func (t *traffic) received(messages, bytes int) {
-	t.messagesReceived += uint64(messages)
-	t.bytesReceived += uint64(bytes)
+func (w *stopwatch) start() {
+	if w.waiting == 0 {
+		w.since = time.Now()
+	}
+	w.waiting++
+}
+
+func (w *stopwatch) stop() {
+	if w.waiting == 1 {
+		w.total = w.read()
+	}
+	w.waiting--
+}
+
+func (w *stopwatch) read() time.Duration {
+	if w.waiting == 0 {
+		return w.total
+	}
+	return w.total + time.Since(w.since)
 }
 
 // Stats works after Close too.
@@ -72,29 +87,18 @@ func (n *Node) Stats() Stats {
 	n.group.Lock()
 	defer n.group.Unlock()
 	s := n.stats
-	s.QueuedBytes, s.LateReplies, s.Dropped = n.queuedBytes(), s.Drops.LateReplies, s.Drops.Unreceived
+	s.QueuedBytes, s.PeakQueuedBytes = n.budget.Queued()
 	return s
 }
-
-func (n *Node) queuedBytes() int { return n.windowed + n.incoming.used + n.awaited.used }
-
-func (n *Node) notePeak() { n.stats.PeakQueuedBytes = max(n.stats.PeakQueuedBytes, n.queuedBytes()) }
 
 // Stats works after the peer has ended, too.
 func (p *Peer) Stats() PeerStats {
 	defer p.lock().Unlock()
-	t := &p.traffic
 	s := PeerStats{
-		MessagesSent: t.messagesSent, BytesSent: t.bytesSent,
-		MessagesReceived: t.messagesReceived, BytesReceived: t.bytesReceived,
-		RegionBytesSent: t.transferredOut, RegionBytesReceived: t.transferredIn,
-		OpenCalls: p.calls.count, CreditWait: t.waited,
-	}
-	if p.cause == nil {
-		s.UnansweredCalls = p.requests.awaited
-	}
-	if !t.waitingSince.IsZero() {
-		s.CreditWait += time.Since(t.waitingSince)
+		MessagesSent: p.out.sent.messages, BytesSent: p.out.sent.bytes,
+		MessagesReceived: p.received.messages, BytesReceived: p.received.bytes,
+		RegionBytesSent: p.mover.Sent, RegionBytesReceived: p.mover.Received,
+		OpenCalls: p.out.calls.Len(), UnansweredCalls: p.requests.Awaited(), CreditWait: p.out.waited.read(),
 	}
 	p.node.group.Lock()
 	defer p.node.group.Unlock()

@@ -43,24 +43,7 @@ func (c Content) Done() {
 	spareGathered.Put(g)
 }
 
-// Len is the size of the message.
-func (c Content) Len() int {
-	if c.held == nil {
-		return len(c.Whole)
-	}
-	return len(c.Whole) + c.held.size
-}
-
 func (c Content) inParts() bool { return c.held != nil && c.held.size > 0 }
-
-// Clone gives a copy that shares nothing.
-func (c Content) Clone() Content {
-	whole := append(make([]byte, 0, c.Len()), c.Whole...)
-	if c.inParts() {
-		whole = join(whole, c.held.parts)
-	}
-	return Content{Whole: whole}
-}
 
 // SendContentLocked is SendLocked.
 func (ep *Endpoint) SendContentLocked(ctx context.Context, tag uint64, c Content) error {

@@ -28,7 +28,6 @@ type EndpointConfig struct {
 	DetectFailure  bool // error mode PEER, and else NONE
 	Linger         time.Duration
 	ConnectTimeout time.Duration // unless positive, there is none
-	OnWait         func()        // if set, runs under the lock when a Send has to wait for the peer
 }
 
 // state only moves forward. Close moves it to closing, and end does the rest.
@@ -60,7 +59,6 @@ type Endpoint struct {
 	sends, flushed    uint64    // counts of sends
 	sending, flushing int       // counts of unsettled ops
 	abandoned         int       // bytes that cancelled Sends have left with UCX
-	drained           uint64    // unsettled ops that have ended
 	wired             bool      // a flush has shown that the wire-up is over
 	changed           wait.List // abandoned has fallen, or the greeting has come
 	parting           *op
@@ -209,6 +207,9 @@ func (ep *Endpoint) updateTransports() {
 		ep.readTransports()
 	}
 }
+
+// OverMemory reports that UCX copies whatever is sent. The caller holds the lock.
+func (ep *Endpoint) OverMemory() bool { return ep.overMemory }
 
 // OverRDMA reports that a receive into one span needs no copy. The caller holds the lock.
 func (ep *Endpoint) OverRDMA() bool { return ep.overRDMA }

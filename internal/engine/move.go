@@ -1,73 +1,143 @@
 package engine
 
-import "github.com/ucxrx/ucxrx/internal/ucx"
+import (
+	"runtime"
+
+	"github.com/ucxrx/ucxrx/internal/ucx"
+)
 
 // Move is a send or a receive that no goroutine waits for, and that can mostly give
 // its memory back at any time: it shows UCX an address only where that saves a copy.
-// It runs one operation at a time. Every method needs the worker's lock.
+// It runs one operation at a time. Every method needs the worker's lock, and none polls.
 type Move struct {
-	// OnEnd runs under the lock, and must not block. Size is that of what was received.
-	OnEnd func(size int, err error)
+	// OnEnd runs under the lock, and must not block. A receive gives it the tag and the size.
+	OnEnd func(tag uint64, size int, err error)
 
-	w  *Worker
-	op *op // nil unless in flight
+	w      *Worker
+	op     *op  // nil unless in flight
+	holds  bool // it uses its caller's memory
+	pinner runtime.Pinner
 }
 
-// InFlight is true from the start until OnEnd.
+// InFlight is true from the start until OnEnd, which follows a send only if it was InFlight.
 func (m *Move) InFlight() bool { return m.op != nil }
 
-// Holds reports whether it keeps its buffers from closing.
-func (m *Move) Holds() bool { return m.op != nil && len(m.op.buffers) > 0 }
-
-// Send starts one message. OnEnd follows only if it is then InFlight.
-func (m *Move) Send(ep *Endpoint, tag uint64, parts []Part) error {
-	o, err := ep.admitParts(parts)
-	if err != nil {
-		return err
+// SendPooled sends the first size bytes of a buffer from the worker's pool. If the
+// send is then InFlight, it has taken the buffer over.
+func (m *Move) SendPooled(ep *Endpoint, tag uint64, buffer []byte, size int) error {
+	const mostInline = 128 // more than any transport takes in a descriptor
+	if size <= mostInline && ep.state == open && ep.oldest == nil && ep.c.TryInline(tag, buffer[:size]) {
+		ep.sends++
+		return nil
 	}
-	o, err = ep.startSpans(o, ucx.Label{Tag: tag}, ep.overMemory || !hasLargeSpans(o.c.Spans()))
+	o, err := ep.admit()
+	switch {
+	case err != nil:
+		return err
+	case size > smallMax && ep.onlyCopies && ep.canPack(): // copy.c beats UCX's copy
+		o.c.Spans().Replace(buffer[:size])
+		o, err = ep.startSpans(o, ucx.Label{Tag: tag}, true)
+	default:
+		o, err = ep.begun(o, opSend, ep.c.SendDirect(o.c, ucx.Label{Tag: tag}, buffer[:size]))
+	}
 	if o != nil {
-		m.w, m.op, o.owner = ep.w, o, m
+		o.stage = buffer
+		m.own(ep.w, o, false)
 	}
 	return err
 }
 
-// Receive posts a receive for the message with this tag, which ep's peer will send.
-func (m *Move) Receive(ep *Endpoint, tag uint64, parts []Part) error {
-	o, err := ep.w.admitReceive(parts)
+// SendSlices sends any memory. Where UCX would not copy it anyway, it sends a copy.
+func (m *Move) SendSlices(ep *Endpoint, tag uint64, slices [][]byte) error {
+	if !ep.canPack() {
+		size := sizeOf(slices)
+		stage, err := ep.w.stages.Get(size)
+		if err != nil {
+			return err
+		}
+		err = m.SendPooled(ep, tag, stage, len(join(stage[:0], slices)))
+		if !m.InFlight() {
+			ep.w.stages.Put(stage)
+		}
+		return err
+	}
+	o, err := ep.admit()
+	if err == nil {
+		err = o.pinSpans(&m.pinner, slices)
+	}
 	if err != nil {
 		return err
 	}
-	if err = ep.w.post(o, m, tag, ^uint64(0), !ep.overRDMA || !hasLargeSpans(o.c.Spans())); err == nil {
-		m.w, m.op = ep.w, o
+	if o, err = ep.startSpans(o, ucx.Label{Tag: tag}, true); o == nil {
+		m.pinner.Unpin()
+		return err
+	}
+	m.own(ep.w, o, true)
+	return nil
+}
+
+// SendSpans sends spans of a Buffer.
+func (m *Move) SendSpans(ep *Endpoint, tag uint64, b *Buffer, spans [][]byte) error {
+	o, err := ep.admit()
+	if err == nil {
+		err = o.borrowSpans(b, spans)
+	}
+	if err != nil {
+		return err
+	}
+	if o, err = ep.startSpans(o, ucx.Label{Tag: tag}, ep.overMemory || !hasLargeSpans(o.c.Spans())); o != nil {
+		m.own(ep.w, o, true)
 	}
 	return err
 }
+
+// Receive posts a receive for a message that ep's peer will send. Its spans lie in b
+// or, if that is nil, in a buffer from the worker's pool.
+func (m *Move) Receive(ep *Endpoint, tag, mask uint64, b *Buffer, spans [][]byte) error {
+	o, err := ep.w.admit()
+	if err == nil {
+		err = o.borrowSpans(b, spans)
+	}
+	if err == nil {
+		err = ep.w.post(o, m, tag, mask, !ep.overRDMA || !hasLargeSpans(o.c.Spans()))
+	}
+	if err == nil {
+		m.own(ep.w, o, true)
+	}
+	return err
+}
+
+func (m *Move) own(w *Worker, o *op, holds bool) { m.w, m.op, m.holds, o.owner = w, o, holds, m }
 
 func (m *Move) finish(c *ucx.Op, err error) {
-	m.op = nil
-	_, size := c.Message()
-	m.OnEnd(size, err)
+	m.op, m.holds = nil, false
+	m.pinner.Unpin()
+	tag, size := c.Message()
+	m.OnEnd(tag, size, err)
 }
 
-// LetGo gives the buffers back, unless UCX has their addresses, and reports whether
-// it did so now. A send goes on from a copy, and a receive discards the rest.
+// LetGo ends the use of the caller's memory, and reports false if it cannot: UCX has
+// the addresses of a Buffer or a receive. A send goes on from a copy, and a receive
+// discards the rest.
 func (m *Move) LetGo() bool {
-	o := m.op
-	if !m.Holds() || !o.packed {
+	switch o := m.op; {
+	case !m.holds:
+	case !o.packed:
 		return false
-	}
-	if o.kind == opReceive {
+	case o.kind == opReceive:
 		o.giveBack()
-		return true
+	default:
+		stage, err := m.w.stages.Get(o.c.Spans().Size())
+		if err != nil {
+			o.endpoint.end(broken, err) // the only other way to take the memory back
+			return true
+		}
+		o.stage = stage
+		o.c.Spans().MoveTo(stage)
+		o.releaseBuffers()
+		m.pinner.Unpin()
 	}
-	stage, err := m.w.stages.Get(max(o.c.Spans().Size(), 1))
-	if err != nil {
-		return false
-	}
-	o.stage = stage
-	o.c.Spans().MoveTo(stage)
-	o.releaseBuffers()
+	m.holds = false
 	return true
 }
 
@@ -82,6 +152,6 @@ func (m *Move) Cancel() bool {
 		o.owner = m
 		return false
 	}
-	m.op = nil
+	m.op, m.holds = nil, false
 	return true
 }

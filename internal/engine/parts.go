@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"runtime"
 
 	"github.com/ucxrx/ucxrx/internal/ucx"
 )
@@ -55,6 +56,36 @@ func (o *op) borrow(parts []Part) error {
 			return err
 		}
 		o.c.Spans().Add(p)
+	}
+	return nil
+}
+
+// borrowSpans is borrow for spans of one Buffer, or of mapped memory if that is nil.
+func (o *op) borrowSpans(b *Buffer, spans [][]byte) error {
+	err := o.resetSpans(len(spans))
+	if err == nil && b != nil {
+		err = o.hold(b)
+	}
+	if err != nil {
+		o.giveBack()
+		return err
+	}
+	for _, span := range spans {
+		o.c.Spans().Add(span)
+	}
+	return nil
+}
+
+// pinSpans makes slices, which may be Go's, the spans of o. The caller unpins them.
+func (o *op) pinSpans(pinner *runtime.Pinner, slices [][]byte) error {
+	if err := o.resetSpans(len(slices)); err != nil {
+		return err
+	}
+	for _, p := range slices {
+		if len(p) > 0 {
+			pinner.Pin(&p[0])
+			o.c.Spans().Add(p)
+		}
 	}
 	return nil
 }

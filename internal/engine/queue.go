@@ -81,6 +81,9 @@ func (q *Queue) Poll() {
 	q.AddWaiters(-1)
 }
 
+// Settle takes in what has arrived, without waiting.
+func (q *Queue) Settle() { q.w.settle() }
+
 // Park hands the worker to the loop now, unless a goroutine is driving it.
 func (q *Queue) Park() { q.w.park() }
 

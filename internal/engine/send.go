@@ -127,7 +127,6 @@ func (ep *Endpoint) unlist(o *op) {
 		ep.changed.WakeAll()
 	}
 	o.prev, o.next, o.abandoned = nil, nil, 0
-	ep.drained++
 	*ep.count(o)--
 }
 
@@ -150,9 +149,6 @@ func (ep *Endpoint) finishSmall(ctx context.Context, o *op, s ucx.Status, size i
 
 // waitSend also reports whether it leaves the send in flight.
 func (ep *Endpoint) waitSend(ctx context.Context, o *op, gen uint64, size int) (inFlight bool, err error) {
-	if ep.cfg.OnWait != nil {
-		ep.cfg.OnWait()
-	}
 	err = ep.w.waitOp(ctx, o, gen)
 	if err == nil || o.err != nil {
 		return false, err
@@ -165,10 +161,6 @@ func (ep *Endpoint) waitSend(ctx context.Context, o *op, gen uint64, size int) (
 	return true, fmt.Errorf("ucp: send: %w; %w", err, ErrInFlight)
 }
 
-// Backlog gives the bytes that cancelled Sends have left with UCX, and a count
-// that rises when a send which had to wait ends. The caller holds the lock.
-func (ep *Endpoint) Backlog() (abandoned int, drained uint64) { return ep.abandoned, ep.drained }
-
 // canPack is true only where UCX would copy anyway.
 func (ep *Endpoint) canPack() bool { return ep.overMemory && ep.canTakeBack() }
 
@@ -178,18 +170,12 @@ func (ep *Endpoint) canTakeBack() bool { return ep.byAddress && ep.cfg.DetectFai
 
 // sendPacked lets UCX copy from parts as it goes, and copies them only if cancelled.
 func (ep *Endpoint) sendPacked(ctx context.Context, o *op, label ucx.Label, parts [][]byte) error {
-	if err := o.resetSpans(len(parts)); err != nil {
-		return err
-	}
 	var pinner runtime.Pinner
 	defer pinner.Unpin()
-	spans := o.c.Spans()
-	for _, p := range parts {
-		if len(p) > 0 {
-			pinner.Pin(&p[0])
-			spans.Add(p)
-		}
+	if err := o.pinSpans(&pinner, parts); err != nil {
+		return err
 	}
+	spans := o.c.Spans()
 	size := spans.Size()
 	o, err := ep.startSpans(o, label, true)
 	if o == nil {

@@ -83,6 +83,11 @@ func (ep *Endpoint) SendSmall(o *Op, tag uint64, p []byte) Status {
 	return o.Status()
 }
 
+// TryInline sends mapped memory if that can be done at once, and reports whether it could.
+func (ep *Endpoint) TryInline(tag uint64, p []byte) bool {
+	return bool(C.rx_try_inline(ep.handle(), C.uint64_t(tag), cAddress(p), C.size_t(len(p))))
+}
+
 // BatchBytes is the size of the largest Batched.
 const BatchBytes = C.RX_BATCH_BYTES
 

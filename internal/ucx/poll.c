@@ -103,7 +103,7 @@ size_t rx_matched_size(rx_op *op)
     return size < op->capacity ? size : op->capacity;
 }
 
-static void post_spare(rx_queue *q)
+static void post_spare(rx_queue *q, uint64_t mask)
 {
     static const ucp_tag_recv_info_t nothing;
     rx_op *op = q->spare;
@@ -118,7 +118,7 @@ static void post_spare(rx_queue *q)
     q->newest = op;
     q->posted++;
     param.op_attr_mask = 0;
-    status             = start_recv(op, q->tag, q->mask, op->data, op->capacity, &param);
+    status             = start_recv(op, q->tag, mask, op->data, op->capacity, &param);
     if (status != UCS_OK) {
         on_recv(op, status, &nothing, NULL);
     }
@@ -165,7 +165,7 @@ static inline void claim(rx_queue *q, bool patient)
             return;
         }
         q->unfit = RX_UNFIT_NO;
-        post_spare(q);
+        post_spare(q, q->mask);
     }
 }
 
@@ -179,7 +179,7 @@ void rx_queue_post(uintptr_t handle)
     op->next = q->spare;
     q->spare = op;
     q->unfit = RX_UNFIT_NO;
-    post_spare(q);
+    post_spare(q, q->mask);
     claim(q, false);
 }
 
@@ -262,7 +262,7 @@ static inline int poll_until(rx_worker *w, int64_t spin_ns, int mode, const int3
 
     for (rx_queue *q = w->queues; q != NULL; q = q->next) {
         while (q->spare != NULL && q->posted < q->window) {
-            post_spare(q);
+            post_spare(q, q->ahead_mask);
         }
         claim(q, spin_ns != 0);
     }

@@ -92,7 +92,7 @@ func (w *Worker) NewQueue(tag, mask uint64, sized bool) *Queue {
 	q := (*C.rx_queue)(C.calloc(1, C.sizeof_rx_queue))
 	if q != nil {
 		*q = C.rx_queue{
-			next: w.queues, worker: w.c(), tag: C.uint64_t(tag), mask: C.uint64_t(mask),
+			next: w.queues, worker: w.c(), tag: C.uint64_t(tag), mask: C.uint64_t(mask), ahead_mask: C.uint64_t(mask),
 			most: math.MaxUint64, sized: C.bool(sized),
 		}
 		w.queues = q
@@ -133,6 +133,9 @@ func (q *Queue) AddWaiters(n int) { q.wanted += C.int32_t(n) }
 // SetWindow sets how many slots are posted ahead of their messages. The others
 // are posted when a message is waiting.
 func (q *Queue) SetWindow(n int) { q.window = C.int32_t(n) }
+
+// SetAheadMask narrows the filter of the slots that are posted ahead.
+func (q *Queue) SetAheadMask(mask uint64) { q.ahead_mask = C.uint64_t(mask) }
 
 // Accept sets the sizes that a sized queue's spare slots take.
 func (q *Queue) Accept(least, most int) {

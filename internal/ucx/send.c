@@ -197,6 +197,14 @@ void rx_send_small_active(uintptr_t ep, uintptr_t op, rx_label label, const char
     ((rx_op *)op)->status = send_small((rx_endpoint *)ep, (rx_op *)op, label, data, length);
 }
 
+/* Sends only what goes at once, and never progresses. */
+bool rx_try_inline(uintptr_t ep, uint64_t tag, uintptr_t data, size_t length)
+{
+    OWN_LOG;
+
+    return send_inline((rx_endpoint *)ep, NULL, (rx_label){tag}, (const char *)data, length) == UCS_OK;
+}
+
 /* Stops at the first message that does not complete at once; the result is that one's. */
 void rx_send_batch(uintptr_t handle, uintptr_t op, const rx_batched *batch, int count)
 {

@@ -91,10 +91,3 @@ bool rx_spans_allocate(rx_spans *s, size_t count)
     s->many = malloc(count * sizeof(rx_span));
     return s->many != NULL;
 }
-
-void rx_spans_gather(rx_spans *s, char *to)
-{
-    for (size_t i = 0; i < s->count; to += s->list[i++].length) {
-        memcpy(to, (char *)s->list[i].address, s->list[i].length);
-    }
-}

@@ -49,9 +49,13 @@ func (s *Spans) Count() int { return int(s.count) }
 // Size is how many bytes they have.
 func (s *Spans) Size() int { return int(s.size) }
 
-// MoveTo copies the bytes of a packed send to p, and has it read them there.
+// MoveTo copies the bytes of a packed send to p, and has it read them there. It does
+// so in Go: on AMD, glibc's copy is many times slower if it shifts bytes by a few within a page.
 func (s *Spans) MoveTo(p []byte) {
-	C.rx_spans_gather(s.c(), cData(p))
+	at := 0
+	for _, span := range unsafe.Slice(s.list, s.count) {
+		at += copy(p[at:], goBytes(*(**C.char)(unsafe.Pointer(&span.address)), int(span.length)))
+	}
 	s.Replace(p[:s.size])
 }
 

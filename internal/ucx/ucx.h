@@ -102,6 +102,7 @@ struct rx_queue {
     rx_queue *next;
     rx_worker *worker;
     uint64_t tag, mask;
+    uint64_t ahead_mask; /* for the slots that are posted ahead of their messages */
     rx_op *spare;           /* offered and not posted: a stack, for warm caches */
     rx_op *oldest, *newest; /* posted, in match order */
     rx_list done;
@@ -279,7 +280,6 @@ void rx_forget(uintptr_t address, size_t size);
 ucs_status_t rx_spans_type_create(ucp_datatype_t *type);
 bool rx_spans_allocate(rx_spans *spans, size_t count);
 void rx_spans_free(rx_spans *spans);
-void rx_spans_gather(rx_spans *spans, char *to);
 
 /* copy.c */
 void rx_copy(rx_copier *copier, char *to, const char *from, size_t n);
@@ -329,6 +329,7 @@ typedef struct {
     char data[RX_BATCH_BYTES];
 } rx_batched;
 void rx_send_small(uintptr_t ep, uintptr_t op, uint64_t tag, const char *data, size_t length);
+bool rx_try_inline(uintptr_t ep, uint64_t tag, uintptr_t data, size_t length);
 void rx_send_small_active(uintptr_t ep, uintptr_t op, rx_label label, const char *data, size_t length);
 void rx_send_batch(uintptr_t ep, uintptr_t op, const rx_batched *batch, int count);
 int rx_send_direct(uintptr_t ep, uintptr_t op, rx_label label, const char *data, size_t length);

@@ -1,0 +1,174 @@
+package ucx
+
+import (
+	"fmt"
+
+	"github.com/ucxrx/ucxrx/internal/engine"
+	"github.com/ucxrx/ucxrx/internal/recycle"
+	native "github.com/ucxrx/ucxrx/internal/ucx"
+	"github.com/ucxrx/ucxrx/link/internal/wire"
+)
+
+// tag is a UCX message's. From the top, it has the number that the receiver gave the
+// connection (24 bits), what the message is (8), and its place in the connection's sequence (32).
+type tag uint64
+
+// A chunk has its id added to firstChunk.
+const (
+	pagePack = iota // it fits a slot that is posted ahead
+	largePack
+	firstChunk
+)
+
+const (
+	maxNumber = 1<<24 - 1
+	whatMask  = 0xff << 32
+	anyPlace  = ^uint64(1<<32 - 1) // the mask that leaves the place out
+)
+
+func newTag(number uint32, what uint8, place uint32) uint64 {
+	return uint64(number)<<40 | uint64(what)<<32 | uint64(place)
+}
+
+func packTag(number uint32, size int, place uint32) uint64 {
+	if size <= recycle.Page {
+		return newTag(number, pagePack, place)
+	}
+	return newTag(number, largePack, place)
+}
+
+func chunkTag(number uint32, id wire.ChunkID, place uint32) uint64 {
+	return newTag(number, firstChunk+uint8(id), place)
+}
+
+func (t tag) number() uint32 { return uint32(t >> 40) }
+func (t tag) isChunk() bool  { return uint8(t>>32) >= firstChunk }
+func (t tag) place() uint32  { return uint32(t) }
+
+// collect handles what has arrived, on whichever goroutine has polled. It takes all
+// that UCX has, or replies would wait behind messages; flow control bounds the memory.
+func (l *lane) collect() {
+	for l.slots.queue.HasNews() {
+		for s := l.slots.nextFilled(); s != nil; s = l.slots.nextFilled() {
+			l.dispatch(s)
+		}
+		if t, size, waiting := l.slots.queue.TakeUnfit(); waiting {
+			l.makeRoom(tag(t), size)
+		}
+	}
+}
+
+// makeRoom posts a slot for a message that is waiting for one. If nobody wants
+// the message, or there is no memory for it, the slot has none and discards it.
+func (l *lane) makeRoom(t tag, size int) {
+	if size <= recycle.Page {
+		_ = l.slots.stock() // for the messages behind it; its own slot will show a shortage
+	}
+	var s *slot
+	var refusal, err error
+	c := l.conn(t.number())
+	if c != nil && size <= wire.MaxPack {
+		s, refusal = l.slots.get(size)
+	}
+	if s == nil {
+		if s, err = l.slots.wrap(nil); err != nil {
+			l.fail(err)
+			return
+		}
+		s.refusal = refusal
+	} else {
+		s.awaits = c
+		c.arriving += len(s.Mem)
+	}
+	l.slots.queue.Post(s.receive)
+}
+
+func (l *lane) dispatch(s *slot) {
+	raw, size := s.receive.Message()
+	t, status := tag(raw), s.receive.Status()
+	c := l.conn(t.number())
+	if from := s.awaits; from != nil {
+		from.arriving -= len(s.Mem)
+		if from.stopped {
+			l.wear.Add(-int64(len(s.Mem)))
+		}
+		s.awaits = nil
+	}
+	switch {
+	case t.number() == 0 && status != native.OK: // a receive that fails at once has no tag
+		l.fail(fmt.Errorf("link: %w", engine.RecvError(status)))
+	case c == nil:
+	case t.isChunk():
+		c.fail(wire.Violation("a chunk that was not asked for"))
+	case size > wire.MaxPack:
+		c.fail(wire.Violation("a pack over its limit"))
+	case s.refusal != nil:
+		c.fail(s.refusal)
+	case status != native.OK:
+		c.fail(fmt.Errorf("link: %w", engine.RecvError(status)))
+	default:
+		s.Len = size
+		c.arrive(t.place(), arrival{pack: s})
+		return
+	}
+	s.Drop()
+}
+
+// arrival is a pack or, if that is nil, a chunk.
+type arrival struct {
+	pack      *slot
+	size      int
+	chunk     wire.ChunkID
+	discarded bool
+}
+
+func (a arrival) drop() {
+	if a.pack != nil {
+		a.pack.Drop()
+	}
+}
+
+// mostEarly is more than the frames of a full window, which can come before Start.
+const mostEarly = 1 << 15
+
+// arrive restores the order in which messages were sent. UCX lets a small one overtake a large one.
+func (c *Conn) arrive(place uint32, a arrival) {
+	if place == c.nextIn && c.started {
+		c.deliver(a)
+		if len(c.early) > 0 {
+			c.deliverEarly()
+		}
+		return
+	}
+	if _, repeated := c.early[place]; repeated || place-c.nextIn >= mostEarly {
+		a.drop()
+		c.fail(wire.Violation("messages out of sequence"))
+		return
+	}
+	if c.early == nil {
+		c.early = make(map[uint32]arrival)
+	}
+	c.early[place] = a
+}
+
+func (c *Conn) deliverEarly() {
+	for a, ok := c.early[c.nextIn]; ok; a, ok = c.early[c.nextIn] {
+		delete(c.early, c.nextIn)
+		c.deliver(a)
+	}
+}
+
+func (c *Conn) deliver(a arrival) {
+	var err error
+	c.nextIn++
+	c.burst.run = 0
+	if a.pack != nil {
+		err = c.sink.Pack(&a.pack.Block)
+		a.pack.Drop()
+	} else {
+		err = c.sink.Chunk(a.chunk, a.size, a.discarded)
+	}
+	if err != nil {
+		c.fail(err)
+	}
+}
