@@ -116,8 +116,8 @@ func listen(t testing.TB) net.Listener {
 	return l
 }
 
-func newNode(t testing.TB) *link.Node {
-	node, err := link.New(linkConfig(tp.Transports()[0]))
+func newNode(t testing.TB, transport string) *link.Node {
+	node, err := link.New(linkConfig(transport))
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = node.Close() }) // children may have been killed
 	return node
@@ -133,7 +133,7 @@ func TestBothEndsNeedGRPCLink(t *testing.T) {
 		requireStatus(t, err, codes.Unavailable, "no connection to a grpclink server")
 	}
 
-	plain, l := newNode(t), listen(t)
+	plain, l := newNode(t, transport), listen(t)
 	go func() { _ = plain.Serve(l) }()
 	go func() {
 		_ = plain.Handle(ctx, 1, func(ctx context.Context, m link.Message) error { return m.Reply(ctx, m.Bytes()) })

@@ -39,6 +39,7 @@ type Setup struct {
 	Transport, Network, Address   string
 	MaxRecv, MaxSend, MaxHandlers int
 	Intercept                     bool
+	Defaults                      bool // but for the device, on RDMA
 }
 
 type anyServer interface {
@@ -54,6 +55,9 @@ func linkConfig(transport string) link.Config {
 
 func (s Setup) newServer() (anyServer, error) {
 	cfg := grpclink.ServerConfig{Link: linkConfig(s.Transport), MaxRecvMsgSize: s.MaxRecv, MaxSendMsgSize: s.MaxSend, MaxHandlers: s.MaxHandlers}
+	if s.Defaults && s.Transport != "rc" {
+		cfg.Link = link.Config{}
+	}
 	if s.Intercept {
 		cfg.UnaryInterceptors, cfg.StreamInterceptors = serverInterceptors()
 	}

@@ -3,6 +3,7 @@ package grpclink_test
 import (
 	"context"
 	"errors"
+	"net"
 	"sync/atomic"
 	"testing"
 
@@ -60,5 +61,42 @@ func TestRestartsFailNoCallAndRepeatNone(t *testing.T) {
 			require.NoError(t, tp.Await(t, result))
 		}
 		require.Equal(t, made.Load(), ran+tp.Call[int64](srv.Process, "Handled", true))
+	})
+}
+
+// The first server has no handler, so these streams have waited for none. It then refuses them.
+func TestStreamsBeginAtOnceAndAgainAtTheNextServer(t *testing.T) {
+	t.Parallel()
+	tp.EachTransport(t, func(t *testing.T, transport string) {
+		path := socketPath(t)
+		refuser := newNode(t, transport)
+		l, err := net.Listen("unix", path)
+		require.NoError(t, err)
+		go func() { _ = refuser.Serve(l) }()
+		setup := Setup{Transport: transport, Network: "unix", Address: path}
+		conn, ctx := setup.dial(t, grpclink.ClientConfig{CallOptions: []grpc.CallOption{grpc.WaitForReady(true)}}), tp.Context(t)
+
+		const size = 5 * kib
+		var results []<-chan error
+		for _, early := range []int{0, 1, 50} {
+			s, err := openStream(ctx, conn, bothWays, echoStream)
+			require.NoError(t, err)
+			sent := 0
+			sendUpTo := func(n int) (err error) {
+				for ; sent < n && err == nil; sent++ {
+					err = s.Send(numbered(sent, size))
+				}
+				return err
+			}
+			require.NoError(t, sendUpTo(early))
+			results = append(results,
+				later(func() error { return errors.Join(sendUpTo(floodLength(size)), s.CloseSend()) }),
+				later(func() error { return checkFlood(s.Recv, size) }))
+		}
+		require.NoError(t, refuser.Shutdown(ctx))
+		startServer(t, setup)
+		for _, result := range results {
+			require.NoError(t, tp.Await(t, result))
+		}
 	})
 }

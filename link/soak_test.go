@@ -1,6 +1,7 @@
 package link_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -32,12 +33,55 @@ func (r *remote) Jostle(addr string, _ *bool) error {
 	return err
 }
 
+// soakTag is that of each client's mailbox.
+const soakTag = theTag + 1
+
+// Sideline uses a mailbox, streams and a region beside the node's Job, until Halt. The region has Fill's content for 1.
+func (r *remote) Sideline(key []byte, rounds *int) error {
+	ctx, p, memory := context.Background(), r.peer.Load(), filled(1, soakRegion)
+	local, err := r.node.Load().Register(memory, 0)
+	for ; err == nil && !r.halted.Load(); *rounds++ {
+		size := 1 + rand.N(1<<rand.N(21))
+		err = errors.Join(
+			p.Send(ctx, soakTag, filled(ucp.Tag(*rounds), size)),
+			Job{N: rand.N(8), Sizes: []int{8, size}}.stream(ctx, p, nil),
+			p.Write(ctx, local, key, covering(size, *rounds)))
+		clear(memory[:size])
+		err = errors.Join(err, p.Read(ctx, local, key, covering(size, *rounds)))
+		if err == nil && !tp.Intact(1, memory) {
+			err = errors.New("a transfer succeeded with wrong bytes")
+		}
+	}
+	return errors.Join(err, local.Close())
+}
+
+const soakRegion = mib
+
+// readMailbox checks a Sideline's messages until its peer ends, and counts them.
+func readMailbox(ctx context.Context, b *link.Mailbox, n *int) error {
+	defer b.Close()
+	for ; ; *n++ {
+		m, err := b.Recv(ctx)
+		if err != nil {
+			return nil
+		}
+		intact := tp.Intact(ucp.Tag(*n), m.Bytes())
+		if m.Release(); !intact {
+			return fmt.Errorf("message %d of a mailbox is wrong", *n)
+		}
+	}
+}
+
 // soakClient streams for as long as it lives.
 type soakClient struct {
 	child
 	peer *link.Peer
 	sent *int
 	job  <-chan error
+
+	region            *link.Region
+	rounds, mail      *int
+	sideline, mailbox <-chan error
 }
 
 type soaker struct {
@@ -62,6 +106,13 @@ func (s *soaker) serve() error {
 		m, err := s.node.Recv(ctx)
 		if err != nil {
 			return err
+		}
+		if m.Stream() != nil {
+			go func() {
+				defer m.Release()
+				_ = echoStream(ctx, m) // the caller sees a failure
+			}()
+			continue
 		}
 		if err := s.record(m); err != nil {
 			return err
@@ -114,6 +165,11 @@ func (s *soaker) start(kind string, sizeBits int, calls bool) soakClient {
 		job.Sizes = append(job.Sizes, s.random.IntN(1<<s.random.IntN(sizeBits+1)))
 	}
 	c.job = tp.Go(c.Process, "Run", job, c.sent)
+	b, err := c.peer.Mailbox(soakTag, 1+s.random.IntN(mib))
+	require.NoError(s, err)
+	c.region, c.rounds, c.mail = s.register(filled(1, soakRegion), readWrite), new(int), new(int)
+	c.mailbox = later(func() error { return readMailbox(s.Context(), b, c.mail) })
+	c.sideline = tp.Go(c.Process, "Sideline", c.region.Key(), c.rounds)
 	return c
 }
 
@@ -122,6 +178,8 @@ func (s *soaker) startVictim(i int) { s.victims[i] = s.start("victim", 22, s.ran
 func (s *soaker) forget(c soakClient) {
 	c.Reap()
 	tp.Await(s, c.peer.Done())
+	s.succeeds(c.mailbox)
+	require.NoError(s, c.region.Close())
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.heard, c.peer)
@@ -131,9 +189,12 @@ func (s *soaker) forget(c soakClient) {
 func (s *soaker) retire(c soakClient) {
 	s.succeeds(c.start("Halt"))
 	s.succeeds(c.job)
+	s.succeeds(c.sideline)
 	s.succeeds(c.start("Close"))
 	tp.Eventually(s, tp.Patience, "all of its messages", func() bool { return s.heardFrom(c) == *c.sent })
 	s.forget(c)
+	require.Equal(s, *c.rounds, *c.mail, "all of its mailbox's")
+	s.counts["sideline rounds"] += *c.rounds
 }
 
 func (s *soaker) stop(i int) {
@@ -181,18 +242,20 @@ func (s *soaker) disturb() {
 }
 
 // usage is the least that the server and a bystander are seen to hold.
-type usage struct{ ServerMiB, ServerFiles, ClientMiB, ClientFiles int }
+type usage struct{ ServerMiB, ServerFiles, ServerMappings, ClientMiB, ClientFiles, ClientMappings int }
 
 func (s *soaker) rest() usage {
 	for _, c := range s.victims {
 		s.retire(c)
 	}
 	tp.Eventually(s, tp.Patience, "only the bystanders are left", func() bool { return len(s.node.Peers()) == len(s.bystanders) })
-	u, client := usage{math.MaxInt, math.MaxInt, math.MaxInt, math.MaxInt}, s.bystanders[0]
+	u, client := usage{math.MaxInt, math.MaxInt, math.MaxInt, math.MaxInt, math.MaxInt, math.MaxInt}, s.bystanders[0]
 	for range tp.Scaled(4, 16) { // in which spare buffers go, and UCX finds the last dead peers
 		time.Sleep(250 * time.Millisecond)
 		u.ServerMiB, u.ServerFiles = min(u.ServerMiB, tp.Settled(s)/mib), min(u.ServerFiles, len(tp.Descriptors(s, os.Getpid())))
 		u.ClientMiB, u.ClientFiles = min(u.ClientMiB, client.footprint(s)/mib), min(u.ClientFiles, len(tp.Descriptors(s, client.Pid())))
+		u.ServerMappings = min(u.ServerMappings, tp.MappingCount(s, os.Getpid()))
+		u.ClientMappings = min(u.ClientMappings, tp.MappingCount(s, client.Pid()))
 	}
 	return u
 }
@@ -220,6 +283,7 @@ func TestSoak(t *testing.T) {
 				for _, c := range s.bystanders {
 					require.NoError(r, c.peer.Err())
 					require.Empty(r, c.job)
+					require.Empty(r, c.sideline)
 				}
 			}
 			usages = append(usages, s.rest())
@@ -235,5 +299,6 @@ func TestSoak(t *testing.T) {
 		noise := map[bool]int{false: 16, true: 128}[tp.Sanitized()]
 		require.Less(r, max(late.ServerMiB-early.ServerMiB, late.ClientMiB-early.ClientMiB), tp.Scaled(max(noise, 48), noise))
 		require.LessOrEqual(r, max(late.ServerFiles-early.ServerFiles, late.ClientFiles-early.ClientFiles), 16)
+		require.LessOrEqual(r, max(late.ServerMappings-early.ServerMappings, late.ClientMappings-early.ClientMappings), 4*noise)
 	})
 }

@@ -1,6 +1,7 @@
 package testpeer
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -79,4 +80,11 @@ func AllocsPerRun(runs uint64, f func()) uint64 {
 	}
 	runtime.ReadMemStats(&after)
 	return (after.Mallocs - before.Mallocs) / runs
+}
+
+// MappingCount is how many memory mappings a process has.
+func MappingCount(t testing.TB, pid int) int {
+	maps, err := os.ReadFile(fmt.Sprintf("/proc/%d/maps", pid))
+	require.NoError(t, err)
+	return bytes.Count(maps, []byte{'\n'})
 }

@@ -103,15 +103,8 @@ func (c *Conn) Member() *wait.Member { return c.lane.worker.Member() }
 // Transports are UCX's names.
 func (c *Conn) Transports() []string { return c.ep.Transports() }
 
-// NewBlock takes a slot, which it does not post.
-func (c *Conn) NewBlock(size int) (*carrier.Block, error) {
-	s, err := c.lane.slots.get(size)
-	if err != nil {
-		return nil, err
-	}
-	s.Keep(1)
-	return &s.Block, nil
-}
+// NewBlock takes its memory from the node's pool.
+func (c *Conn) NewBlock(size int) (*carrier.Block, error) { return c.lane.slots.newBlock(size) }
 
 // Start also begins to watch for the peer's end.
 func (c *Conn) Start(sink carrier.Sink) {

@@ -6,6 +6,7 @@ import (
 	"github.com/ucxrx/ucxrx/internal/engine"
 	"github.com/ucxrx/ucxrx/internal/recycle"
 	native "github.com/ucxrx/ucxrx/internal/ucx"
+	"github.com/ucxrx/ucxrx/link/internal/carrier"
 	"github.com/ucxrx/ucxrx/link/internal/wire"
 )
 
@@ -49,8 +50,8 @@ func (t tag) place() uint32  { return uint32(t) }
 // that UCX has, or replies would wait behind messages; flow control bounds the memory.
 func (l *lane) collect() {
 	for l.slots.queue.HasNews() {
-		for s := l.slots.nextFilled(); s != nil; s = l.slots.nextFilled() {
-			l.dispatch(s)
+		for filled := l.slots.queue.NextDone(); filled != nil; filled = l.slots.queue.NextDone() {
+			l.dispatch(l.slots.byID[filled.ID()])
 		}
 		if t, size, waiting := l.slots.queue.TakeUnfit(); waiting {
 			l.makeRoom(tag(t), size)
@@ -64,37 +65,36 @@ func (l *lane) makeRoom(t tag, size int) {
 	if size <= recycle.Page {
 		_ = l.slots.stock() // for the messages behind it; its own slot will show a shortage
 	}
-	var s *slot
-	var refusal, err error
+	if err := l.slots.ensureIdle(); err != nil {
+		l.fail(err)
+		return
+	}
+	var block *carrier.Block
+	var refusal error
 	c := l.conn(t.number())
 	if c != nil && size <= wire.MaxPack {
-		s, refusal = l.slots.get(size)
+		block, refusal = l.slots.newBlock(size)
 	}
-	if s == nil {
-		if s, err = l.slots.wrap(nil); err != nil {
-			l.fail(err)
-			return
-		}
-		s.refusal = refusal
-	} else {
+	s := l.slots.load(block)
+	s.refusal = refusal
+	if block != nil {
 		s.awaits = c
-		c.arriving += len(s.Mem)
+		c.arriving += len(block.Mem)
 	}
 	l.slots.queue.Post(s.receive)
 }
 
 func (l *lane) dispatch(s *slot) {
 	raw, size := s.receive.Message()
-	t, status := tag(raw), s.receive.Status()
-	c := l.conn(t.number())
+	t, status, refusal := tag(raw), s.receive.Status(), s.refusal
 	if from := s.awaits; from != nil {
-		from.arriving -= len(s.Mem)
+		from.arriving -= len(s.block.Mem)
 		if from.stopped {
-			l.wear.Add(-int64(len(s.Mem)))
+			l.wear.Add(-int64(len(s.block.Mem)))
 		}
-		s.awaits = nil
 	}
-	switch {
+	a := arrival{pack: l.slots.unload(s)}
+	switch c := l.conn(t.number()); {
 	case t.number() == 0 && status != native.OK: // a receive that fails at once has no tag
 		l.fail(fmt.Errorf("link: %w", engine.RecvError(status)))
 	case c == nil:
@@ -102,21 +102,21 @@ func (l *lane) dispatch(s *slot) {
 		c.fail(wire.Violation("a chunk that was not asked for"))
 	case size > wire.MaxPack:
 		c.fail(wire.Violation("a pack over its limit"))
-	case s.refusal != nil:
-		c.fail(s.refusal)
+	case refusal != nil:
+		c.fail(refusal)
 	case status != native.OK:
 		c.fail(fmt.Errorf("link: %w", engine.RecvError(status)))
 	default:
-		s.Len = size
-		c.arrive(t.place(), arrival{pack: s})
+		a.pack.Len = size
+		c.arrive(t.place(), a)
 		return
 	}
-	s.Drop()
+	a.drop()
 }
 
 // arrival is a pack or, if that is nil, a chunk.
 type arrival struct {
-	pack      *slot
+	pack      *carrier.Block
 	size      int
 	chunk     wire.ChunkID
 	discarded bool
@@ -163,7 +163,7 @@ func (c *Conn) deliver(a arrival) {
 	c.nextIn++
 	c.burst.run = 0
 	if a.pack != nil {
-		err = c.sink.Pack(&a.pack.Block)
+		err = c.sink.Pack(a.pack)
 		a.pack.Drop()
 	} else {
 		err = c.sink.Chunk(a.chunk, a.size, a.discarded)

@@ -8,20 +8,21 @@ import (
 	native "github.com/ucxrx/ucxrx/internal/ucx"
 	"github.com/ucxrx/ucxrx/internal/wait"
 	"github.com/ucxrx/ucxrx/link/internal/carrier"
+	"github.com/ucxrx/ucxrx/link/internal/line"
 )
 
-// slot is a block, and the receive that can fill it.
+// slot is a receive, and the block that it is to fill. The block moves on with its
+// pack, so a lane needs only as many slots as it has packs under way.
 type slot struct {
-	carrier.Block
-	all     *slots
 	receive *native.Op
-	ready   bool  // the queue has it, for any pack that fits a page
-	awaits  *Conn // whose larger pack it is posted for, or nil
-	refusal error // why it was posted without memory
+	block   *carrier.Block // nil if the slot is idle, or is to discard its message
+	ready   bool           // the queue has it, for any pack that fits a page
+	awaits  *Conn          // whose larger pack it is posted for, or nil
+	refusal error          // why it has no block
 }
 
 // A lane's queue has from leastReady to mostReady slots of one page, which it posts
-// by itself. Any other slot gets its memory when the size of its pack is known.
+// by itself. Any other slot gets its block when the size of its pack is known.
 const (
 	leastReady = 8
 	mostReady  = 64
@@ -29,14 +30,15 @@ const (
 	postedAhead = 4
 )
 
-// slots is those of a lane. The worker's lock guards it.
+// slots is those of a lane, and the source of its blocks. The worker's lock guards it.
 type slots struct {
 	mu      *wait.Mutex
 	queue   *engine.Queue // nil once closed
 	buffers *recycle.Pool
 	byID    []*slot
-	empty   []*slot // those without memory
+	idle    []*slot
 	ready   int
+	blocks  line.Spares[carrier.Block]
 }
 
 func (all *slots) open(w *engine.Worker, buffers *recycle.Pool, collect func(), fail func(error)) (err error) {
@@ -52,91 +54,97 @@ func (all *slots) open(w *engine.Worker, buffers *recycle.Pool, collect func(), 
 	return all.stock()
 }
 
-// nextFilled's result has one user.
-func (all *slots) nextFilled() *slot {
-	receive := all.queue.NextDone()
-	if receive == nil {
-		return nil
-	}
-	s := all.byID[receive.ID()]
-	if s.ready {
-		s.ready = false
-		all.ready--
-	}
-	s.Keep(1)
-	return s
-}
-
-func (all *slots) stock() error {
-	for all.ready < leastReady {
-		s, err := all.get(recycle.Page)
-		if err != nil {
-			return err
-		}
-		s.recycle()
-	}
-	return nil
-}
-
-// get gives a slot with memory of at least this size.
-func (all *slots) get(size int) (*slot, error) {
+// newBlock's result has one user.
+func (all *slots) newBlock(size int) (*carrier.Block, error) {
 	mem, err := all.buffers.Get(size)
 	if err != nil {
 		return nil, fmt.Errorf("link: receive: %w", err)
 	}
-	s, err := all.wrap(mem)
-	if err != nil {
-		all.buffers.Put(mem)
+	b := all.blocks.Get()
+	if b.Mutex == nil {
+		b.Mutex, b.Recycle = all.mu, func() { all.recycle(b) }
 	}
-	return s, err
-}
-
-// wrap takes nil for a slot that discards its message.
-func (all *slots) wrap(mem []byte) (*slot, error) {
-	if len(all.empty) == 0 {
-		s := &slot{all: all, receive: all.queue.NewSlot(len(all.byID))}
-		if s.receive == nil {
-			return nil, fmt.Errorf("link: receive: %w: check free memory and ulimit -v", native.NoMemory)
-		}
-		s.Mutex, s.Recycle = all.mu, s.recycle
-		all.byID, all.empty = append(all.byID, s), append(all.empty, s)
-	}
-	s := all.empty[len(all.empty)-1]
-	all.empty = all.empty[:len(all.empty)-1]
-	s.Mem, s.Len, s.refusal = mem, 0, nil
-	s.receive.SetMemory(mem)
-	return s, nil
+	b.Mem, b.Len = mem, 0
+	b.Keep(1)
+	return b, nil
 }
 
 // recycle works after the lane has closed, too.
-func (s *slot) recycle() {
-	all := s.all
-	if len(s.Mem) == recycle.Page && all.ready < mostReady && all.queue != nil {
-		s.ready = true
-		all.ready++
-		all.queue.Offer(s.receive)
+func (all *slots) recycle(b *carrier.Block) {
+	if len(b.Mem) == recycle.Page && all.ready < mostReady && len(all.idle) > 0 {
+		b.Keep(1)
+		all.offer(all.load(b))
 		return
 	}
-	if s.Mem != nil {
-		all.buffers.Put(s.Mem)
+	all.buffers.Put(b.Mem)
+	all.blocks.Put(b)
+}
+
+func (all *slots) offer(s *slot) {
+	s.ready = true
+	all.ready++
+	all.queue.Offer(s.receive)
+}
+
+// ensureIdle comes before load.
+func (all *slots) ensureIdle() error {
+	if len(all.idle) > 0 {
+		return nil
 	}
-	if all.queue == nil {
-		s.receive.Destroy()
+	s := &slot{receive: all.queue.NewSlot(len(all.byID))}
+	if s.receive == nil {
+		return fmt.Errorf("link: receive: %w: check free memory and ulimit -v", native.NoMemory)
+	}
+	all.byID, all.idle = append(all.byID, s), append(all.idle, s)
+	return nil
+}
+
+// load gives an idle slot a block, or nil.
+func (all *slots) load(b *carrier.Block) *slot {
+	s := all.idle[len(all.idle)-1]
+	all.idle = all.idle[:len(all.idle)-1]
+	s.block = b
+	if b == nil {
+		s.receive.SetMemory(nil)
 	} else {
-		all.empty = append(all.empty, s)
+		s.receive.SetMemory(b.Mem)
 	}
+	return s
+}
+
+// unload makes a filled slot idle, and gives its block.
+func (all *slots) unload(s *slot) *carrier.Block {
+	b := s.block
+	if s.ready {
+		all.ready--
+	}
+	*s = slot{receive: s.receive}
+	all.idle = append(all.idle, s)
+	return b
+}
+
+func (all *slots) stock() error {
+	for all.ready < leastReady {
+		if err := all.ensureIdle(); err != nil {
+			return err
+		}
+		b, err := all.newBlock(recycle.Page)
+		if err != nil {
+			return err
+		}
+		all.offer(all.load(b))
+	}
+	return nil
 }
 
 func (all *slots) close() {
-	queue := all.queue
-	all.queue = nil
-	queue.Withdraw()
-	for receive := queue.NextSpare(); receive != nil; receive = queue.NextSpare() {
-		all.byID[receive.ID()].recycle()
+	all.queue.Withdraw()
+	for receive := all.queue.NextSpare(); receive != nil; receive = all.queue.NextSpare() {
+		all.buffers.Put(all.unload(all.byID[receive.ID()]).Mem)
 	}
-	for _, s := range all.empty {
+	for _, s := range all.idle {
 		s.receive.Destroy()
 	}
-	queue.Close()
-	all.byID, all.empty = nil, nil
+	all.queue.Close()
+	all.queue, all.byID, all.idle = nil, nil, nil
 }
