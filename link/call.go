@@ -12,34 +12,6 @@ import (
 	"github.com/ucxrx/ucxrx/link/internal/wire"
 )
 
-// Send sends data with a tag, and never keeps data. It waits, under ctx, until
-// the peer has room. If ctx ends, the message may still arrive, whole, when
-// the error includes ucp.ErrInFlight; otherwise it was not sent.
-func (p *Peer) Send(ctx context.Context, tag uint32, data []byte) error {
-	return p.send(ctx, wire.Message.With(tag), [][]byte{data})
-}
-
-// SendParts is Send for one message that is made of up to 262,144 parts, as if
-// they were joined.
-func (p *Peer) SendParts(ctx context.Context, tag uint32, parts ...[]byte) error {
-	return p.send(ctx, wire.Message.With(tag), parts)
-}
-
-func (p *Peer) send(ctx context.Context, h wire.Header, parts [][]byte) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	mu := p.lock()
-	err := p.out.send(ctx, h, nil, parts)
-	if err != nil {
-		err = p.afterFailure(ctx, err)
-	} else if p.out.held && !p.holding {
-		p.node.noteHolding(p)
-	}
-	mu.Unlock()
-	return err
-}
-
 // call is an open Call or Stream, at its caller.
 type call = calls.Entry[caller]
 

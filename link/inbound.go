@@ -111,7 +111,6 @@ func (p *Peer) enqueue(b *batch) (err error) {
 		p.drops.Abandoned += uint64(b.count)
 		n.stats.Drops.Abandoned += uint64(b.count)
 	case b.to != nil:
-		b.to.count += b.count
 		reader.WakeOne()
 	default:
 		n.messages += b.count - b.calls

@@ -25,7 +25,6 @@ type Mailbox struct {
 
 	// The peer's lock guards these.
 	queue   queue
-	count   int
 	debt    flow.Debt
 	early   int   // the cost of messages that were sent before the peer had heard of it
 	err     error // why it takes no more
@@ -38,7 +37,7 @@ var errMailboxClosed = fmt.Errorf("link: mailbox is closed: %w", ucp.ErrClosed)
 // it before the peer is asked to send. The caller must Close it.
 //
 // The limit is its window: the peer's Send waits while that many bytes are unreceived,
-// counting 16 more for each message. They are given back a quarter of the limit at a time.
+// counting 16 more for each message. They are given back an eighth of the limit at a time.
 func (p *Peer) Mailbox(tag uint32, limit int) (*Mailbox, error) {
 	b := &Mailbox{peer: p, tag: tag, limit: limit, header: wire.Mail.With(tag), debt: flow.NewDebt(limit)}
 	defer p.lock().Unlock()
@@ -90,16 +89,16 @@ func (b *Mailbox) next(ctx context.Context) (Message, error) {
 
 func (b *Mailbox) take() Message {
 	p := b.peer
-	m, freed := b.queue.take(p)
+	_, block, at, spent := b.queue.take()
+	m := messageIn(block, at, p, roleMessage)
 	m.label.tag = b.tag
-	b.count--
 	b.debt.Add(len(m.Bytes()) + flow.Overhead)
-	if freed != (flow.Charge{}) {
+	if spent {
 		p.node.group.Lock()
-		p.inbox.account.Free(freed)
+		p.inbox.account.Free(b.queue.pop())
 		p.node.unlockAndGrant()
 	}
-	if b.count > 0 {
+	if b.queue.count > 0 {
 		b.arrived.WakeOne()
 	}
 	return m
@@ -108,7 +107,7 @@ func (b *Mailbox) take() Message {
 // Len is how many messages Recv would return without waiting.
 func (b *Mailbox) Len() int {
 	defer b.peer.lock().Unlock()
-	return b.count
+	return b.queue.count
 }
 
 // Close drops what is unreceived, and ends each Recv with ucp.ErrClosed. Later
@@ -132,10 +131,10 @@ func (b *Mailbox) shut(why error) {
 }
 
 func (b *Mailbox) dropAll() {
-	if count := uint64(b.count); count > 0 {
+	if count := uint64(b.queue.count); count > 0 {
 		b.peer.drop(func(d *Drops) { d.Abandoned += count })
 	}
-	for b.count > 0 {
+	for b.queue.count > 0 {
 		b.take().releaseLocked()
 	}
 }

@@ -36,16 +36,6 @@ const (
 	roleRefused // a call that came too late for Shutdown, which no program gets
 )
 
-func roleOf(k wire.Kind) role {
-	switch k {
-	case wire.Call:
-		return roleCall
-	case wire.StreamCall:
-		return roleStreamCall
-	}
-	return roleMessage
-}
-
 func messageIn(block *carrier.Block, at int, from *Peer, r role) Message {
 	return Message{block: block, from: from, place: place{gen: block.Gen, word: int16(at / wire.WordSize), role: r}}
 }
@@ -85,21 +75,21 @@ func (m Message) Bytes() []byte {
 
 // Release gives the memory back. A second Release does nothing.
 func (m Message) Release() {
-	if m.block == nil {
-		return
+	if b := m.block; b != nil {
+		b.Mutex.Lock()
+		release(b, m.place)
+		b.Mutex.Unlock()
 	}
-	mu := m.block.Mutex
-	mu.Lock()
-	m.releaseLocked()
-	mu.Unlock()
 }
 
 func (m Message) releaseLocked() {
-	b := m.block
-	if b == nil || b.Gen != m.place.gen {
-		return
+	if m.block != nil {
+		release(m.block, m.place)
 	}
-	if m.place.word < 0 || wire.Erase(b.Mem[int(m.place.word)*wire.WordSize:]) {
+}
+
+func release(b *carrier.Block, at place) {
+	if b.Gen == at.gen && (at.word < 0 || wire.Erase(b.Mem, int(at.word)*wire.WordSize)) {
 		b.Drop()
 	}
 }

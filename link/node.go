@@ -115,7 +115,7 @@ func (n *Node) spawn(f func()) {
 }
 
 // canGrant reports that the budget has room for a claim that is waiting. It needs the node's lock.
-func (n *Node) canGrant() bool { return n.budget.CanGrant(n.starved()) }
+func (n *Node) canGrant() bool { return n.budget.HasLine() && n.budget.CanGrant(n.starved()) }
 
 func (n *Node) starved() bool { return n.receivers > 0 && n.ready.Empty() }
 

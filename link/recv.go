@@ -34,8 +34,7 @@ func (n *Node) Recv(ctx context.Context) (Message, error) {
 				return Message{}, err
 			}
 		}
-		m, freed := n.take(n.ready.First())
-		n.unlockAfterTake(m.from, freed)
+		m := n.takeAndUnlock(n.ready.First())
 		if m.place.role != roleRefused {
 			return m, nil
 		}
@@ -71,16 +70,6 @@ func (n *Node) awaitAny(ctx context.Context) (err error) {
 	return err
 }
 
-// noteHolding needs the peer's lock.
-func (n *Node) noteHolding(p *Peer) {
-	n.group.Lock()
-	defer n.group.Unlock()
-	p.holding = true
-	if !p.inbox.gone {
-		n.holding.Push(&p.inbox.holding, p)
-	}
-}
-
 // Recv is Node.Recv for this peer alone. After the last message of a peer that has
 // ended, it gives the peer's Err. Read that far, after Close too: until then its
 // messages keep their memory. Each message goes to whichever Recv takes it first.
@@ -105,12 +94,11 @@ func (p *Peer) Recv(ctx context.Context) (Message, error) {
 			}
 			continue
 		}
-		m, freed := n.take(p)
-		if !p.inbox.queue.empty() {
+		if p.inbox.queue.count > 1 {
 			p.arrived.WakeOne()
 		}
 		mu.Unlock()
-		n.unlockAfterTake(p, freed)
+		m := n.takeAndUnlock(p)
 		if m.place.role != roleRefused {
 			return m, nil
 		}
@@ -127,44 +115,58 @@ func (p *Peer) awaitMessage(ctx context.Context, route wire.Header, list *wait.L
 	return p.conn.await(ctx, list)
 }
 
-// take returns a ready peer's next message, and sends that peer to the back. It
-// reports whether that has freed any room.
-func (n *Node) take(p *Peer) (m Message, freed bool) {
+// takeAndUnlock returns a ready peer's next message, and sends that peer to the back of the line.
+func (n *Node) takeAndUnlock(p *Peer) Message {
 	in := &p.inbox
-	m, charge := in.queue.take(p)
-	if freed = charge != (flow.Charge{}); freed {
-		in.account.Free(charge)
+	h, block, at, spent := in.queue.take()
+	r, id := roleMessage, uint32(0)
+	if h.Kind().IsCall() {
+		r, id = n.takeCall(in, h.Kind())
+	} else {
+		n.messages--
 	}
 	n.taken++
-	switch {
-	case !m.IsCall():
-		n.messages--
-	case n.stage == open:
-		m.label.call = uint32(in.calls)
-		in.calls++
-	default:
-		m.place.role = roleRefused
-	}
-	switch {
-	case in.queue.empty():
-		n.ready.Remove(&in.ready)
-		n.pruneBacklog(p)
-	case !in.ready.IsLast():
+	if !in.ready.IsLast() {
 		n.ready.Remove(&in.ready)
 		n.ready.Push(&in.ready, p)
-	}
-	return m, freed
-}
-
-// unlockAfterTake passes on the room that taking a message of p's has made.
-func (n *Node) unlockAfterTake(p *Peer, freed bool) {
-	if !n.ready.Empty() {
-		n.group.WakeOne()
 	}
 	if n.stage != open {
 		n.draining.WakeAll()
 	}
-	owes, canGrant := freed && p.inbox.account.Owes(), freed && n.canGrant()
+	if spent {
+		n.popAndUnlock(p)
+	} else {
+		n.group.WakeOne()
+		n.group.Unlock()
+	}
+	m := messageIn(block, at, p, r)
+	m.label = label{tag: h.Value(), call: id}
+	return m
+}
+
+func (n *Node) takeCall(in *inbox, k wire.Kind) (r role, id uint32) {
+	if n.stage != open {
+		return roleRefused, 0
+	}
+	in.calls++
+	if k == wire.StreamCall {
+		return roleStreamCall, uint32(in.calls - 1)
+	}
+	return roleCall, uint32(in.calls - 1)
+}
+
+// popAndUnlock passes on the room that the last message of a run has made.
+func (n *Node) popAndUnlock(p *Peer) {
+	in := &p.inbox
+	in.account.Free(in.queue.pop())
+	if in.queue.empty() {
+		n.ready.Remove(&in.ready)
+		n.pruneBacklog(p)
+	}
+	if !n.ready.Empty() {
+		n.group.WakeOne()
+	}
+	owes, canGrant := in.account.Owes(), n.canGrant()
 	n.group.Unlock()
 	if owes {
 		mu := p.lock()
@@ -187,12 +189,12 @@ func (n *Node) dropInboxes() {
 	n.group.Lock()
 	defer n.group.Unlock()
 	for !n.ready.Empty() {
-		m, _ := n.take(n.ready.First())
+		graceful := n.graceful
+		m := n.takeAndUnlock(n.ready.First())
 		cause := func(d *Drops) { d.Unreceived++ }
-		if n.graceful && m.place.role == roleRefused {
+		if graceful && m.place.role == roleRefused {
 			cause = func(d *Drops) { d.Refused++ }
 		}
-		n.group.Unlock()
 		m.from.drop(cause)
 		m.Release()
 		n.group.Lock()

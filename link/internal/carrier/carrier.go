@@ -57,7 +57,7 @@ type Frames interface {
 }
 
 // CopyMax is the largest frame that is always cheaper to copy.
-const CopyMax = 4 << 10
+const CopyMax = 8 << 10
 
 // Chunks is the part of a carrier that moves bulk data, straight from and into their
 // memory. A chunk's receiver says where it goes before its sender hears of it.

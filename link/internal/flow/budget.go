@@ -35,11 +35,11 @@ func (b *Budget) Waiting() (claims int) {
 // CanGrant reports whether Grant has something. With starved, a Node.Recv is
 // waiting and every inbox is empty.
 func (b *Budget) CanGrant(starved bool) bool {
-	if b.main.waiting.Empty() && b.spare.waiting.Empty() {
-		return false
-	}
 	return b.main.canGrant() || b.spare.canGrant() || starved && b.forInbox() != nil
 }
+
+// HasLine reports that some claim is waiting. It is a cheap test before CanGrant.
+func (b *Budget) HasLine() bool { return !b.main.waiting.Empty() || !b.spare.waiting.Empty() }
 
 // Grant grants the next claim, and gives the function that tells its owner, or nil. The
 // caller runs that without the node's lock, by when the claim may have ended.

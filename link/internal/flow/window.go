@@ -22,9 +22,9 @@ const (
 
 	// Overhead is what a message costs of a window beyond its size.
 	Overhead = 16
-	// Credit goes back a quarter of a window at a time. A sender that is short of
+	// Credit goes back an eighth of a window at a time. A sender that is short of
 	// credit has more than that out, so it never waits for the remainder.
-	creditSteps = 4
+	creditSteps = 8
 )
 
 // window is a limit, and the claims that wait for a part of it.

@@ -158,8 +158,8 @@ func Next(rest []byte) (h Header, size int, ok bool) {
 }
 
 // Erase takes the kind from a received frame that is no longer needed, and reports whether it had one.
-func Erase(frame []byte) bool {
-	kind := &frame[kindShift/8]
+func Erase(pack []byte, at int) bool {
+	kind := &pack[at+kindShift/8]
 	had := *kind != 0
 	*kind = 0
 	return had

@@ -77,7 +77,7 @@ func (a *alarm) watch(c *Conn) {
 		a.watched.Push(&c.burst.spot, c)
 	}
 	now, alone := wait.Now(), a.watched.First() == c && c.burst.spot.IsLast()
-	if a.due == 0 || alone && a.due-now < holdTime/2 {
+	if a.due == 0 || alone && a.due-now < holdTime/3 {
 		a.due = now + holdTime
 		a.timer.Set(holdTime)
 	}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"github.com/ucxrx/ucxrx/internal/engine"
-	"github.com/ucxrx/ucxrx/internal/recycle"
 	native "github.com/ucxrx/ucxrx/internal/ucx"
 	"github.com/ucxrx/ucxrx/link/internal/carrier"
 	"github.com/ucxrx/ucxrx/link/internal/wire"
@@ -16,7 +15,7 @@ type tag uint64
 
 // A chunk has its id added to firstChunk.
 const (
-	pagePack = iota // it fits a slot that is posted ahead
+	smallPack = iota // it fits a slot that is posted ahead
 	largePack
 	firstChunk
 )
@@ -32,8 +31,8 @@ func newTag(number uint32, what uint8, place uint32) uint64 {
 }
 
 func packTag(number uint32, size int, place uint32) uint64 {
-	if size <= recycle.Page {
-		return newTag(number, pagePack, place)
+	if size <= smallPackSize {
+		return newTag(number, smallPack, place)
 	}
 	return newTag(number, largePack, place)
 }
@@ -62,7 +61,7 @@ func (l *lane) collect() {
 // makeRoom posts a slot for a message that is waiting for one. If nobody wants
 // the message, or there is no memory for it, the slot has none and discards it.
 func (l *lane) makeRoom(t tag, size int) {
-	if size <= recycle.Page {
+	if size <= smallPackSize {
 		_ = l.slots.stock() // for the messages behind it; its own slot will show a shortage
 	}
 	if err := l.slots.ensureIdle(); err != nil {

@@ -46,7 +46,6 @@ func (c *Conn) sendFull() {
 	if len(c.pack) > 0 {
 		c.sendPack()
 		c.pollDue = true
-		c.lane.alarm.watch(c)
 	}
 }
 
@@ -56,23 +55,25 @@ func (c *Conn) Push(h wire.Header, size int) (held bool, err error) {
 	if !held {
 		c.sendHeld()
 	}
-	return held, c.afterSend()
+	return held, c.afterSend(h)
 }
 
-func (c *Conn) afterSend() error {
-	err := c.broken
-	if err != nil { // the frame has its place, so no later one could be delivered
-		c.fail(err)
-	} else if c.pollDue { // only polls move pending sends on, and bring credit
+func (c *Conn) afterSend(h wire.Header) error {
+	if c.broken != nil { // the frame has its place, so no later one could be delivered
+		c.fail(c.broken)
+	} else if c.pollDue && !h.Kind().IsCall() { // a caller is about to poll anyway
 		c.pollDue = false
-		c.lane.slots.queue.Poll()
+		c.lane.slots.queue.Poll() // only polls move pending sends on, and bring credit
+		if c.burst.on || len(c.pending) > 0 {
+			c.lane.alarm.watch(c)
+		}
 	}
-	return err
+	return c.broken
 }
 
 // SendInPlace copies the parts only if UCX has to come back for them.
 func (c *Conn) SendInPlace(h wire.Header, size int, parts [][]byte) (sent bool, err error) {
-	if !c.ep.OverMemory() || len(parts) > mostParts || len(c.pending) > 0 || size <= packable && h.Kind().IsPlain() && c.inBurst() {
+	if !c.ep.OverMemory() || len(parts) > mostParts || len(c.pending) > 0 {
 		return false, nil
 	}
 	c.sendPack()
@@ -91,7 +92,7 @@ func (c *Conn) SendInPlace(h wire.Header, size int, parts [][]byte) (sent bool, 
 		c.addPending(size, nil)
 		s.move.LetGo()
 	}
-	return true, c.afterSend()
+	return true, c.afterSend(h)
 }
 
 // Post drops the frame if the connection has ended.
@@ -152,10 +153,7 @@ func (c *Conn) addPending(size int, memory *carrier.Memory) {
 	c.pending = append(c.pending, s)
 	c.backlog += size
 	c.idle = c.newSending()
-	if memory == nil { // a chunk has a goroutine or the helper polling for it
-		c.pollDue = true
-		c.lane.alarm.watch(c)
-	}
+	c.pollDue = true
 }
 
 func (c *Conn) newSending() *sending {

@@ -16,16 +16,17 @@ import (
 type slot struct {
 	receive *native.Op
 	block   *carrier.Block // nil if the slot is idle, or is to discard its message
-	ready   bool           // the queue has it, for any pack that fits a page
+	ready   bool           // the queue has it, for any small pack
 	awaits  *Conn          // whose larger pack it is posted for, or nil
 	refusal error          // why it has no block
 }
 
-// A lane's queue has from leastReady to mostReady slots of one page, which it posts
+// A lane's queue has from leastReady to mostReady slots for small packs, which it posts
 // by itself. Any other slot gets its block when the size of its pack is known.
 const (
-	leastReady = 8
-	mostReady  = 64
+	smallPackSize = 8 << 10
+	leastReady    = 8
+	mostReady     = 64
 	// postedAhead of them spare a lone message the detour through UCX's own queue.
 	postedAhead = 4
 )
@@ -48,7 +49,7 @@ func (all *slots) open(w *engine.Worker, buffers *recycle.Pool, collect func(), 
 		return err
 	}
 	all.queue.FreeMemory = buffers.Put
-	all.queue.Accept(0, recycle.Page)
+	all.queue.Accept(0, smallPackSize)
 	all.queue.SetWindow(postedAhead)
 	all.queue.SetAheadMask(whatMask)
 	return all.stock()
@@ -71,7 +72,7 @@ func (all *slots) newBlock(size int) (*carrier.Block, error) {
 
 // recycle works after the lane has closed, too.
 func (all *slots) recycle(b *carrier.Block) {
-	if len(b.Mem) == recycle.Page && all.ready < mostReady && len(all.idle) > 0 {
+	if len(b.Mem) == smallPackSize && all.ready < mostReady && len(all.idle) > 0 {
 		b.Keep(1)
 		all.offer(all.load(b))
 		return
@@ -128,7 +129,7 @@ func (all *slots) stock() error {
 		if err := all.ensureIdle(); err != nil {
 			return err
 		}
-		b, err := all.newBlock(recycle.Page)
+		b, err := all.newBlock(smallPackSize)
 		if err != nil {
 			return err
 		}
