@@ -29,10 +29,15 @@ func (s *clientStream) Header() (metadata.MD, error) {
 func (s *clientStream) Trailer() metadata.MD { return s.trailer(s.heard.Load()) }
 
 func (s *clientStream) CloseSend() error {
-	if !s.sendClosed {
-		s.sendClosed = true
-		_ = s.sendFrame(frameEnd, nil) // RecvMsg has the cause
+	sendEnd := func() { _ = s.sendFrame(frameEnd, nil) } // RecvMsg has the cause
+	switch {
+	case s.sendClosed:
+	case s.sentCost < link.StreamWindow:
+		sendEnd()
+	default: // the window may be full, and the server may read only once this side does
+		go sendEnd()
 	}
+	s.sendClosed = true
 	return nil
 }
 
@@ -57,6 +62,7 @@ func (s *clientStream) send(m any) error {
 		return err
 	}
 	defer data.Free()
+	s.sentCost += data.Len() + frameOverhead
 	switch err := s.sendFrame(frameMessage, data); {
 	case err == nil:
 		return nil

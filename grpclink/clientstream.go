@@ -34,7 +34,9 @@ type clientStream struct {
 	result     error // what RecvMsg gives from then on
 	unwatch    [2]func() bool
 
-	sendClosed bool // the sender's
+	// These are the sender's.
+	sendClosed bool
+	sentCost   int // of link's window, in all
 }
 
 // newStream is the innermost interceptor.

@@ -228,3 +228,15 @@ func TestCallsWaitForAHandlerWhileStreamsGoOn(t *testing.T) {
 		require.NoError(t, tp.Await(t, waiting[1]))
 	})
 }
+
+var speaksFirst = streamMethod("SpeaksFirst", bothWays, func(s serverStream) error {
+	return errors.Join(flood(s.Send, kib, new(atomic.Int64)), eachReceived(s.Recv, func(*blob) error { return nil }))
+})
+
+func TestCloseSendNeedsNoWindow(t *testing.T) {
+	t.Parallel()
+	_, conn := connected(t, Setup{Transport: tp.Transports()[0]})
+	s, err := openStream(tp.Context(t), conn, bothWays, speaksFirst)
+	require.NoError(t, err)
+	require.NoError(t, errors.Join(s.Send(sized(2*window)), s.CloseSend(), checkFlood(s.Recv, kib)))
+}

@@ -17,6 +17,9 @@ const (
 	frameEnd               // a client's last
 )
 
+// frameOverhead is what a frame costs of link's window beyond its body: its kind, and link's own 16.
+const frameOverhead = 1 + 16
+
 // frame is a received link message of a stream. The reply counts as a server's end.
 type frame struct {
 	kind frameKind

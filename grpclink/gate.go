@@ -8,8 +8,8 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// Calls that waited in link's queue would fill its window, which running streams
-// need too. So each waits on one of link's goroutines, of which some are always left.
+// Calls that waited in link's queue would fill its window, and keep even those out that
+// need no handler. So each waits on one of link's goroutines, of which some are always left.
 const (
 	linkHandlers = 1 << 16
 	mostHandlers = 1 << 15

@@ -27,14 +27,13 @@ type sentFrame struct {
 }
 
 func (r *replay) add(kind frameKind, body mem.BufferSlice) {
-	const linkOverhead = 16
 	if r.over || r.cost >= link.StreamWindow {
 		r.forget()
 		return
 	}
 	body.Ref()
 	r.frames = append(r.frames, sentFrame{kind, body})
-	r.cost += body.Len() + linkOverhead
+	r.cost += body.Len() + frameOverhead
 }
 
 func (r *replay) forget() {

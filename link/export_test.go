@@ -74,6 +74,6 @@ func SetMaxRegions(n *Node, most int) (before int) {
 
 // Held reports whether a carrier has a piece of r for a peer.
 func Held(r *Region) (held bool) {
-	r.eachPeer(func(p *Peer) { held = held || p.mover.Holds(&r.inner) })
+	r.eachPeer(func(p *Peer) { held = held || p.mover.Holds(r.inner) })
 	return held
 }

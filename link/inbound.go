@@ -99,7 +99,7 @@ func (p *Peer) enqueue(b *batch) (err error) {
 	n, in, k := p.node, &p.inbox, b.first.Kind()
 	queue, reader := &in.queue, &p.arrived
 	if b.to != nil {
-		queue, reader = &b.to.queue, &b.to.arrived
+		queue, reader = b.to.queue, &b.to.arrived
 	}
 	abandoned := b.to == nil && (k == wire.ToCallee || k == wire.ToCaller)
 	if !abandoned {

@@ -24,7 +24,7 @@ type Mailbox struct {
 	stream *Stream     // that it belongs to, or nil
 
 	// The peer's lock guards these.
-	queue   queue
+	queue   *queue
 	debt    flow.Debt
 	early   int   // the cost of messages that were sent before the peer had heard of it
 	err     error // why it takes no more
@@ -39,7 +39,7 @@ var errMailboxClosed = fmt.Errorf("link: mailbox is closed: %w", ucp.ErrClosed)
 // The limit is its window: the peer's Send waits while that many bytes are unreceived,
 // counting 16 more for each message. They are given back an eighth of the limit at a time.
 func (p *Peer) Mailbox(tag uint32, limit int) (*Mailbox, error) {
-	b := &Mailbox{peer: p, tag: tag, limit: limit, header: wire.Mail.With(tag), debt: flow.NewDebt(limit)}
+	b := &Mailbox{peer: p, tag: tag, limit: limit, header: wire.Mail.With(tag), queue: new(queue), debt: flow.NewDebt(limit)}
 	defer p.lock().Unlock()
 	switch {
 	case limit < 1:

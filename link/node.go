@@ -115,13 +115,13 @@ func (n *Node) spawn(f func()) {
 }
 
 // canGrant reports that the budget has room for a claim that is waiting. It needs the node's lock.
-func (n *Node) canGrant() bool { return n.budget.HasLine() && n.budget.CanGrant(n.starved()) }
+func (n *Node) canGrant() bool { return n.budget.CanGrant(n.starved()) }
 
 func (n *Node) starved() bool { return n.receivers > 0 && n.ready.Empty() }
 
 // unlockAndGrant follows a change to the budget, by a caller that holds a peer's lock too.
 func (n *Node) unlockAndGrant() {
-	due := n.canGrant()
+	due := n.budget.HasLine() && n.canGrant()
 	n.group.Unlock()
 	if due {
 		n.spawn(n.grantAll)

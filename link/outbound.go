@@ -18,8 +18,7 @@ import (
 
 const (
 	maxParts = 1 << 18
-	// mostBacklog is what a peer may leave untaken before its answers wait. They have no
-	// window, so that calls cannot deadlock.
+	// mostBacklog is what a peer may leave untaken before its answers wait.
 	mostBacklog = 1 << 20
 )
 
@@ -99,16 +98,24 @@ func (out *outbound) send(ctx context.Context, h wire.Header, c *call, parts [][
 	if size > out.maxSize && k <= wire.Reply || len(parts) > maxParts {
 		return out.tooLarge(size, len(parts))
 	}
-	for !k.IsQueued() && out.conn.carrier.Backlog() >= mostBacklog {
-		out.onReplyWait()
-		if err := cmp.Or(out.conn.await(ctx, &out.drained), out.barrier(k)); err != nil {
-			return err
-		}
+	if !k.IsQueued() && size <= wire.MaxWhole {
+		return out.answer(ctx, h, size, parts)
 	}
 	if as, ok := out.windows.Take(h, size); ok {
 		return out.emit(as, c, size, parts)
 	}
 	return out.sendWithTicket(ctx, h, c, size, parts)
+}
+
+// answer sends one that fits a frame. It needs no window, since its caller is waiting to take it.
+func (out *outbound) answer(ctx context.Context, h wire.Header, size int, parts [][]byte) error {
+	for out.conn.carrier.Backlog() >= mostBacklog {
+		out.onReplyWait()
+		if err := cmp.Or(out.conn.await(ctx, &out.drained), out.barrier(h.Kind())); err != nil {
+			return err
+		}
+	}
+	return out.emit(h, nil, size, parts)
 }
 
 // enrol gives a call its id, at the moment when it gets its place in the order.

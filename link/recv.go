@@ -59,7 +59,7 @@ func (n *Node) awaitAny(ctx context.Context) (err error) {
 		p.conn.carrier.Flush()
 		mu.Unlock()
 		n.group.Lock()
-	case n.canGrant():
+	case n.budget.HasLine() && n.canGrant():
 		n.group.Unlock()
 		n.grantAll()
 		n.group.Lock()
@@ -166,7 +166,7 @@ func (n *Node) popAndUnlock(p *Peer) {
 	if !n.ready.Empty() {
 		n.group.WakeOne()
 	}
-	owes, canGrant := in.account.Owes(), n.canGrant()
+	owes, canGrant := in.account.Owes(), n.budget.HasLine() && n.canGrant()
 	n.group.Unlock()
 	if owes {
 		mu := p.lock()

@@ -28,7 +28,7 @@ const maxRegions = 1 << 18
 // Write move bytes.
 type Region struct {
 	node  *Node
-	inner bulk.Region
+	inner *bulk.Region
 }
 
 // Register makes p a Region: a Go slice, a mapping or C's memory. Any peer that has its
@@ -50,7 +50,7 @@ func (n *Node) Register(p []byte, a Access) (*Region, error) {
 		return nil, fmt.Errorf("link: register: %w", err)
 	}
 	r := &Region{node: n, inner: bulk.NewRegion(p, registered, a&Readable != 0, a&Writable != 0)}
-	if err := n.regions.Add(&r.inner); err != nil {
+	if err := n.regions.Add(r.inner); err != nil {
 		return nil, errors.Join(fmt.Errorf("link: register: %w", err), registered.Close())
 	}
 	return r, nil
@@ -72,16 +72,16 @@ func (r *Region) Close() error {
 	if n == nil {
 		return errZeroRegion
 	}
-	n.regions.Remove(&r.inner)
+	n.regions.Remove(r.inner)
 	if r.inner.Registered().Close() == nil {
 		return nil
 	}
-	r.eachPeer(func(p *Peer) { p.mover.Revoke(&r.inner) })
+	r.eachPeer(func(p *Peer) { p.mover.Revoke(r.inner) })
 	if r.returnsWithin(n.cfg.Linger) {
 		return nil
 	}
 	r.eachPeer(func(p *Peer) {
-		if p.mover.Holds(&r.inner) {
+		if p.mover.Holds(r.inner) {
 			p.end(failed, fmt.Errorf("link: %w: it held up the Close of a region for the Linger of %v: "+
 				"it is stopped, or its network too slow", ucp.ErrPeerGone, n.cfg.Linger))
 		}

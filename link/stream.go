@@ -56,7 +56,7 @@ func (m Message) Stream() *Stream {
 }
 
 func newStream(p *Peer, tag uint32) *Stream {
-	s := &Stream{box: Mailbox{peer: p, tag: tag, debt: flow.NewDebt(StreamWindow)}}
+	s := &Stream{box: Mailbox{peer: p, tag: tag, queue: new(queue), debt: flow.NewDebt(StreamWindow)}}
 	s.box.stream = s
 	return s
 }

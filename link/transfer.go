@@ -68,7 +68,7 @@ func (p *Peer) transfer(ctx context.Context, kind wire.Kind, local *Region, key 
 	t := spareTransfers.Get().(*transfer)
 	defer spareTransfers.Put(t)
 	defer t.Reset()
-	err := t.Prepare(kind, &local.inner, key)
+	err := t.Prepare(kind, local.inner, key)
 	for i := 0; i < len(extents) && err == nil; i++ {
 		err = t.Add(i, bulk.Extent(extents[i]))
 	}

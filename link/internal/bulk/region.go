@@ -34,8 +34,8 @@ type Region struct {
 }
 
 // NewRegion gives bytes, which have been registered with the carriers, a key.
-func NewRegion(bytes []byte, registered carrier.Region, readable, writable bool) Region {
-	r := Region{memory: carrier.Memory{Region: registered}, bytes: bytes, readable: readable, writable: writable}
+func NewRegion(bytes []byte, registered carrier.Region, readable, writable bool) *Region {
+	r := &Region{memory: carrier.Memory{Region: registered}, bytes: bytes, readable: readable, writable: writable}
 	rand.Read(r.Key[:wire.SecretSize])
 	r.Key.SetSize(len(bytes))
 	return r

@@ -12,7 +12,7 @@ type Scope struct {
 	values context.Context // ctx's, without its cause of ending
 }
 
-// NewScope's contexts end with ctx.
+// NewScope gives a scope whose contexts end with ctx.
 func NewScope(ctx context.Context) *Scope { return &Scope{ctx, context.WithoutCancel(ctx)} }
 
 // NewContext gives the context for one call.

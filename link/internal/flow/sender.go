@@ -65,15 +65,13 @@ func (s *Sender) search(h wire.Header) found {
 }
 
 // Take takes the room for a message that can go at once, in one frame with the header
-// that it gives. Any other needs a Ticket.
+// that it gives. Any other needs a Ticket, but for an answer that fits a frame.
 func (s *Sender) Take(h wire.Header, size int) (as wire.Header, ok bool) {
 	r, as := s.find(h)
 	cost := size + Overhead
 	switch {
 	case r == nil || size > wire.MaxWhole:
 		return as, false
-	case r == &s.replies: // its caller is waiting to take it
-		return as, true
 	case !r.window.open(cost):
 		return as, false
 	case r != &s.inbox:
@@ -138,8 +136,6 @@ func (s *Sender) Advance(t *Ticket) Step {
 	}
 	cost, whole := t.size+Overhead, t.size <= wire.MaxWhole
 	switch {
-	case r == &s.replies && whole:
-		return Send
 	case r == &s.replies:
 		return stepIf(t.turn.hold(&r.window, cost), Offer)
 	case r == &s.inbox && whole:

@@ -16,9 +16,10 @@ import (
 )
 
 const (
-	// helloTime is for a client to say anything, and Time for the whole handshake.
+	// helloTime is for a client to say anything.
 	helloTime = 3 * time.Second
-	Time      = 15 * time.Second
+	// Time is for the whole handshake.
+	Time = 15 * time.Second
 )
 
 // keepAlive finds a cut cable or a crashed host in about 7 s.

@@ -48,8 +48,9 @@ const (
 	version = 2
 	maxNote = 128 << 10
 
-	// MaxName and MaxMaxSize bound those of a greeting.
-	MaxName    = 256
+	// MaxName bounds a greeting's name.
+	MaxName = 256
+	// MaxMaxSize bounds its MaxSize.
 	MaxMaxSize = 1 << 40
 )
 

@@ -11,9 +11,6 @@ import (
 	"github.com/ucxrx/ucxrx/link/internal/wire"
 )
 
-// mostPending is far more than the chunks that a peer may ask for before it has taken any.
-const mostPending = 32 * wire.ChunkIDs
-
 // expectation is the receive for one chunk id.
 type expectation struct {
 	move      engine.Move
@@ -24,10 +21,9 @@ type expectation struct {
 
 // SendChunk takes nil for an empty chunk.
 func (c *Conn) SendChunk(id wire.ChunkID, m *carrier.Memory, spans [][]byte) error {
-	if len(c.pending) >= mostPending {
-		return wire.Violation("more pieces than it has slots")
+	if c.sendPack(); c.broken != nil {
+		return c.broken
 	}
-	c.sendPack()
 	var err error
 	move, t := &c.idle.move, chunkTag(c.peerNumber, id, c.nextOut)
 	if b := bufferOf(m); b != nil {

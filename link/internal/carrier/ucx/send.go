@@ -18,6 +18,9 @@ const (
 	packable = 16 << 10
 	// UCX is behind once it has been given this many messages since its oldest pending one.
 	mostAhead = 16
+	// mostPending is far more than flow control allows. It stops a peer that asks for
+	// answers of link's own, and never takes them.
+	mostPending = 4096
 	// A frame of more parts is copied, since pinning them would allocate.
 	mostParts = 3
 )
@@ -71,12 +74,14 @@ func (c *Conn) afterSend(h wire.Header) error {
 	return c.broken
 }
 
-// SendInPlace copies the parts only if UCX has to come back for them.
+// SendInPlace is for shared memory, where it beats packing. It copies the parts only if UCX has to come back for them.
 func (c *Conn) SendInPlace(h wire.Header, size int, parts [][]byte) (sent bool, err error) {
 	if !c.ep.OverMemory() || len(parts) > mostParts || len(c.pending) > 0 {
 		return false, nil
 	}
-	c.sendPack()
+	if c.sendPack(); c.broken != nil {
+		return true, c.afterSend(h)
+	}
 	ends := c.pack[:2*wire.WordSize]
 	clear(ends)
 	wire.PutHeader(ends, h, size)
@@ -154,6 +159,9 @@ func (c *Conn) addPending(size int, memory *carrier.Memory) {
 	c.backlog += size
 	c.idle = c.newSending()
 	c.pollDue = true
+	if len(c.pending) > mostPending {
+		c.failSoon(wire.Violation("it asks for more than it takes"))
+	}
 }
 
 func (c *Conn) newSending() *sending {
