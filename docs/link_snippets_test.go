@@ -157,6 +157,47 @@ func TestMailboxSnippetRuns(t *testing.T) {
 	require.Equal(t, "row", out.String())
 }
 
+const put = 2
+
+func upload(ctx context.Context, out io.Writer, peer *link.Peer, name string, blocks [][]byte) error {
+	upload, err := peer.Open(ctx, put, []byte(name))
+	if err != nil {
+		return err
+	}
+	defer upload.Close()
+	for _, block := range blocks {
+		if upload.Send(ctx, block) != nil {
+			break // Recv has the cause
+		}
+	}
+	reply, err := upload.Recv(ctx) // the callee's messages come first, if it sends any
+	defer reply.Release()
+	if err == nil {
+		_, err = out.Write(reply.Bytes())
+	}
+	return err
+}
+
+func TestStreamSnippetRuns(t *testing.T) {
+	listener := listen(t)
+	server, client := newNode(t), newNode(t)
+	store := func(ctx context.Context, m link.Message) error {
+		block, err := m.Stream().Recv(ctx)
+		if err != nil {
+			return err
+		}
+		defer block.Release()
+		return m.ReplyParts(ctx, m.Bytes(), block.Bytes())
+	}
+	go func() { _ = server.Serve(listener) }()               // until Close
+	go func() { _ = server.Handle(t.Context(), 1, store) }() // the same
+	peer, err := client.Dial(tp.Context(t), listener.Addr().String())
+	require.NoError(t, err)
+	var out strings.Builder
+	require.NoError(t, upload(tp.Context(t), &out, peer, "file ", [][]byte{[]byte("block")}))
+	require.Equal(t, "file block", out.String())
+}
+
 func newNode(t *testing.T) *link.Node {
 	node, err := link.New(link.Config{})
 	require.NoError(t, err)

@@ -95,7 +95,7 @@ func (out *outbound) send(ctx context.Context, h wire.Header, c *call, parts [][
 	if err := out.barrier(k); err != nil {
 		return err
 	}
-	if size > out.maxSize && k <= wire.Reply || len(parts) > maxParts {
+	if size > out.maxSize && k.IsProgramData() || len(parts) > maxParts {
 		return out.tooLarge(size, len(parts))
 	}
 	if !k.IsQueued() && size <= wire.MaxWhole {

@@ -50,16 +50,13 @@ func (m *Move) SendPooled(ep *Endpoint, tag uint64, buffer []byte, size int) err
 // SendSlices sends any memory. Where UCX would not copy it anyway, it sends a copy.
 func (m *Move) SendSlices(ep *Endpoint, tag uint64, slices [][]byte) error {
 	if !ep.canPack() {
-		size := sizeOf(slices)
-		stage, err := ep.w.stages.Get(size)
-		if err != nil {
+		stage, err := ep.w.stages.Get(sizeOf(slices))
+		if err == nil {
+			return m.sendStage(ep, tag, join(stage[:0], slices))
+		}
+		if !ep.canTakeBack() { // else packing does without a buffer, though it is slower here
 			return err
 		}
-		err = m.SendPooled(ep, tag, stage, len(join(stage[:0], slices)))
-		if !m.InFlight() {
-			ep.w.stages.Put(stage)
-		}
-		return err
 	}
 	o, err := ep.admit()
 	if err == nil {
@@ -74,6 +71,15 @@ func (m *Move) SendSlices(ep *Endpoint, tag uint64, slices [][]byte) error {
 	}
 	m.own(ep.w, o, true)
 	return nil
+}
+
+func (m *Move) sendStage(ep *Endpoint, tag uint64, filled []byte) error {
+	stage := filled[:cap(filled)]
+	err := m.SendPooled(ep, tag, stage, len(filled))
+	if !m.InFlight() {
+		ep.w.stages.Put(stage)
+	}
+	return err
 }
 
 // SendSpans sends spans of a Buffer.

@@ -92,6 +92,9 @@ var payloadSizes = func() (sizes [256]struct{ least, most int32 }) {
 	return sizes
 }()
 
+// IsProgramData reports a kind that carries the program's bytes.
+func (k Kind) IsProgramData() bool { return k >= Call && k <= Reply }
+
 // IsCall reports a kind whose sender waits for an answer.
 func (k Kind) IsCall() bool { return k == Call || k == StreamCall }
 

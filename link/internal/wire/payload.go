@@ -49,7 +49,7 @@ func CutText(text string, most int) string {
 // kind that carries the program's bytes, and of at most maxSize.
 func ParseOffer(payload []byte, maxSize int) (h Header, size int, ok bool) {
 	h = Header(Word(payload, 0))
-	ok = h == h.Kind().With(h.Value()) && (h.Kind().IsQueued() || h.Kind() == Reply) && Word(payload, 1) <= uint64(maxSize)
+	ok = h == h.Kind().With(h.Value()) && h.Kind().IsProgramData() && Word(payload, 1) <= uint64(maxSize)
 	return h, int(Word(payload, 1)), ok
 }
 
