@@ -1,10 +1,10 @@
 package link
 
 import (
+	"github.com/ucxrx/ucxrx/internal/line"
 	"github.com/ucxrx/ucxrx/link/internal/bulk"
 	"github.com/ucxrx/ucxrx/link/internal/carrier"
 	"github.com/ucxrx/ucxrx/link/internal/flow"
-	"github.com/ucxrx/ucxrx/link/internal/line"
 	"github.com/ucxrx/ucxrx/link/internal/wire"
 )
 

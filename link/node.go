@@ -6,11 +6,11 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/ucxrx/ucxrx/internal/line"
 	"github.com/ucxrx/ucxrx/internal/wait"
 	"github.com/ucxrx/ucxrx/link/internal/bulk"
 	"github.com/ucxrx/ucxrx/link/internal/carrier/ucx"
 	"github.com/ucxrx/ucxrx/link/internal/flow"
-	"github.com/ucxrx/ucxrx/link/internal/line"
 	"github.com/ucxrx/ucxrx/link/internal/setup"
 )
 

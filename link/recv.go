@@ -3,9 +3,9 @@ package link
 import (
 	"context"
 
+	"github.com/ucxrx/ucxrx/internal/line"
 	"github.com/ucxrx/ucxrx/internal/wait"
 	"github.com/ucxrx/ucxrx/link/internal/flow"
-	"github.com/ucxrx/ucxrx/link/internal/line"
 	"github.com/ucxrx/ucxrx/link/internal/wire"
 )
 

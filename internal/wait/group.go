@@ -51,7 +51,7 @@ func (g *Group) Await(ctx context.Context) (err error) {
 	case err == nil:
 		return g.Sleepers.Sleep(ctx, g, &g.list)
 	}
-	if len(g.inUse) > 1 && g.list.first != nil { // the others need a poller too
+	if len(g.inUse) > 1 && !g.list.asleep.Empty() { // the others need a poller too
 		if !g.absence.Short() {
 			g.list.WakeOne()
 		}

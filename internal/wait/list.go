@@ -4,20 +4,23 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+
+	"github.com/ucxrx/ucxrx/internal/line"
 )
 
 // List is the goroutines that wait for one thing, oldest first. The lock
 // under which they wait guards it. Each operation costs the same for any length.
 type List struct {
-	wakes       uint64
-	polled      bool
-	first, last *sleeper
+	wakes  uint64
+	polled bool
+	asleep line.Line[sleeper]
 }
 
 type sleeper struct {
-	prev, next *sleeper
-	wake       chan struct{}
-	among      *Sleepers
+	spot  line.Spot[sleeper]
+	next  *sleeper // among the spares
+	wake  chan struct{}
+	among *Sleepers
 }
 
 // Sleepers counts those of all the lists under one lock.
@@ -43,7 +46,7 @@ func (l *List) SetPolled(polled bool) { l.polled = polled }
 // That waiter passes the wake-up on, if it leaves something for others.
 func (l *List) WakeOne() {
 	l.wakes++
-	if l.first != nil && !l.polled {
+	if !l.asleep.Empty() && !l.polled {
 		l.wakeFirst()
 	}
 }
@@ -51,40 +54,20 @@ func (l *List) WakeOne() {
 // WakeAll ends every wait.
 func (l *List) WakeAll() {
 	l.wakes++
-	for l.first != nil {
+	for !l.asleep.Empty() {
 		l.wakeFirst()
 	}
 }
 
 func (l *List) wakeFirst() {
-	s := l.first
+	s := l.asleep.First()
 	l.remove(s)
 	s.among.waking.Add(1)
 	s.wake <- struct{}{}
 }
 
-func (l *List) add(s *sleeper) {
-	s.prev, s.next = l.last, nil
-	if l.last == nil {
-		l.first = s
-	} else {
-		l.last.next = s
-	}
-	l.last = s
-	s.among.asleep.Add(1)
-}
-
 func (l *List) remove(s *sleeper) {
-	if s.prev == nil {
-		l.first = s.next
-	} else {
-		s.prev.next = s.next
-	}
-	if s.next == nil {
-		l.last = s.prev
-	} else {
-		s.next.prev = s.prev
-	}
+	l.asleep.Remove(&s.spot)
 	s.among.asleep.Add(-1)
 }
 
@@ -95,7 +78,8 @@ func (all *Sleepers) Sleep(ctx context.Context, mu sync.Locker, l *List) (err er
 		s = &sleeper{wake: make(chan struct{}, 1), among: all}
 	}
 	all.spare = s.next
-	l.add(s)
+	l.asleep.Push(&s.spot, s)
+	all.asleep.Add(1)
 	mu.Unlock()
 	woken := s.block(ctx)
 	mu.Lock()

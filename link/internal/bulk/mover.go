@@ -5,8 +5,8 @@
 package bulk
 
 import (
+	"github.com/ucxrx/ucxrx/internal/line"
 	"github.com/ucxrx/ucxrx/link/internal/carrier"
-	"github.com/ucxrx/ucxrx/link/internal/line"
 	"github.com/ucxrx/ucxrx/link/internal/wire"
 )
 

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/ucxrx/ucxrx/internal/line"
 	"github.com/ucxrx/ucxrx/link/internal/carrier"
-	"github.com/ucxrx/ucxrx/link/internal/line"
 	"github.com/ucxrx/ucxrx/link/internal/wire"
 )
 

@@ -1,7 +1,7 @@
 package flow
 
 import (
-	"github.com/ucxrx/ucxrx/link/internal/line"
+	"github.com/ucxrx/ucxrx/internal/line"
 	"github.com/ucxrx/ucxrx/link/internal/wire"
 )
 

@@ -8,7 +8,7 @@
 // finds the shared window dry, is offered, and the receiver claims its room in the budget.
 package flow
 
-import "github.com/ucxrx/ucxrx/link/internal/line"
+import "github.com/ucxrx/ucxrx/internal/line"
 
 const (
 	// InboxWindow bounds a peer's small messages and calls that Recv has not returned.

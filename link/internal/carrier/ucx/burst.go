@@ -4,8 +4,8 @@ import (
 	"time"
 
 	"github.com/ucxrx/ucxrx/internal/evloop"
+	"github.com/ucxrx/ucxrx/internal/line"
 	"github.com/ucxrx/ucxrx/internal/wait"
-	"github.com/ucxrx/ucxrx/link/internal/line"
 )
 
 const (

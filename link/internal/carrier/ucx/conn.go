@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/ucxrx/ucxrx/internal/engine"
+	"github.com/ucxrx/ucxrx/internal/line"
 	native "github.com/ucxrx/ucxrx/internal/ucx"
 	"github.com/ucxrx/ucxrx/internal/wait"
 	"github.com/ucxrx/ucxrx/link/internal/carrier"
-	"github.com/ucxrx/ucxrx/link/internal/line"
 	"github.com/ucxrx/ucxrx/link/internal/wire"
 	"github.com/ucxrx/ucxrx/ucp"
 )

@@ -64,7 +64,7 @@ func (c *Conn) Push(h wire.Header, size int) (held bool, err error) {
 func (c *Conn) afterSend(h wire.Header) error {
 	if c.broken != nil { // the frame has its place, so no later one could be delivered
 		c.fail(c.broken)
-	} else if c.pollDue && !h.Kind().IsCall() { // a caller is about to poll anyway
+	} else if c.pollDue && h.Kind() != wire.Call { // a caller is about to poll anyway
 		c.pollDue = false
 		c.lane.slots.queue.Poll() // only polls move pending sends on, and bring credit
 		if c.burst.on || len(c.pending) > 0 {

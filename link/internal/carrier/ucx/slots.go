@@ -4,11 +4,11 @@ import (
 	"fmt"
 
 	"github.com/ucxrx/ucxrx/internal/engine"
+	"github.com/ucxrx/ucxrx/internal/line"
 	"github.com/ucxrx/ucxrx/internal/recycle"
 	native "github.com/ucxrx/ucxrx/internal/ucx"
 	"github.com/ucxrx/ucxrx/internal/wait"
 	"github.com/ucxrx/ucxrx/link/internal/carrier"
-	"github.com/ucxrx/ucxrx/link/internal/line"
 )
 
 // slot is a receive, and the block that it is to fill. The block moves on with its
