@@ -78,6 +78,7 @@ func (p *peer) settle() {
 		p.tell(wire.InboxCredit.With(uint32(credit.Inbox)))
 	}
 	if credit.Shared > 0 {
+		require.LessOrEqual(p, p.charged().Budget, maxBytes, "the shared window is refilled from a full budget")
 		p.tell(wire.SharedCredit.With(uint32(credit.Shared)))
 	}
 	if credit.Dry {
@@ -246,12 +247,9 @@ func (m *model) check() {
 	for m.budget.CanGrant(false) {
 		m.budget.Grant(false)()
 	}
-	held := 0
+	queues := m.charged()
+	held := queues.Inbox + queues.Budget
 	for _, p := range m.peers {
-		held += p.inbox.held()
-		for _, b := range p.boxes {
-			held += b.held()
-		}
 		for _, o := range p.offers {
 			if o.room.Granted() {
 				held += o.room.claim.size
@@ -264,11 +262,21 @@ func (m *model) check() {
 	m.peak = max(m.peak, held)
 }
 
-func (b *box) held() (bytes int) {
+func (b *box) charged() (sum Charge) {
 	for _, m := range b.messages {
-		bytes += m.charge.Inbox + m.charge.Budget
+		sum.Add(m.charge)
 	}
-	return bytes
+	return sum
+}
+
+func (m *model) charged() (sum Charge) {
+	for _, p := range m.peers {
+		sum.Add(p.inbox.charged())
+		for _, b := range p.boxes {
+			sum.Add(b.charged())
+		}
+	}
+	return sum
 }
 
 func (m *model) quiesce() {
@@ -323,7 +331,7 @@ func TestAgainstAModel(t *testing.T) {
 				require.False(t, p.boxOf(s.tag).read, "seed %d: a message waits, and so does its reader", seed)
 			}
 			for _, b := range p.boxes {
-				require.True(t, toggles || b.held() < b.limit+maxSize+Overhead, "seed %d: a mailbox is past its window", seed)
+				require.True(t, toggles || b.charged().Budget < b.limit+maxSize+Overhead, "seed %d: a mailbox is past its window", seed)
 			}
 		}
 		if !toggles { // each reader may have had one message from the spare part
