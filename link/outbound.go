@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/ucxrx/ucxrx/internal/line"
 	"github.com/ucxrx/ucxrx/internal/wait"
 	"github.com/ucxrx/ucxrx/link/internal/bulk"
 	"github.com/ucxrx/ucxrx/link/internal/calls"
@@ -39,9 +38,8 @@ type outbound struct {
 	sent    traffic
 	waited  stopwatch
 
-	senders line.Spares[sender]
-	parts   [][]byte // room for a frame's, so that the caller's list stays on its stack
-	words   wire.Words
+	parts [][]byte // room for a frame's, so that the caller's list stays on its stack
+	words wire.Words
 }
 
 // signal sends a frame that has only numbers.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/ucxrx/ucxrx/internal/wait"
 	"github.com/ucxrx/ucxrx/link/internal/bulk"
@@ -21,12 +22,15 @@ type sender struct {
 	waiter wait.List
 }
 
+var spareSenders = sync.Pool{New: func() any {
+	s := new(sender)
+	s.ticket.Wake = s.waiter.WakeAll
+	return s
+}}
+
 func (out *outbound) sendWithTicket(ctx context.Context, h wire.Header, c *call, size int, parts [][]byte) error {
-	s := out.senders.Get()
-	defer out.senders.Put(s)
-	if s.ticket.Wake == nil {
-		s.ticket.Wake = s.waiter.WakeAll
-	}
+	s := spareSenders.Get().(*sender)
+	defer spareSenders.Put(s)
 	s.ticket.Issue(h, size)
 	defer out.windows.Return(&s.ticket)
 	for {

@@ -25,7 +25,7 @@ func (s *Sender) Hear(h wire.Header, payload []byte) error {
 	case wire.MailboxCredit:
 		if r := s.mailboxes[wire.Header(wire.Word(payload, 0))]; r != nil { // else its stream has ended
 			r.window.free(number(payload, 1))
-			grantAll(&r.window)
+			r.window.wakeNext(nil)
 		}
 	case wire.Dry:
 		s.dry = true
@@ -44,6 +44,6 @@ func credit(w *window, size int) error {
 		return wire.Violation("more credit than was used")
 	}
 	w.free(size)
-	grantAll(w)
+	w.wakeNext(nil)
 	return nil
 }

@@ -134,6 +134,11 @@ func (s *Sender) Advance(t *Ticket) Step {
 		t.route, t.As = r, as
 		r.tickets.Push(&t.spot, t)
 	}
+	for _, c := range [...]*claim{&t.own, &t.shared, &t.turn} {
+		if c.granted() {
+			c.window.wakeNext(c)
+		}
+	}
 	cost, whole := t.size+Overhead, t.size <= wire.MaxWhole
 	switch {
 	case r == &s.replies:
@@ -143,14 +148,14 @@ func (s *Sender) Advance(t *Ticket) Step {
 	case r != &s.inbox && !t.own.hold(&r.window, cost):
 		return Wait
 	case whole && t.shared.hold(&s.shared, cost):
-		s.release(&t.turn)
+		t.turn.release()
 		return Send
 	case whole && !s.dry:
 		return Wait
 	case !t.turn.hold(&r.turn, 1):
 		return Wait
 	}
-	s.release(&t.shared)
+	t.shared.release()
 	return Offer
 }
 
@@ -173,21 +178,26 @@ func (s *Sender) Return(t *Ticket) {
 		t.route.tickets.Remove(&t.spot)
 		t.route = nil
 	}
-	s.release(&t.own)
-	s.release(&t.shared)
-	s.release(&t.turn)
+	t.own.release()
+	t.shared.release()
+	t.turn.release()
 }
 
-func (s *Sender) release(c *claim) {
+func (c *claim) release() {
 	if w := c.window; w != nil {
 		c.leave()
-		grantAll(w)
+		w.wakeNext(c)
 	}
 }
 
-func grantAll(w *window) {
-	for c := w.grant(); c != nil; c = w.grant() {
-		c.onGrant()
+// wakeNext follows credit, or the running of a claim's goroutine. It wakes one at a time: with
+// thousands of callers, room that waits in Go's run queue would keep them all in line for good.
+func (w *window) wakeNext(running *claim) {
+	if w.woken != nil && w.woken != running {
+		return
+	}
+	if w.woken = w.grant(); w.woken != nil {
+		w.woken.onGrant()
 	}
 }
 

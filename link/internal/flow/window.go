@@ -32,6 +32,7 @@ type window struct {
 	limit, used int
 	loose       bool // a claim fits while any room is left, so none is too large
 	waiting     line.Line[claim]
+	woken       *claim // at a sender: it is granted, and its goroutine has yet to run
 }
 
 // claim is a part of a window, or a place in its line.
@@ -51,8 +52,8 @@ func (w *window) fits(size int) bool {
 	return w.used+size <= w.limit
 }
 
-// open reports that size can be taken without passing anyone.
-func (w *window) open(size int) bool { return w.waiting.Empty() && w.fits(size) }
+// open reports that size can be taken at once. The line may be passed only while it is moving.
+func (w *window) open(size int) bool { return (w.waiting.Empty() || w.woken != nil) && w.fits(size) }
 
 // free never goes below zero. A mailbox also gives credit for messages that were
 // sent before their sender had heard of it, and so took nothing from its window.
