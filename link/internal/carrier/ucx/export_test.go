@@ -43,5 +43,5 @@ func SendRaw(ctx context.Context, c *Conn, messages []RawMessage) (err error) {
 func SendUntagged(ctx context.Context, c *Conn) error {
 	c.Mutex().Lock()
 	defer c.Mutex().Unlock()
-	return c.ep.SendLocked(ctx, 0, make([]byte, 5000))
+	return c.ep.SendLocked(ctx, 0, make([]byte, 2*smallPackSize))
 }
