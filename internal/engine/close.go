@@ -92,7 +92,7 @@ func (ep *Endpoint) end(why reason, cause error) {
 		ep.state = parting
 		return
 	}
-	if why == givenUp && ep.lifeline != nil && ep.cfg.DetectFailure && ep.oldest == nil {
+	if why == givenUp && ep.lifeline != nil && ep.cfg.DetectFailure && ep.unsettled.Empty() {
 		ep.c.Bye() // to a ucxrx worker, over shared memory, in mode PEER
 	}
 	ep.parkFlushes()
@@ -138,11 +138,12 @@ func (ep *Endpoint) failWaiters() {
 	if !ep.cfg.DetectFailure && ep.sending > 0 && ep.w.context.hasVerbs {
 		ep.w.context.strandedSends.Store(true)
 	}
-	for forced := ep.canTakeBack(); ep.oldest != nil; {
-		if forced && ep.oldest.packed {
-			ep.oldest.giveBack()
+	for forced := ep.canTakeBack(); !ep.unsettled.Empty(); {
+		o := ep.unsettled.First()
+		if forced && o.packed {
+			o.giveBack()
 		}
-		ep.w.settleOp(ep.oldest, ep.cause)
+		ep.w.settleOp(o, ep.cause)
 	}
 	ep.changed.WakeAll()
 	close(ep.done)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/ucxrx/ucxrx/internal/address"
 	"github.com/ucxrx/ucxrx/internal/evloop"
+	"github.com/ucxrx/ucxrx/internal/line"
 	"github.com/ucxrx/ucxrx/internal/ucx"
 	"github.com/ucxrx/ucxrx/internal/wait"
 )
@@ -55,12 +56,12 @@ type Endpoint struct {
 	state state
 	cause error // why it is not open
 
-	oldest, newest    *op       // unsettled sends and flushes
-	sends, flushed    uint64    // counts of sends
-	sending, flushing int       // counts of unsettled ops
-	abandoned         int       // bytes that cancelled Sends have left with UCX
-	wired             bool      // a flush has shown that the wire-up is over
-	changed           wait.List // abandoned has fallen, or the greeting has come
+	unsettled         line.Line[op] // sends and flushes, oldest first
+	sends, flushed    uint64        // counts of sends
+	sending, flushing int           // counts of unsettled ops
+	abandoned         int           // bytes that cancelled Sends have left with UCX
+	wired             bool          // a flush has shown that the wire-up is over
+	changed           wait.List     // abandoned has fallen, or the greeting has come
 	parting           *op
 
 	transports []string

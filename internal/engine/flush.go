@@ -25,10 +25,7 @@ func (ep *Endpoint) Flush(ctx context.Context) error {
 func (ep *Endpoint) awaitSends(ctx context.Context) error {
 	last := ep.sends
 	for {
-		o := ep.oldest
-		for o != nil && o.kind != opSend {
-			o = o.next
-		}
+		o := ep.oldestSend()
 		if o == nil || o.seq > last {
 			return nil
 		}
@@ -36,6 +33,15 @@ func (ep *Endpoint) awaitSends(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+func (ep *Endpoint) oldestSend() *op {
+	for o := range ep.unsettled.All() {
+		if o.kind == opSend {
+			return o
+		}
+	}
+	return nil
 }
 
 func (ep *Endpoint) flush(ctx context.Context) error {

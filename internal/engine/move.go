@@ -26,7 +26,7 @@ func (m *Move) InFlight() bool { return m.op != nil }
 // send is then InFlight, it has taken the buffer over.
 func (m *Move) SendPooled(ep *Endpoint, tag uint64, buffer []byte, size int) error {
 	const mostInline = 128 // more than any transport takes in a descriptor
-	if size <= mostInline && ep.state == open && ep.oldest == nil && ep.c.TryInline(tag, buffer[:size]) {
+	if size <= mostInline && ep.state == open && ep.unsettled.Empty() && ep.c.TryInline(tag, buffer[:size]) {
 		ep.sends++
 		return nil
 	}
@@ -47,7 +47,8 @@ func (m *Move) SendPooled(ep *Endpoint, tag uint64, buffer []byte, size int) err
 	return err
 }
 
-// SendSlices sends any memory. Where UCX would not copy it anyway, it sends a copy.
+// SendSlices sends any memory. Where UCX would not copy it anyway, it sends a copy. Unlike
+// a Send, it keeps the lock for that, so that no other message can take its place in the order.
 func (m *Move) SendSlices(ep *Endpoint, tag uint64, slices [][]byte) error {
 	if !ep.canPack() {
 		stage, err := ep.w.stages.Get(sizeOf(slices))

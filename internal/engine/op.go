@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/ucxrx/ucxrx/internal/line"
 	"github.com/ucxrx/ucxrx/internal/ucx"
 	"github.com/ucxrx/ucxrx/internal/wait"
 )
@@ -22,15 +23,15 @@ type op struct {
 
 	// Kept until the op retires.
 	buffers []*Buffer
-	stage   []byte  // from the worker's cache
+	stage   []byte  // from the worker's pool
 	remote  *Remote // of a put or a get
 	packed  bool    // UCX has none of its addresses, and its spans may be changed
 
 	// Of a send or a flush, until it settles.
-	endpoint   *Endpoint
-	prev, next *op
-	seq        uint64
-	abandoned  int // bytes that a cancelled Send left with UCX
+	endpoint  *Endpoint
+	spot      line.Spot[op]
+	seq       uint64
+	abandoned int // bytes that a cancelled Send left with UCX
 
 	owner opOwner // or nil
 }

@@ -22,7 +22,7 @@ const (
 func (ep *Endpoint) SendLocked(ctx context.Context, tag uint64, p []byte) error {
 	w := ep.w
 	last := len(w.ops.free) - 1
-	if last < 0 || len(p) > smallMax || ep.state != open || ep.oldest != nil || w.closing {
+	if last < 0 || len(p) > smallMax || ep.state != open || !ep.unsettled.Empty() || w.closing {
 		return ep.sendAny(ctx, tag, p)
 	}
 	o := w.ops.free[last]
@@ -94,13 +94,8 @@ func (ep *Endpoint) begun(o *op, kind opKind, s ucx.Status) (*op, error) {
 }
 
 func (ep *Endpoint) list(o *op) {
-	o.endpoint, o.seq, o.prev, o.next = ep, ep.sends, ep.newest, nil
-	if ep.newest == nil {
-		ep.oldest = o
-	} else {
-		ep.newest.next = o
-	}
-	ep.newest = o
+	o.endpoint, o.seq = ep, ep.sends
+	ep.unsettled.Push(&o.spot, o)
 	*ep.count(o)++
 }
 
@@ -112,21 +107,12 @@ func (ep *Endpoint) count(o *op) *int {
 }
 
 func (ep *Endpoint) unlist(o *op) {
-	if o.prev == nil {
-		ep.oldest = o.next
-	} else {
-		o.prev.next = o.next
-	}
-	if o.next == nil {
-		ep.newest = o.prev
-	} else {
-		o.next.prev = o.prev
-	}
+	ep.unsettled.Remove(&o.spot)
 	if o.abandoned > 0 {
 		ep.abandoned -= o.abandoned
 		ep.changed.WakeAll()
 	}
-	o.prev, o.next, o.abandoned = nil, nil, 0
+	o.abandoned = 0
 	*ep.count(o)--
 }
 
