@@ -94,7 +94,7 @@ func (s *Server) Serve(l net.Listener) error {
 
 // GracefulStop stops listening, lets the calls and streams that have begun run to
 // their end, and closes. Clients take all others to the next server at that address.
-// Stop cuts it short.
+// A stopped client is then dropped after ten times Link.Linger. Stop cuts it short.
 func (s *Server) GracefulStop() {
 	s.stopping.Store(true)
 	_ = s.node.Shutdown(context.Background()) // Link.Logger has the clients that went meanwhile

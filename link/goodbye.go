@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"time"
 
 	"github.com/ucxrx/ucxrx/internal/wait"
@@ -16,18 +17,18 @@ import (
 // its carrier tells the other side that.
 type goodbye struct {
 	heard   bool
-	limit   *time.Timer // nil while it has none
+	limit   time.Duration // the shortest that it has been given
+	timer   *time.Timer   // nil until it has begun
 	changed wait.List
 }
 
 // noLimit is for a goodbye that a Shutdown will cut short if need be.
-const noLimit time.Duration = 0
+const noLimit time.Duration = math.MaxInt64
 
-func (g *goodbye) stop() {
-	if g.limit != nil {
-		g.limit.Stop()
+func (g *goodbye) stopTimer() {
+	if g.timer != nil {
+		g.timer.Stop()
 	}
-	g.changed.WakeAll()
 }
 
 // Close delivers what was sent, in both directions, and ends the connection.
@@ -64,15 +65,17 @@ func (p *Peer) hearGoodbye() {
 	}
 }
 
-// leave starts the goodbye, and reports whether this call did. The first limit counts.
+// leave starts the goodbye, and reports whether this call did. The shortest limit counts.
 func (p *Peer) leave(cause error, limit time.Duration) bool {
 	if p.conn.phase < connected {
 		p.end(closed, cause)
 	}
-	if limit != noLimit && p.goodbye.limit == nil && !p.conn.ended() {
-		p.goodbye.limit = time.AfterFunc(limit, func() {
+	if g := &p.goodbye; !p.conn.ended() && (g.timer == nil || limit < g.limit) {
+		g.stopTimer()
+		g.limit = limit
+		g.timer = time.AfterFunc(limit, func() {
 			defer p.lock().Unlock()
-			p.end(failed, fmt.Errorf("link: the peer did not confirm the close within the Linger of %v: %w", limit, context.DeadlineExceeded))
+			p.end(failed, fmt.Errorf("link: the peer did not confirm the close within %v, which follows from Linger: %w", limit, context.DeadlineExceeded))
 		})
 	}
 	if p.conn.phase != connected {

@@ -95,7 +95,8 @@ func (p *Peer) end(last phase, cause error) {
 	p.arrivals.discardAll()
 	p.mover.End(cause)
 	p.watchdog.stop()
-	p.goodbye.stop()
+	p.goodbye.stopTimer()
+	p.goodbye.changed.WakeAll()
 	p.arrived.WakeAll()
 	for _, b := range p.mailboxes {
 		b.arrived.WakeAll()

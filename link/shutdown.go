@@ -37,10 +37,10 @@ func (n *Node) Close() (err error) {
 // which a Client goes elsewhere. Then it says goodbye to the peers, lets the program
 // receive the plain messages that they have sent, waits for the handlers, and closes.
 //
-// Each peer must confirm that it has had its answers, however slow or stopped it is,
-// so give ctx a deadline. If ctx ends first, Shutdown is Close, and gives ctx's error. It also fails if
-// messages are left that nothing has come for within Linger. A handler that calls
-// it waits for itself, so it must do so on another goroutine.
+// Each peer has until ctx's deadline to confirm the goodbye, or ten times Linger if
+// there is none. If ctx ends first, Shutdown is Close, and gives ctx's error. It also
+// fails if messages are left that nothing has come for within Linger. A handler that
+// calls it waits for itself, so it must do so on another goroutine.
 func (n *Node) Shutdown(ctx context.Context) error {
 	if n.life == nil {
 		return errZeroNode
@@ -98,7 +98,7 @@ func (n *Node) drain(ctx context.Context) error {
 		}
 	}
 	peers = n.Peers() // with those whose goodbye has begun already, and none that is dialled later
-	leaving := n.leavePeers(noLimit)
+	leaving := n.leavePeers(n.goodbyeLimit(ctx))
 	for _, p := range append(peers, leaving...) {
 		select {
 		case <-p.Done():
@@ -109,6 +109,16 @@ func (n *Node) drain(ctx context.Context) error {
 	err := errors.Join(closeResults(leaving), n.awaitReceivers(ctx))
 	n.advance(drained)
 	return errors.Join(err, n.awaitHandlers(ctx))
+}
+
+// goodbyeLimit keeps a stopped peer from holding up a Shutdown for good. By the goodbye,
+// a few MiB at most are still on their way.
+func (n *Node) goodbyeLimit(ctx context.Context) time.Duration {
+	const lingers = 10
+	if _, limited := ctx.Deadline(); limited {
+		return noLimit
+	}
+	return lingers * min(n.cfg.Linger, noLimit/lingers)
 }
 
 // refuseCalls tells the peer how many of its calls the program gets in all, once the

@@ -110,6 +110,13 @@ func TestShutdownSaysWhatItCouldNotFinish(t *testing.T) {
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 		require.ErrorContains(t, err, `"client" has not confirmed the goodbye`)
 	})
+	t.Run("a stopped peer, and no deadline", func(t *testing.T) {
+		r := newRig(t, transport, link.Config{Linger: 20 * time.Millisecond})
+		c, _ := r.client("client")
+		c.Signal(syscall.SIGSTOP)
+		err := tp.Await(t, later(func() error { return r.node.Shutdown(t.Context()) }))
+		require.ErrorContains(t, err, "did not confirm the close within 200ms")
+	})
 }
 
 func TestShutdownWaitsForNoCallerThatHasGivenUp(t *testing.T) {
