@@ -60,10 +60,17 @@ func HasHeldBack(p *Peer) bool {
 }
 
 // Asks is how many messages wait for a part of the budget.
-func Asks(n *Node) int {
-	n.group.Lock()
-	defer n.group.Unlock()
-	return n.budget.Waiting()
+func Asks(n *Node) (asks int) {
+	for _, p := range n.Peers() {
+		mu := p.lock()
+		for _, a := range p.arrivals.byRoute {
+			if a.memory.Block == nil {
+				asks++
+			}
+		}
+		mu.Unlock()
+	}
+	return asks
 }
 
 // SetMaxRegions returns the limit that it replaces.

@@ -29,12 +29,13 @@ type outbound struct {
 	mover       *bulk.Mover
 	windows     *flow.Sender
 	onReplyWait func()
+	onHold      func() // held has become true
 	name        string
 	maxSize     int
 
 	calls   calls.Outgoing[caller]
 	drained wait.List // the carrier has sent something that had to wait
-	held    bool      // it has held a frame back, since the peer last looked
+	held    bool      // it has held a frame back since Node.Recv last flushed it
 	sent    traffic
 	waited  stopwatch
 
@@ -147,7 +148,10 @@ func (out *outbound) emit(h wire.Header, c *call, size int, parts [][]byte) erro
 
 func (out *outbound) push(h wire.Header, size int) error {
 	held, err := out.conn.carrier.Push(h, size)
-	out.held = out.held || held
+	if held && !out.held && !out.conn.ended() {
+		out.held = true
+		out.onHold()
+	}
 	return err
 }
 

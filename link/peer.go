@@ -96,7 +96,6 @@ type Peer struct {
 	received      traffic
 	answered      bool // it has answered a call
 	refusing      bool // it has been told which of its calls the program gets
-	holding       bool // it is in the node's line of that name
 	watchdog      watchdog
 	goodbye       goodbye
 
@@ -113,7 +112,7 @@ func (n *Node) newPeer(dialed string) (*Peer, error) {
 		return nil, err
 	}
 	p := &Peer{node: n, dialed: dialed, conn: connection{cause: errNotConnected}, mailboxes: make(map[wire.Header]*Mailbox)}
-	p.out = outbound{conn: &p.conn, mover: &p.mover, windows: flow.NewSender(), onReplyWait: p.watch}
+	p.out = outbound{conn: &p.conn, mover: &p.mover, windows: flow.NewSender(), onReplyWait: p.watch, onHold: p.noteHolding}
 	p.inbox.account.Open(&n.budget, func() {
 		defer p.lock().Unlock()
 		p.sendCredit()

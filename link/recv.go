@@ -55,7 +55,7 @@ func (n *Node) awaitAny(ctx context.Context) (err error) {
 		n.holding.Remove(&p.inbox.holding)
 		n.group.Unlock()
 		mu := p.lock()
-		p.holding, p.out.held = false, false
+		p.out.held = false
 		p.conn.carrier.Flush()
 		mu.Unlock()
 		n.group.Lock()

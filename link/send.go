@@ -18,8 +18,8 @@ func (p *Peer) Send(ctx context.Context, tag uint32, data []byte) error {
 	if !sent {
 		err = p.out.send(ctx, h, nil, [][]byte{data})
 	}
-	if err != nil || p.out.held != p.holding {
-		err = p.afterSend(ctx, err)
+	if err != nil {
+		err = p.afterFailure(ctx, err)
 	}
 	mu.Unlock()
 	return err
@@ -36,18 +36,15 @@ func (p *Peer) send(ctx context.Context, h wire.Header, parts [][]byte) error {
 		return err
 	}
 	mu := p.lock()
-	err := p.afterSend(ctx, p.out.send(ctx, h, nil, parts))
+	err := p.afterFailure(ctx, p.out.send(ctx, h, nil, parts))
 	mu.Unlock()
 	return err
 }
 
-// afterSend has Node.Recv flush a burst before it waits, since that may be for the answer.
-func (p *Peer) afterSend(ctx context.Context, err error) error {
-	if n := p.node; p.out.held && !p.holding && !p.conn.ended() {
-		p.holding = true
-		n.group.Lock()
-		n.holding.Push(&p.inbox.holding, p)
-		n.group.Unlock()
-	}
-	return p.afterFailure(ctx, err)
+// noteHolding has Node.Recv flush a burst before it waits, since that may be for the answer.
+func (p *Peer) noteHolding() {
+	n := p.node
+	n.group.Lock()
+	defer n.group.Unlock()
+	n.holding.Push(&p.inbox.holding, p)
 }

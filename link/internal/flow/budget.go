@@ -22,16 +22,6 @@ func (b *Budget) Queued() (now, peak int) { return b.inboxes + b.main.used + b.s
 
 func (b *Budget) notePeak() { b.peak = max(b.peak, b.inboxes+b.main.used+b.spare.used) }
 
-// Waiting is how many claims are in line.
-func (b *Budget) Waiting() (claims int) {
-	for _, w := range []*window{&b.main, &b.spare} {
-		for range w.waiting.All() {
-			claims++
-		}
-	}
-	return claims
-}
-
 // CanGrant reports whether Grant has something. With starved, a Node.Recv is
 // waiting and every inbox is empty.
 func (b *Budget) CanGrant(starved bool) bool {

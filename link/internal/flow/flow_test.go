@@ -345,7 +345,8 @@ func TestAgainstAModel(t *testing.T) {
 		}
 		m.quiesce()
 		queued, _ := m.budget.Queued()
-		require.Equal(t, []int{m.sent, 0, 0}, []int{m.taken, queued, m.budget.Waiting()}, "seed %d: all is read, so nothing is left", seed)
+		require.Equal(t, []int{m.sent, 0}, []int{m.taken, queued}, "seed %d: all is read, so nothing is left", seed)
+		require.False(t, m.budget.HasLine(), "seed %d", seed)
 		for _, p := range m.peers {
 			require.Empty(t, p.sends, "seed %d", seed)
 			require.Equal(t, []int{p.account.inbox.owed, p.account.shared.owed}, []int{p.sender.inbox.window.used, p.sender.shared.used},
