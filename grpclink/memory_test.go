@@ -36,9 +36,6 @@ type hoarder struct {
 }
 
 func eachHoarder(t *testing.T, f func(*hoarder)) {
-	if tp.Sanitized() {
-		t.Skip("a sanitizer keeps freed memory, and makes mappings of its own")
-	}
 	tp.EachRoute(t, func(t *testing.T, route tp.Route) {
 		h := &hoarder{T: t, server: tp.Spawn(t, "server", route.Wrapper...)}
 		addr := tp.Call[string](h.server, "Start", Setup{Transport: route.Transport, Defaults: true})
@@ -82,6 +79,11 @@ func (h *hoarder) grown() int {
 	return tp.Resident(h, h.server.Pid()) - h.before
 }
 
+// awaitGrownBelow proves nothing under a sanitizer, which keeps freed memory.
+func (h *hoarder) awaitGrownBelow(bytes int, what string) {
+	tp.Eventually(h, tp.Promised(10*time.Second), what, func() bool { return tp.Sanitized() || h.grown() < bytes })
+}
+
 func TestCancelledUploadsLeaveFewMappingsAndNoMemory(t *testing.T) {
 	t.Parallel()
 	eachHoarder(t, func(h *hoarder) {
@@ -96,14 +98,16 @@ func TestCancelledUploadsLeaveFewMappingsAndNoMemory(t *testing.T) {
 		for i := 0; i < streams; i += 2 {
 			cancels[i]()
 		}
-		tp.Eventually(h, tp.Promised(10*time.Second), "their memory is back", func() bool { return h.grown() < streams/2*360*kib+16*mib })
+		h.awaitGrownBelow(streams/2*360*kib+16*mib, "their memory is back")
 		after := tp.MappingCount(h, h.server.Pid())
 		h.Logf("the server grew by %d MiB, and from %d to %d mappings", full/mib, mappings, after)
-		require.Less(h, after, mappings+60)
+		if !tp.Sanitized() { // it makes mappings of its own
+			require.Less(h, after, mappings+60)
+		}
 		for i := 1; i < streams; i += 2 {
 			cancels[i]()
 		}
-		tp.Eventually(h, tp.Promised(10*time.Second), "all memory is back", func() bool { return h.grown() < 24*mib })
+		h.awaitGrownBelow(24*mib, "all memory is back")
 	})
 }
 
@@ -122,6 +126,8 @@ func TestUnreadLargeMessagesStayWithinTheBudget(t *testing.T) {
 		require.LessOrEqual(h, h.sent.Load(), int64(maxBytes))
 		grown := h.grown()
 		h.Logf("the server grew by %d MiB", grown/mib)
-		require.Less(h, grown, maxBytes+40*mib, "which has room for the messages that were read")
+		if !tp.Sanitized() {
+			require.Less(h, grown, maxBytes+40*mib, "which has room for the messages that were read")
+		}
 	})
 }
