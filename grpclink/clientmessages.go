@@ -32,7 +32,7 @@ func (s *clientStream) CloseSend() error {
 	sendEnd := func() { _ = s.sendFrame(frameEnd, nil) } // RecvMsg has the cause
 	switch {
 	case s.sendClosed:
-	case s.sentCost < link.StreamWindow:
+	case s.replay.withinWindow():
 		sendEnd()
 	default: // the window may be full, and the server may read only once this side does
 		go sendEnd()
@@ -62,7 +62,6 @@ func (s *clientStream) send(m any) error {
 		return err
 	}
 	defer data.Free()
-	s.sentCost += data.Len() + frameOverhead
 	switch err := s.sendFrame(frameMessage, data); {
 	case err == nil:
 		return nil
@@ -116,19 +115,16 @@ func (s *clientStream) nextMessage() (frame, error) {
 
 // receiveHeader takes the server's first frame, if it has come or comes in time.
 func (s *clientStream) receiveHeader() error {
-	for stream := s.current(); ; {
-		fr, err := firstFrame(s.ctx, stream)
-		if errors.Is(err, link.ErrNotProcessed) {
-			if stream, err = s.reopen(stream, err); err == nil {
-				continue
-			}
-		}
-		s.commit()
-		if err != nil {
-			return err
-		}
-		return s.hear(fr)
+	var fr frame
+	err := s.withRetries(func(stream *link.Stream) (err error) {
+		fr, err = firstFrame(s.ctx, stream)
+		return err
+	})
+	s.commit()
+	if err != nil {
+		return err
 	}
+	return s.hear(fr)
 }
 
 var errServerEnded = errors.New("grpclink: the server has ended the stream")

@@ -34,9 +34,7 @@ type clientStream struct {
 	result     error // what RecvMsg gives from then on
 	unwatch    [2]func() bool
 
-	// These are the sender's.
-	sendClosed bool
-	sentCost   int // of link's window, in all
+	sendClosed bool // only the sender uses this
 }
 
 // newStream is the innermost interceptor.

@@ -16,7 +16,7 @@ import (
 // server has sent something, or has taken more than the window, which bounds them.
 type replay struct {
 	frames []sentFrame
-	cost   int
+	cost   int // of link's window, for all frames sent; only the sender uses this
 	over   bool
 	failed error // the status of an attempt to begin again
 }
@@ -27,14 +27,17 @@ type sentFrame struct {
 }
 
 func (r *replay) add(kind frameKind, body mem.BufferSlice) {
-	if r.over || r.cost >= link.StreamWindow {
+	if !r.over && r.withinWindow() {
+		body.Ref()
+		r.frames = append(r.frames, sentFrame{kind, body})
+	} else {
 		r.forget()
-		return
 	}
-	body.Ref()
-	r.frames = append(r.frames, sentFrame{kind, body})
 	r.cost += body.Len() + frameOverhead
 }
+
+// withinWindow reports that the next frame can go even if the server has taken none.
+func (r *replay) withinWindow() bool { return r.cost < link.StreamWindow }
 
 func (r *replay) forget() {
 	for _, fr := range r.frames {
@@ -66,10 +69,18 @@ func (s *clientStream) open(ctx context.Context, refusal error) error {
 	})
 }
 
-func (s *clientStream) current() *link.Stream {
+// withRetries runs use on the stream, and on its successor each time that use gives ErrNotProcessed.
+func (s *clientStream) withRetries(use func(*link.Stream) error) (err error) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.stream
+	stream := s.stream
+	s.mu.Unlock()
+	for err == nil {
+		if err = use(stream); !errors.Is(err, link.ErrNotProcessed) {
+			break
+		}
+		stream, err = s.reopen(stream, err)
+	}
+	return err
 }
 
 // reopen gives the successor of a stream that was refused. The sender and the receiver may both ask.
@@ -95,24 +106,16 @@ func (s *clientStream) commit() {
 
 // sendFrame does not keep body after the stream has finished.
 func (s *clientStream) sendFrame(kind frameKind, body mem.BufferSlice) error {
-	for stream := s.current(); ; {
-		err := sendFrame(s.ctx, stream, kind, body)
-		if errors.Is(err, link.ErrNotProcessed) {
-			if stream, err = s.reopen(stream, err); err == nil {
-				continue
-			}
-		}
-		if err != nil {
+	return s.withRetries(func(stream *link.Stream) error {
+		if err := sendFrame(s.ctx, stream, kind, body); err != nil {
 			return err
 		}
 		s.mu.Lock()
-		sentOn := stream
-		if stream = s.stream; stream == sentOn {
-			s.replay.add(kind, body)
+		defer s.mu.Unlock()
+		if stream != s.stream { // the receiver has moved on meanwhile, without this frame
+			return link.ErrNotProcessed
 		}
-		s.mu.Unlock()
-		if stream == sentOn { // else the receiver has moved on meanwhile, without this frame
-			return nil
-		}
-	}
+		s.replay.add(kind, body)
+		return nil
+	})
 }
