@@ -58,8 +58,8 @@ func (e *ending) status() error {
 	return status.Error(e.code, e.text)
 }
 
-// linkStatus is the status for an error that link gave under ctx, unless it is one. link's own
-// timeouts are not the call's, so it asks ctx, and not err, whether that has ended.
+// linkStatus turns an error that link gave under ctx into a status, and passes a status on. link's
+// own timeouts are not the call's, so it asks ctx, and not err, whether the call has ended.
 func linkStatus(ctx context.Context, err error) error {
 	var remote *link.RemoteError
 	_, isStatus := err.(interface{ GRPCStatus() *status.Status })
