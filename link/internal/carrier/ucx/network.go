@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -20,6 +21,7 @@ import (
 	"github.com/ucxrx/ucxrx/internal/recycle"
 	"github.com/ucxrx/ucxrx/internal/wait"
 	"github.com/ucxrx/ucxrx/link/internal/carrier"
+	"github.com/ucxrx/ucxrx/link/internal/wire"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
@@ -108,7 +110,8 @@ func (n *Network) context(via Route) (_ *engine.Context, err error) {
 		cfg.Settings["KEEPALIVE_INTERVAL"], cfg.Settings["RESOLVE_REMOTE_EP_ID"] = "inf", "on"
 		setDefault("MM_FIFO_SIZE", "64") // 1.22's is 256
 		// Whatever is sent has its room at the receiver, so UCX need not ask for that again.
-		setDefault("RNDV_THRESH", "inf")
+		// With "inf", 1.22 would add a cma lane that nothing uses.
+		setDefault("RNDV_THRESH", strconv.Itoa(2*wire.MaxPiece))
 		// One segment covers the FIFO and all that a poll takes out of it, so a
 		// connection needs no more shared memory once it is made.
 		cfg.Settings["MM_RX_BUFS_GROW"] = "96"
