@@ -23,6 +23,7 @@ bool fix_cloexec(void);
 bool fix_accept(void);
 bool fix_listener(void);
 bool fix_empty_pool(void);
+bool fix_heap(void);
 bool fix_guard(void);
 bool fix_private_segments(void);
 bool fix_ptrace(void);

@@ -32,6 +32,7 @@ const (
 	Accept         Fix = "accept"
 	ClosedListener Fix = "closed-listener"
 	EmptyPool      Fix = "empty-pool"
+	Heap           Fix = "heap"
 	Guard          Fix = "guard"
 	Segments       Fix = "private-segments"
 	Ptrace         Fix = "ptrace"
@@ -82,6 +83,7 @@ func install(minor int) (o Outcome) {
 	note(Accept, C.fix_accept())
 	note(ClosedListener, C.fix_listener())
 	note(EmptyPool, C.fix_empty_pool())
+	note(Heap, C.fix_heap())
 	note(Segments, C.fix_private_segments())
 	if C.fix_has_cma() {
 		note(Ptrace, C.fix_ptrace())

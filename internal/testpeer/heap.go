@@ -1,0 +1,7 @@
+package testpeer
+
+// #include <unistd.h>
+import "C"
+
+// HeapEnd is where libc takes C's heap to end.
+func HeapEnd() uintptr { return uintptr(C.sbrk(0)) }
