@@ -152,6 +152,7 @@ var unaryCases = []parityCase{
 		p.listen(p.Name())
 	}},
 	{name: "deadline-passes", want: "DeadlineExceeded", run: func(p *probe) {
+		p.connect()
 		p.ctx = tp.Within(p, 20*time.Millisecond)
 		p.callOnly(hold, text(p.Name()))
 	}},

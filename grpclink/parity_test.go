@@ -117,6 +117,12 @@ func (p *probe) noteMetadata(header, trailer metadata.MD) {
 	p.note("trailer %s", inFull(trailer))
 }
 
+// connect comes before a short deadline, which would otherwise pass during the dial.
+func (p *probe) connect() {
+	p.Helper()
+	require.NoError(p, p.conn.Invoke(p.ctx, echo, text(""), new(blob)))
+}
+
 // call makes a unary call, and notes all about it.
 func (p *probe) call(method string, in any, options ...grpc.CallOption) {
 	var header, trailer metadata.MD
