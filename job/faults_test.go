@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -27,10 +28,10 @@ var faultRoles = tp.Roles{
 	"late":           asRank(waitForLateRank),
 	"leaves":         asRank(waitForClosedRank),
 	"abort-in-fence": asRank(giveUpOnOthers(abortWaitingFence)),
-	"close-in-fence": asRank(giveUpOnOthers(closeOpenFence)),
+	"close-in-fence": hangingUpAtExit(asRank(giveUpOnOthers(closeOpenFence))),
 	"orphan":         asRank(loseLauncher),
 	"stalled":        asRank(stallLauncher),
-	"stalled-join":   joinStalledLauncher,
+	"stalled-join":   hangingUpAtExit(joinStalledLauncher),
 	"parent":         asRank(startChild),
 }
 
@@ -55,6 +56,17 @@ func openFence(ctx context.Context, j *job.Job) error {
 		}
 	}
 	return ctx.Err()
+}
+
+// hangingUpAtExit keeps a copy of the launcher's socket open. Hydra kills a rank
+// as soon as it hangs up, which would cut short a role that goes on from there.
+func hangingUpAtExit(role func() error) func() error {
+	return func() error {
+		if fd, err := strconv.Atoi(os.Getenv("PMI_FD")); err == nil { // mpirun sets none
+			must(syscall.Dup(fd))
+		}
+		return role()
+	}
 }
 
 // lastRank has the last rank fail once the others wait for it. None ends by
@@ -236,7 +248,6 @@ func stallLauncher(ctx context.Context, j *job.Job) error {
 
 func joinStalledLauncher() error {
 	join := func(ctx context.Context) error { return errorOf(job.Join(ctx)) }
-	// The note comes first, since Hydra kills a rank that has hung up.
 	err := whileStopped(func() error { return note("result", fmt.Sprint(expires(join))) })
 	// An exit in the midst of the abandoned call can hang Debian 12's mpirun.
 	stacks := make([]byte, 1<<20)
