@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -28,10 +27,10 @@ var faultRoles = tp.Roles{
 	"late":           asRank(waitForLateRank),
 	"leaves":         asRank(waitForClosedRank),
 	"abort-in-fence": asRank(giveUpOnOthers(abortWaitingFence)),
-	"close-in-fence": hangingUpAtExit(asRank(giveUpOnOthers(closeOpenFence))),
+	"close-in-fence": asRank(giveUpOnOthers(closeOpenFence)),
 	"orphan":         asRank(loseLauncher),
 	"stalled":        asRank(stallLauncher),
-	"stalled-join":   hangingUpAtExit(joinStalledLauncher),
+	"stalled-join":   joinStalledLauncher,
 	"parent":         asRank(startChild),
 }
 
@@ -56,17 +55,6 @@ func openFence(ctx context.Context, j *job.Job) error {
 		}
 	}
 	return ctx.Err()
-}
-
-// hangingUpAtExit keeps a copy of the launcher's socket open. Hydra kills a rank
-// as soon as it hangs up, which would cut short a role that goes on from there.
-func hangingUpAtExit(role func() error) func() error {
-	return func() error {
-		if fd, err := strconv.Atoi(os.Getenv("PMI_FD")); err == nil { // mpirun sets none
-			must(syscall.Dup(fd))
-		}
-		return role()
-	}
 }
 
 // lastRank has the last rank fail once the others wait for it. None ends by
@@ -179,7 +167,9 @@ func abortWaitingFence(ctx context.Context, j *job.Job) error {
 }
 
 func closeOpenFence(_ context.Context, j *job.Job) error {
-	return errors.Join(note("result", fmt.Sprint(j.Close())), errors.New("gave up"))
+	err := j.Close()
+	time.Sleep(moment) // in which Hydra would kill a rank that had hung up
+	return errors.Join(note("result", fmt.Sprint(err)), errors.New("gave up"))
 }
 
 func TestARankThatNeverArrivesHoldsNobody(t *testing.T) {

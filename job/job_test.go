@@ -63,6 +63,7 @@ func (s *script) join() *Job {
 
 // commands are those that the launcher got, once the job is closed.
 func (s *script) commands() []string {
+	require.NoError(s, launcherSocket.Close()) // as the process's exit would
 	s.hear(math.MaxInt)
 	return s.heard[greetingCommands:]
 }
@@ -132,13 +133,14 @@ func TestJoinFailures(t *testing.T) {
 		"cmd=response_to_init pmi_version=2 rc=0\n":      ErrUnsupportedLauncher,
 		strings.Replace(greeting, "max=100", "max=9", 1): ErrProtocol,
 	} {
-		newScript(t, replies)
+		s := newScript(t, replies)
 		patience := time.Minute
 		if replies == "" {
 			patience = 20 * time.Millisecond
 		}
 		require.ErrorIs(t, second(Join(tp.Within(t, patience))), want)
 		require.ErrorContains(t, second(Join(t.Context())), "once")
+		require.NoError(t, second(s.socket.Write([]byte("\n"))), "the rank has hung up before its exit")
 	}
 	joined.Store(false)
 	t.Setenv("PMI_FD", "999")

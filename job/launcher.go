@@ -63,11 +63,15 @@ func checkAlone() error {
 
 var joined atomic.Bool
 
+// launcherSocket stays open until the process exits, and a Job uses a copy. Hydra
+// would kill a rank that hung up on an error, before the rank could print it.
+var launcherSocket *os.File
+
 // openLauncher returns nil if there is no launcher.
 func openLauncher(ctx context.Context) (l launcher, rank, size int, err error) {
 	offersPMIx := os.Getenv("PMIX_NAMESPACE") != "" && os.Getenv("PMIX_RANK") != ""
 	switch {
-	case offersPMIx && joined.Load(): // PMI_FD may have been ours, and is closed now
+	case offersPMIx && joined.Load(): // PMI_FD may have been ours, and is close-on-exec now
 		return nil, 0, 0, errJoined
 	case offersPMIx && !inheritedPMISocket():
 		return openPMIx(ctx)
@@ -126,9 +130,9 @@ func takePMISocket() (socket net.Conn, rank, size int, err error) {
 	if joined.Swap(true) {
 		return nil, 0, 0, errJoined
 	}
-	file := os.NewFile(uintptr(fd), "PMI_FD")
-	defer file.Close() // the copy is close-on-exec
-	if socket, err = net.FileConn(file); err != nil {
+	unix.CloseOnExec(fd)
+	launcherSocket = os.NewFile(uintptr(fd), "PMI_FD")
+	if socket, err = net.FileConn(launcherSocket); err != nil {
 		return nil, 0, 0, fmt.Errorf("job: PMI_FD %d: %w", fd, err)
 	}
 	return socket, rank, size, nil
