@@ -54,7 +54,7 @@ func (p *Pool) newDescriptor(size int) (*descriptor, error) {
 	if n := len(p.freeIDs); n > 0 {
 		id = p.freeIDs[n-1]
 	}
-	mem, err := engine.Map(size)
+	mem, err := engine.Memory.Buffer(size)
 	if err != nil {
 		return nil, err
 	}

@@ -1,3 +1,5 @@
+//go:build linux && cgo && !ucxrx_noucx
+
 package ucp
 
 import (
@@ -6,6 +8,7 @@ import (
 	"log/slog"
 
 	"github.com/ucxrx/ucxrx/internal/engine"
+	"github.com/ucxrx/ucxrx/internal/errs"
 	"github.com/ucxrx/ucxrx/internal/ucx"
 )
 
@@ -22,11 +25,11 @@ func NewContext(cfg Config) (*Context, error) {
 		return nil, err
 	}
 	if _, err := ucx.Start(); err != nil {
-		return nil, fmt.Errorf("ucp: %w", err)
+		return nil, errs.Setting{Cause: fmt.Errorf("ucp: %w", err)}
 	}
 	settings, err := cfg.resolve()
 	if err != nil {
-		return nil, err
+		return nil, errs.Setting{Cause: err}
 	}
 	c, ucxLog, err := engine.NewContext(engine.Config{Settings: settings, RMA: cfg.RMA, NativePeers: cfg.NativePeers})
 	if err != nil {

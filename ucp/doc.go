@@ -12,6 +12,9 @@
 // For programs that use them, it also has UCX's active messages, from
 // [Endpoint.SendActive] on, and its RMA, from [Context.Expose] on.
 //
+// A build without cgo, for another system than Linux or with the tag ucxrx_noucx has only
+// [Config], [Tag] and the errors that package link shares.
+//
 // Every zero-valued config works, and every method is safe from any goroutine.
 // Nobody has to call a progress function: a goroutine that waits drives the
 // worker, and a background loop does when none is waiting.

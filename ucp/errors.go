@@ -3,32 +3,17 @@ package ucp
 import (
 	"net"
 
-	"github.com/ucxrx/ucxrx/internal/engine"
-	"github.com/ucxrx/ucxrx/internal/ucx"
+	"github.com/ucxrx/ucxrx/internal/errs"
 )
 
-// Errors for errors.Is.
+// Errors for errors.Is. Package link gives these too, so every build has them.
 var (
 	// ErrClosed means that this side closed the object, or one above it.
 	ErrClosed = net.ErrClosed
-	// ErrTruncated means that a message was larger than its buffer. UCX has
-	// destroyed it, and its sender saw success.
-	ErrTruncated error = ucx.Truncated
-	// ErrUnreachable means that no transport leads to the peer.
-	ErrUnreachable error = ucx.Unreachable
 	// ErrPeerGone means that the peer died, closed its side or never answered.
 	// UCX does not tell these apart.
-	ErrPeerGone = engine.ErrPeerGone
+	ErrPeerGone = errs.ErrPeerGone
 	// ErrInFlight comes with the error of a Send whose wait ended after its
 	// message had started. That message may still arrive; without it, none will.
-	ErrInFlight = engine.ErrInFlight
-	// ErrRefused means that a C peer turned down the data of an active message.
-	// The endpoint goes on.
-	ErrRefused = engine.ErrRefused
-	// ErrCanceled is the result of a receive that Cancel withdrew.
-	ErrCanceled = engine.ErrCanceled
-	// ErrWedged means that the worker hears nothing more over shared memory, because a
-	// sender was stopped while writing to it. A worker repairs what a killed sender has
-	// left, unless a C program is among its living senders.
-	ErrWedged = engine.ErrWedged
+	ErrInFlight = errs.ErrInFlight
 )

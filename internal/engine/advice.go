@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/ucxrx/ucxrx/internal/pages"
 	"github.com/ucxrx/ucxrx/internal/room"
 	"github.com/ucxrx/ucxrx/internal/ucx"
 )
@@ -22,7 +23,7 @@ var (
 	errLockedMemory   = errors.New("raise the locked-memory limit (ulimit -l)")
 	errSystemFiles    = errors.New("the system is out of descriptors: raise fs.file-max")
 	errSegments       = errors.New("the System V segments are used up: raise kernel.shmmni or kernel.shmall, or set Transports to tcp")
-	errMemory         = errors.New("check free memory, ulimit -v, ulimit -d and vm.overcommit_memory")
+	errMemory         = pages.ErrMemory
 	errDevShm         = errors.New("give /dev/shm more room (--shm-size in a container), or set Transports to tcp")
 	errAskForLess     = errors.New("name only what this machine has (Config.Transports and Devices, or UCX_TLS and UCX_NET_DEVICES)")
 )

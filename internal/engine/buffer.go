@@ -3,20 +3,18 @@ package engine
 import (
 	"errors"
 	"fmt"
-	"sync/atomic"
 
+	"github.com/ucxrx/ucxrx/internal/pages"
 	"github.com/ucxrx/ucxrx/internal/ucx"
 )
 
 // Buffer is memory that counts the operations which use it.
 type Buffer struct {
 	mem    []byte
-	loan   *loan        // nil if it was mapped for the Buffer
-	shared bool         // UCX has allocated it, and it goes with its exposure
-	state  atomic.Int64 // operations in flight, plus bufferClosed
+	loan   *loan       // nil if it was mapped for the Buffer
+	shared bool        // UCX has allocated it, and it goes with its exposure
+	users  pages.Users // operations in flight
 }
-
-const bufferClosed = 1 << 62
 
 // NewBuffer maps size bytes.
 func (c *Context) NewBuffer(size int) (*Buffer, error) {
@@ -26,7 +24,7 @@ func (c *Context) NewBuffer(size int) (*Buffer, error) {
 	if size < 0 {
 		return nil, fmt.Errorf("ucp: buffer size %d is negative", size)
 	}
-	mem, err := Map(size)
+	mem, err := Memory.Buffer(size)
 	if err != nil {
 		return nil, err
 	}
@@ -34,7 +32,7 @@ func (c *Context) NewBuffer(size int) (*Buffer, error) {
 }
 
 // Closed reports whether Close has been called.
-func (b *Buffer) Closed() bool { return b.state.Load()&bufferClosed != 0 }
+func (b *Buffer) Closed() bool { return b.users.Closed() }
 
 // Bytes is nil after Close.
 func (b *Buffer) Bytes() []byte {
@@ -54,21 +52,17 @@ func (b *Buffer) slice(off, n int) ([]byte, error) {
 	return b.mem[off : off+n], nil
 }
 
-// borrow keeps the memory until giveBack.
-func (b *Buffer) borrow() error {
-	for {
-		state := b.state.Load()
-		if state&bufferClosed != 0 {
-			return ErrBufferClosed
-		}
-		if b.state.CompareAndSwap(state, state+1) {
-			return nil
-		}
+// Borrow keeps the memory until GiveBack.
+func (b *Buffer) Borrow() error {
+	if !b.users.Add() {
+		return ErrBufferClosed
 	}
+	return nil
 }
 
-func (b *Buffer) giveBack() {
-	if b.state.Add(-1) == bufferClosed {
+// GiveBack frees the memory, if Close has left that to it.
+func (b *Buffer) GiveBack() {
+	if b.users.Done() {
 		b.free()
 	}
 }
@@ -85,15 +79,14 @@ func (b *Buffer) free() {
 
 // Close frees the memory or gives it back, or leaves that to the last operation.
 func (b *Buffer) Close() error {
-	before := b.state.Or(bufferClosed)
-	users := before &^ bufferClosed
+	users, first := b.users.Close()
 	switch {
 	case b.loan != nil && users > 0:
 		return fmt.Errorf("ucp: the registered memory is in use by %d sends or receives: "+
 			"Wait for them, or close their worker, and then Close again", users)
-	case b.loan != nil || before == 0: // a second end waits for the first
+	case b.loan != nil || first && users == 0: // a second end waits for the first
 		b.free()
-	case before == users:
+	case first:
 		return fmt.Errorf("ucp: buffer closed while in use by %d sends or receives, and is freed when they end: "+
 			"Wait for them first", users)
 	}

@@ -130,7 +130,7 @@ var createMu sync.Mutex
 func (c *Context) createWorker(cfg ucx.WorkerConfig) (*ucx.Worker, int, error) {
 	createMu.Lock()
 	defer createMu.Unlock()
-	if err := room.Check(workerNeed, spare); err != nil {
+	if err := room.Check(workerNeed, room.Spare); err != nil {
 		return nil, 0, systemFailure("create worker", err)
 	}
 	handle, fd, r := c.c.NewWorker(cfg)

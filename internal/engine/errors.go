@@ -6,14 +6,15 @@ import (
 	"net"
 
 	"github.com/ucxrx/ucxrx/internal/address"
+	"github.com/ucxrx/ucxrx/internal/errs"
 	"github.com/ucxrx/ucxrx/internal/room"
 	"github.com/ucxrx/ucxrx/internal/ucx"
 )
 
 // Package ucp documents these.
 var (
-	ErrPeerGone = errors.New("peer is gone")
-	ErrInFlight = errors.New("the message may still arrive")
+	ErrPeerGone = errs.ErrPeerGone
+	ErrInFlight = errs.ErrInFlight
 	ErrCanceled = errors.New("receive was canceled")
 	ErrRefused  = errors.New("the peer refused the message")
 	ErrWedged   = errors.New("worker is wedged")

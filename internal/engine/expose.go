@@ -41,7 +41,7 @@ func (c *Context) NewSharedBuffer(size int) (*Buffer, error) {
 	if size <= 0 {
 		return nil, fmt.Errorf("ucp: %s: the size must be positive", action)
 	}
-	if err := room.Check(room.Need{Descriptors: 1, Mappings: 2, Bytes: size}, spare); err != nil {
+	if err := room.Check(room.Need{Descriptors: 1, Mappings: 2, Bytes: size}, room.Spare); err != nil {
 		return nil, systemFailure(action, err)
 	}
 	if err := c.retainForRMA(); err != nil {
@@ -68,10 +68,10 @@ func (c *Context) Expose(b *Buffer) ([]byte, error) {
 	if len(b.mem) == 0 || b.ReadOnly() {
 		return nil, errors.New("ucp: the buffer is empty or read-only, and a peer's put would crash this process: expose writable memory")
 	}
-	if err := b.borrow(); err != nil {
+	if err := b.Borrow(); err != nil {
 		return nil, err
 	}
-	defer b.giveBack()
+	defer b.GiveBack()
 	if err := c.retainForRMA(); err != nil {
 		return nil, err
 	}

@@ -78,10 +78,10 @@ func (m Message) copyInto(ctx context.Context, b *Buffer, p []byte) error {
 	if b.ReadOnly() {
 		return errReadOnly
 	}
-	if err := b.borrow(); err != nil {
+	if err := b.Borrow(); err != nil {
 		return err
 	}
-	defer b.giveBack()
+	defer b.GiveBack()
 	data, err := m.data(ctx)
 	copy(p, data)
 	return err

@@ -22,7 +22,7 @@ func (w *Worker) turnForGroup(alone bool) {
 
 func (w *Worker) pollForGroup(alone bool) {
 	fed := &w.member.Fed
-	seen, slice := fed.Wakes(), w.spinner.slice()
+	seen, slice := fed.Wakes(), w.spinner.Slice()
 	if !alone {
 		slice = 0
 	}

@@ -32,9 +32,9 @@ func (w *Worker) ExpectMore() {
 func (w *Worker) help() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.spinner.restart()
-	for seen, last := w.needed.Wakes(), wait.Now(); !w.othersWoken() && wait.Now()-last < 2*w.spinner.limit; {
-		again := w.turn(&w.needed, w.spinner.slice(), ucx.First)
+	w.spinner.Restart()
+	for seen, last := w.needed.Wakes(), wait.Now(); !w.othersWoken() && wait.Now()-last < 2*w.spinner.Limit(); {
+		again := w.turn(&w.needed, w.spinner.Slice(), ucx.First)
 		if w.needed.Wakes() != seen {
 			seen, last = w.needed.Wakes(), wait.Now()
 		} else if !again {

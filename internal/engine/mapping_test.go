@@ -22,7 +22,7 @@ func bytesReadByThread(t *testing.T) (n int) {
 func TestNewBufferCountsNoMappingsOnItsCallersThread(t *testing.T) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	pool := NewPool(0)
+	pool := Memory.NewPool(0)
 	defer pool.Close()
 	time.Sleep(1100 * time.Millisecond) // so that any earlier count is stale
 	before := bytesReadByThread(t)

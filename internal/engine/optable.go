@@ -33,7 +33,7 @@ func (w *Worker) addOp() (*op, error) {
 	t.perBlock = opBlockBytes / size
 	id := len(t.all)
 	if id%t.perBlock == 0 {
-		block, err := Map(opBlockBytes)
+		block, err := Memory.Buffer(opBlockBytes)
 		if err != nil {
 			return nil, err
 		}

@@ -91,7 +91,7 @@ func (o *op) pinSpans(pinner *runtime.Pinner, slices [][]byte) error {
 }
 
 func (o *op) hold(b *Buffer) error {
-	err := b.borrow()
+	err := b.Borrow()
 	if err == nil {
 		o.buffers = append(o.buffers, b)
 	}
@@ -106,7 +106,7 @@ func (o *op) giveBack() {
 
 func (o *op) releaseBuffers() {
 	for i, b := range o.buffers {
-		b.giveBack()
+		b.GiveBack()
 		o.buffers[i] = nil
 	}
 	o.buffers = o.buffers[:0]

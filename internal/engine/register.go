@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"sync"
 
+	"github.com/ucxrx/ucxrx/internal/pages"
 	"github.com/ucxrx/ucxrx/internal/ucx"
 )
 
@@ -33,7 +34,7 @@ func (c *Context) Register(p []byte) (*Buffer, error) {
 
 // Borrow makes p a Buffer, whose Close gives it back.
 func Borrow(p []byte) (*Buffer, error) {
-	readOnly, err := protection(p)
+	readOnly, err := pages.Protection(p)
 	if err != nil {
 		return nil, err
 	}

@@ -127,7 +127,7 @@ func (r *Remote) Start(put bool, at int, part Part) (Request, error) {
 	if !put && b.ReadOnly() {
 		return Request{}, errReadOnly
 	}
-	if err := b.borrow(); err != nil {
+	if err := b.Borrow(); err != nil {
 		return Request{}, err
 	}
 	w := ep.w
@@ -136,7 +136,7 @@ func (r *Remote) Start(put bool, at int, part Part) (Request, error) {
 	o, err := r.access(put, at, b, p)
 	request := Request{}
 	if o == nil {
-		b.giveBack()
+		b.GiveBack()
 	} else {
 		o.buffers, o.remote = append(o.buffers, b), r
 		r.users++

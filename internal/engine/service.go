@@ -204,7 +204,7 @@ func (w *Worker) service(own *wait.List) {
 		w.serving = false
 		w.reportTraffic()
 		if w.collections != collections {
-			w.spinner.afterSleep(start)
+			w.spinner.AfterSleep(start)
 		}
 	}()
 	w.pollsSeen = w.polls
@@ -224,7 +224,7 @@ func (w *Worker) service(own *wait.List) {
 			w.resumeSoon()
 			return
 		case events > 0 && w.collections == collections:
-			linger = w.spinner.slice() // the rest of a large message is on its way
+			linger = w.spinner.Slice() // the rest of a large message is on its way
 		case events > 0 || lingered: // which may have left a large message to wait for its turn
 		case w.arm():
 			return

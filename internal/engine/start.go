@@ -26,13 +26,13 @@ func (ep *Endpoint) StartSendLocked(label ucx.Label, part Part) (Request, error)
 	// The rest needs no spans, which would add a fifth to a small message's time.
 	o, err := ep.admit()
 	if err == nil {
-		err = b.borrow()
+		err = b.Borrow()
 	}
 	if err != nil {
 		return Request{}, err
 	}
 	if o, err = ep.begun(o, opSend, ep.c.SendDirect(o.c, label, p)); o == nil {
-		b.giveBack()
+		b.GiveBack()
 		return Request{}, err
 	}
 	o.buffers = append(o.buffers, b)

@@ -24,7 +24,7 @@ type waiting struct {
 	yieldDue   bool // to Go's scheduler
 	oneProc    bool // GOMAXPROCS is 1: no other goroutine runs unless we yield
 	yielders   int  // goroutines that have yielded, and will poll again
-	spinner    spinner
+	spinner    wait.Spinner
 	absence    wait.Absence
 	sleepers   wait.Sleepers
 }
@@ -65,10 +65,10 @@ func (w *Worker) Await(ctx context.Context, list *wait.List, mode ucx.Mode) (err
 	seen := list.Wakes()
 	w.absence.End()
 	if w.admitDriver() {
-		w.spinner.restart()
+		w.spinner.Restart()
 		list.SetPolled(true)
 		for again := true; again; {
-			again = w.turn(list, w.spinner.slice(), mode) && ctx.Err() == nil
+			again = w.turn(list, w.spinner.Slice(), mode) && ctx.Err() == nil
 		}
 		list.SetPolled(false)
 	}
@@ -85,10 +85,10 @@ func (w *Worker) admitDriver() bool {
 	if w.driving || w.yielders > 1 || w.yielders == 1 && w.sleepers.Waking() > 0 {
 		return false
 	}
-	if w.spinner.allowed() {
+	if w.spinner.Allowed() {
 		return true
 	}
-	w.spinner.skip(wait.Now())
+	w.spinner.Skip(wait.Now())
 	return false
 }
 
@@ -105,7 +105,7 @@ func (w *Worker) turn(list *wait.List, slice time.Duration, mode ucx.Mode) bool 
 	w.visit()
 	events := w.progress(slice, mode)
 	if list.Wakes() != seen {
-		w.spinner.succeed()
+		w.spinner.Succeed()
 		return false
 	}
 	return events != ucx.Stalled && w.pause(events, slice) && list.Wakes() == seen
@@ -161,26 +161,26 @@ func (w *Worker) collect() {
 func (w *Worker) pause(events int, slice time.Duration) bool {
 	t := wait.Now()
 	w.putOffTimer(t)
-	next := pollAgain
+	next := wait.PollAgain
 	if events > 0 {
-		w.spinner.restart()
+		w.spinner.Restart()
 	} else {
-		next = w.spinner.afterSilence(t, slice)
+		next = w.spinner.AfterSilence(t, slice)
 	}
-	if w.oneProc && !w.spinner.crowded && (events > 0 || next == yieldCore) {
+	if w.oneProc && !w.spinner.Crowded() && (events > 0 || next == wait.YieldCore) {
 		w.yieldDue = true
 	}
 	w.driving = true
-	if next == yieldCore {
+	if next == wait.YieldCore {
 		w.mu.Unlock()
 		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
 		took := wait.Now() - t
 		w.mu.Lock()
-		next = w.spinner.afterYield(took)
+		next = w.spinner.AfterYield(took)
 	}
 	w.mu.GiveWay()
 	w.driving = false
-	return next != goToSleep
+	return next != wait.GoToSleep
 }
 
 // othersWoken reports goroutines that are most likely queued behind this one.
@@ -226,7 +226,7 @@ func (w *Worker) leave() {
 	}
 	w.enterGroup()
 	if w.othersAsleep() && !w.hasDriver() && w.sleepers.Waking() == 0 {
-		if !w.absence.Short() || w.spinner.limit < 0 {
+		if !w.absence.Short() || w.spinner.Limit() < 0 {
 			w.service(nil)
 		}
 		w.absence.Begin()

@@ -85,11 +85,11 @@ func (c *Context) NewWorker(cfg WorkerConfig) (*Worker, error) {
 	}
 	w.c, w.stages = handle, cfg.Buffers
 	if cfg.Buffers == nil {
-		w.stages = NewPool(stageBytes)
+		w.stages = Memory.NewPool(stageBytes)
 		w.afterDestroy = append(w.afterDestroy, w.stages.Close)
 	}
 	w.member.Turn = w.turnForGroup
-	w.spinner, w.oneProc, w.group = newSpinner(cfg.Spin), runtime.GOMAXPROCS(0) == 1, cfg.Group
+	w.spinner, w.oneProc, w.group = wait.NewSpinner(cfg.Spin), runtime.GOMAXPROCS(0) == 1, cfg.Group
 	if err := w.start(fd); err != nil {
 		w.destroyUCX()
 		return nil, systemFailure("create worker", err)

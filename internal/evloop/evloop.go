@@ -12,6 +12,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -93,10 +94,7 @@ func New() (*Loop, error) {
 // dispatch runs handlers until nothing is ready, and reports whether the loop is done.
 func (l *Loop) dispatch() bool {
 	for {
-		n, err := unix.EpollWait(l.epollFD, l.ready[:], 0)
-		if errors.Is(err, unix.EINTR) {
-			continue
-		}
+		n := l.poll(l.ready[:])
 		if n <= 0 {
 			return false
 		}
@@ -108,6 +106,12 @@ func (l *Loop) dispatch() bool {
 			}
 		}
 	}
+}
+
+// poll never blocks, so it need not tell Go's scheduler, whose monitor thread would wake up.
+func (l *Loop) poll(ready []unix.EpollEvent) int {
+	n, _, _ := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(l.epollFD), uintptr(unsafe.Pointer(&ready[0])), uintptr(len(ready)), 0, 0, 0)
+	return int(n)
 }
 
 func (l *Loop) handle(e unix.EpollEvent) {

@@ -19,6 +19,10 @@ type Need struct {
 	Bytes       int // of address space
 }
 
+// Spare is what every set-up leaves for the connections that exist, for UCX's own
+// thread and for Go's runtime.
+var Spare = Need{Descriptors: 8, Mappings: 1024, Bytes: 48 << 20}
+
 // These wrap the errno that the limit gives, and say how to raise it.
 var (
 	ErrDescriptors  = fmt.Errorf("%w: raise the descriptor limit (ulimit -n)", unix.EMFILE)

@@ -62,7 +62,7 @@ func Open(cfg ucp.Config, group *wait.Group, spin time.Duration, spareBytes int)
 	}
 	defer asGiven.Close()
 	hasMemory, hasNetwork, hasRDMA := (*engine.Context)(asGiven).Reach()
-	n := &Network{HasNetwork: hasNetwork, cfg: cfg, spin: spin, hasRDMA: hasRDMA, group: group, buffers: engine.NewPool(spareBytes)}
+	n := &Network{HasNetwork: hasNetwork, cfg: cfg, spin: spin, hasRDMA: hasRDMA, group: group, buffers: engine.Memory.NewPool(spareBytes)}
 	if hasMemory {
 		n.Host = hostID()
 	}

@@ -1,4 +1,4 @@
-package engine
+package pages
 
 import (
 	"bufio"
@@ -9,9 +9,9 @@ import (
 	"unsafe"
 )
 
-// protection finds p among the process's mappings, since a wrong guess would be a
-// fault in C, at a moment of a peer's choosing.
-func protection(p []byte) (readOnly bool, err error) {
+// Protection finds p among the process's mappings, since a wrong guess would be a
+// fault, at a moment of a peer's choosing.
+func Protection(p []byte) (readOnly bool, err error) {
 	maps, err := os.Open("/proc/self/maps")
 	if err != nil {
 		return false, err

@@ -1,4 +1,4 @@
-package engine
+package wait
 
 import (
 	"testing"
@@ -12,42 +12,42 @@ const µs = time.Microsecond
 func TestStepsOfOneSpin(t *testing.T) {
 	type poll struct {
 		at, length time.Duration
-		want       step
+		want       Step
 	}
 	for name, c := range map[string]struct {
 		spin, lastYield time.Duration
 		polls           []poll
 	}{
-		"whole slices": {polls: []poll{{20 * µs, 20 * µs, yieldCore}, {199 * µs, 20 * µs, yieldCore}, {200 * µs, 20 * µs, goToSleep}}},
-		"short polls":  {polls: []poll{{1 * µs, 0, pollAgain}, {20 * µs, 0, pollAgain}, {21 * µs, 0, yieldCore}, {22 * µs, 0, pollAgain}}},
-		"shared core":  {lastYield: 2 * µs, polls: []poll{{1 * µs, 0, yieldCore}, {2 * µs, 0, yieldCore}}},
-		"short Spin":   {spin: 5 * µs, polls: []poll{{5 * µs, 5 * µs, goToSleep}}},
-		"endless Spin": {spin: 1<<63 - 1, polls: []poll{{time.Second, 0, pollAgain}, {time.Hour, 0, yieldCore}}},
+		"whole slices": {polls: []poll{{20 * µs, 20 * µs, YieldCore}, {199 * µs, 20 * µs, YieldCore}, {200 * µs, 20 * µs, GoToSleep}}},
+		"short polls":  {polls: []poll{{1 * µs, 0, PollAgain}, {20 * µs, 0, PollAgain}, {21 * µs, 0, YieldCore}, {22 * µs, 0, PollAgain}}},
+		"shared core":  {lastYield: 2 * µs, polls: []poll{{1 * µs, 0, YieldCore}, {2 * µs, 0, YieldCore}}},
+		"short Spin":   {spin: 5 * µs, polls: []poll{{5 * µs, 5 * µs, GoToSleep}}},
+		"endless Spin": {spin: 1<<63 - 1, polls: []poll{{time.Second, 0, PollAgain}, {time.Hour, 0, YieldCore}}},
 	} {
-		s := newSpinner(c.spin)
-		s.afterYield(c.lastYield)
+		s := NewSpinner(c.spin)
+		s.AfterYield(c.lastYield)
 		for _, p := range c.polls {
-			require.Equal(t, p.want, s.afterSilence(p.at, p.length), "%s, at %v", name, p.at)
+			require.Equal(t, p.want, s.AfterSilence(p.at, p.length), "%s, at %v", name, p.at)
 		}
 	}
 }
 
 // pattern plays waits whose traffic comes after each gap, and says which of them spin.
-func pattern(s spinner, gaps ...time.Duration) (spun string) {
+func pattern(s Spinner, gaps ...time.Duration) (spun string) {
 	t := time.Second
 	for _, gap := range gaps {
 		switch {
-		case !s.allowed():
+		case !s.Allowed():
 			spun += "-"
-			s.skip(t)
-			s.afterSleep(t + gap)
+			s.Skip(t)
+			s.AfterSleep(t + gap)
 		case gap < s.limit:
 			spun += "s"
-			s.succeed()
+			s.Succeed()
 		default:
 			spun += "s"
-			s.afterSilence(t+s.limit, s.limit)
-			s.afterSleep(t + gap)
+			s.AfterSilence(t+s.limit, s.limit)
+			s.AfterSleep(t + gap)
 		}
 		t += gap
 	}
@@ -69,15 +69,15 @@ func TestWhichWaitsSpin(t *testing.T) {
 		"a Spin that was asked": {50 * µs, []time.Duration{long, long, long, long, long}, "sssss"},
 		"no Spin":               {-1, []time.Duration{short, short}, "--"},
 	} {
-		require.Equal(t, c.want, pattern(newSpinner(c.spin), c.gaps...), name)
+		require.Equal(t, c.want, pattern(NewSpinner(c.spin), c.gaps...), name)
 	}
 }
 
 func TestAHogStopsOnlyTheDefaultSpin(t *testing.T) {
-	asked, byDefault := newSpinner(time.Second), newSpinner(0)
+	asked, byDefault := NewSpinner(time.Second), NewSpinner(0)
 	for range 2 {
-		require.Equal(t, pollAgain, asked.afterYield(3*time.Millisecond))
-		require.Equal(t, goToSleep, byDefault.afterYield(3*time.Millisecond))
+		require.Equal(t, PollAgain, asked.AfterYield(3*time.Millisecond))
+		require.Equal(t, GoToSleep, byDefault.AfterYield(3*time.Millisecond))
 	}
 	require.Equal(t, "ss", pattern(asked, µs, µs))
 	require.Equal(t, "--", pattern(byDefault, µs, µs))
