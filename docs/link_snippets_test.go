@@ -111,7 +111,7 @@ func TestBlockStoreSnippetsRun(t *testing.T) {
 }
 
 func TestTLSAndShutdownSnippetsRun(t *testing.T) {
-	own, trusted := tp.SelfSigned(t, "reader")
+	own, trusted := tp.SelfSigned("reader")
 	listener, serverConfig, clientConfig := secure(listen(t), own, trusted)
 	server, err := link.New(serverConfig)
 	require.NoError(t, err)

@@ -22,6 +22,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/ucxrx/ucxrx/grpclink"
+	"github.com/ucxrx/ucxrx/internal/testlink"
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
 	"github.com/ucxrx/ucxrx/link"
 )
@@ -154,7 +155,8 @@ func TestBothEndsNeedGRPCLink(t *testing.T) {
 
 // newServer is one in this process, with the health service.
 func newServer(t testing.TB, cfg grpclink.ServerConfig) *grpclink.Server {
-	cfg.Link.UCX, cfg.Link.Linger = tp.Config(tp.Transports()[0]), tp.Patience
+	cfg.Link = testlink.Config(tp.Transports()[0], cfg.Link)
+	cfg.Link.Linger = tp.Patience
 	s, err := grpclink.NewServer(cfg)
 	require.NoError(t, err)
 	t.Cleanup(s.GracefulStop)
@@ -168,7 +170,7 @@ func (i identity) AuthType() string { return string(i) }
 
 func TestHandlersLearnWhoHasConnected(t *testing.T) {
 	t.Parallel()
-	own, trusted := tp.SelfSigned(t, "somebody")
+	own, trusted := tp.SelfSigned("somebody")
 	seen := make(chan credentials.AuthInfo, 1)
 	s := newServer(t, grpclink.ServerConfig{
 		Link: link.Config{Identify: func(_ net.Conn, name string) (any, error) {

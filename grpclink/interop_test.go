@@ -10,6 +10,7 @@ import (
 	testpb "google.golang.org/grpc/interop/grpc_testing"
 
 	"github.com/ucxrx/ucxrx/grpclink"
+	"github.com/ucxrx/ucxrx/internal/testlink"
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
 )
 
@@ -17,7 +18,7 @@ import (
 // fails ends its process, so each transport has one to itself.
 func TestInterop(t *testing.T) {
 	t.Parallel()
-	tp.EachTransport(t, func(t *testing.T, transport string) {
+	testlink.Each(t, func(t *testing.T, transport string) {
 		if tp.RanApart(t) {
 			return
 		}

@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/reflection"
 
 	"github.com/ucxrx/ucxrx/grpclink"
+	"github.com/ucxrx/ucxrx/internal/testlink"
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
 	"github.com/ucxrx/ucxrx/link"
 )
@@ -50,7 +51,7 @@ type anyServer interface {
 }
 
 func linkConfig(transport string) link.Config {
-	return link.Config{UCX: tp.Config(transport), Linger: tp.Patience, StallTime: tp.Patience}
+	return testlink.Config(transport, link.Config{Linger: tp.Patience, StallTime: tp.Patience})
 }
 
 func (s Setup) newServer() (anyServer, error) {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/ucxrx/ucxrx/grpclink"
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
-	"github.com/ucxrx/ucxrx/internal/ucxfix"
 )
 
 var (
@@ -25,7 +24,7 @@ func (*remote) Handled(_ bool, n *int64) error { *n = handled.Load(); return nil
 
 func TestRestartsFailNoCallAndRepeatNone(t *testing.T) {
 	t.Parallel()
-	tp.NeedsFix(t, ucxfix.Assertions)
+	tp.NeedsFixes(t)
 	tp.EachTransport(t, func(t *testing.T, transport string) {
 		srv := startServer(t, Setup{Transport: transport, Network: "unix", Address: socketPath(t)})
 		conn := srv.dial(t, grpclink.ClientConfig{CallOptions: []grpc.CallOption{grpc.WaitForReady(true)}})

@@ -86,9 +86,9 @@ func TestPeerThatNobodyReadsIsHeldBackAlone(t *testing.T) {
 func TestAcceptGivesClientsThatAreThereOrLeftMessages(t *testing.T) {
 	t.Parallel()
 	everywhere(t, link.Config{}, func(r *rig) {
-		_, addr := echoServer(r, Setup{UCX: tp.Config(r.transport)})
+		_, addr := echoServer(r, Setup{Transport: r.transport})
 		dial(r, r.node, addr) // a server is no client
-		c := startChild(r, Setup{Name: "client", UCX: tp.Config(r.transport)})
+		c := startChild(r, Setup{Name: "client", Transport: r.transport})
 		var peers []*link.Peer
 		for messages := range 3 {
 			r.succeeds(c.dial(r.addr))

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/ucxrx/ucxrx/internal/engine"
+	"github.com/ucxrx/ucxrx/internal/testlink"
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
 	"github.com/ucxrx/ucxrx/link"
 )
@@ -29,7 +29,7 @@ func (r *rig) untilHeldBack(p *link.Peer, round func()) {
 func TestLastPackOfABurstLeavesByItself(t *testing.T) {
 	t.Parallel()
 	withDefaults(t, func(r *rig) {
-		engine.Takeover = time.Hour
+		turnTakeoverOff()
 		c, p := r.client("client")
 		r.untilHeldBack(p, func() {
 			drained := tp.Go(c.Process, "Drain", burst.N, new(bool))
@@ -82,10 +82,10 @@ func (r *remote) DrainBurst(_ bool, at *time.Duration) error {
 // BenchmarkEndOfBurst gives the median time from the last of 1,000 small Sends, after
 // which the sender is idle, until that message is received.
 func BenchmarkEndOfBurst(b *testing.B) {
-	for _, transport := range tp.Transports() {
+	for _, transport := range testlink.Transports() {
 		b.Run(transport, func(b *testing.B) {
-			c := startChild(b, Setup{UCX: tp.Config(transport)})
-			p := dial(b, newNode(b, link.Config{UCX: tp.Config(transport)}), tp.Call[string](c.Process, "Listen", "127.0.0.1:0"))
+			c := startChild(b, Setup{Transport: transport})
+			p := dial(b, newNode(b, transport, link.Config{}), tp.Call[string](c.Process, "Listen", "127.0.0.1:0"))
 			var delays []time.Duration
 			for b.Loop() {
 				var at time.Duration

@@ -25,7 +25,8 @@ type Client struct {
 	search   *search // under way, or nil
 	next     int     // the address to try first
 	misses   int     // searches since a server last answered a call
-	setbacks []error // the latest of each address
+	setbacks []error // the latest of each address, in this search
+	waits    []error // what the latest try of each was waiting for
 }
 
 var (
@@ -37,7 +38,7 @@ var (
 // be able to stand in for each other. It dials on first use and after a loss. It
 // begins with the first address, and stays with a server for as long as that serves.
 func (n *Node) Client(addrs ...string) *Client {
-	return &Client{node: n, addrs: slices.Clone(addrs), setbacks: make([]error, len(addrs))}
+	return &Client{node: n, addrs: slices.Clone(addrs), setbacks: make([]error, len(addrs)), waits: make([]error, len(addrs))}
 }
 
 // Call is Peer.Call on the current connection, for which it waits under ctx. If

@@ -18,8 +18,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/ucxrx/ucxrx/internal/testlink"
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
-	"github.com/ucxrx/ucxrx/internal/ucxfix"
 	"github.com/ucxrx/ucxrx/link"
 	"github.com/ucxrx/ucxrx/ucp"
 )
@@ -57,7 +57,7 @@ type load struct {
 
 func (l *load) start(t testing.TB, transport string, addrs []string) {
 	for i := range l.answered {
-		client := newNode(t, link.Config{UCX: tp.Config(transport)}).Client(addrs[i%2], addrs[1-i%2])
+		client := newNode(t, transport, link.Config{}).Client(addrs[i%2], addrs[1-i%2])
 		for _, size := range []int{8, []int{100, 5 * kib, 100 * kib}[i%3]} {
 			l.callers.Add(1)
 			go func() {
@@ -110,7 +110,7 @@ func restartUnderLoad(t *testing.T, transport string, end func(server child, han
 	var servers [2]child
 	var handled [2]<-chan error
 	start := func(i int) {
-		servers[i] = startChild(t, Setup{UCX: tp.Config(transport)})
+		servers[i] = startChild(t, Setup{Transport: transport})
 		handled[i] = tp.Go(servers[i].Process, "Record", ledger, new(bool))
 		tp.Call[string](servers[i].Process, "Listen", addrs[i])
 	}
@@ -136,8 +136,8 @@ func restartUnderLoad(t *testing.T, transport string, end func(server child, han
 
 func TestRestartsGoUnnoticed(t *testing.T) {
 	t.Parallel()
-	tp.NeedsFix(t, ucxfix.Assertions)
-	tp.EachTransport(t, func(t *testing.T, transport string) {
+	tp.NeedsFixes(t)
+	testlink.Each(t, func(t *testing.T, transport string) {
 		if tp.RanApart(t) {
 			return
 		}
@@ -155,8 +155,8 @@ func TestRestartsGoUnnoticed(t *testing.T) {
 
 func TestKilledServersRunNoCallTwice(t *testing.T) {
 	t.Parallel()
-	tp.NeedsFix(t, ucxfix.Assertions)
-	tp.EachTransport(t, func(t *testing.T, transport string) {
+	tp.NeedsFixes(t)
+	testlink.Each(t, func(t *testing.T, transport string) {
 		if tp.RanApart(t) {
 			return
 		}
@@ -179,14 +179,14 @@ func TestKilledServersRunNoCallTwice(t *testing.T) {
 
 func TestClientFindsAServerAmongBadAddresses(t *testing.T) {
 	t.Parallel()
-	transport := tp.Transports()[0]
+	transport := testlink.Transports()[0]
 	_, good := handlingServer(t, transport)
 	silent, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	defer silent.Close()
 	refusing := newRig(t, transport, link.Config{Accept: func(net.Conn, string) error { return errors.New("not you") }}).addr
 	absent := filepath.Join(t.TempDir(), "absent")
-	node := newNode(t, link.Config{UCX: tp.Config(transport)})
+	node := newNode(t, transport, link.Config{})
 
 	client := node.Client("no port", absent, refusing, silent.Addr().String(), " "+good+"\n")
 	require.Equal(t, "found", replyTo(t, client, theTag, "found"))
@@ -208,7 +208,7 @@ func TestClientFindsAServerAmongBadAddresses(t *testing.T) {
 func TestClientBacksOffUntilItsCallOrItEnds(t *testing.T) {
 	t.Parallel()
 	dials := make(chan time.Time, 1000)
-	node := newNode(t, link.Config{UCX: tp.Config(tp.Transports()[0]), Dial: func(ctx context.Context, network, addr string) (net.Conn, error) {
+	node := newNode(t, testlink.Transports()[0], link.Config{Dial: func(ctx context.Context, network, addr string) (net.Conn, error) {
 		dials <- time.Now()
 		return new(net.Dialer).DialContext(ctx, network, addr)
 	}})
@@ -243,10 +243,10 @@ func TestClientBacksOffUntilItsCallOrItEnds(t *testing.T) {
 
 func TestClientLendsItsPeerUntilThatTakesNoMoreCalls(t *testing.T) {
 	t.Parallel()
-	transport, ctx := tp.Transports()[0], tp.Context(t)
+	transport, ctx := testlink.Transports()[0], tp.Context(t)
 	first := newRig(t, transport, link.Config{})
 	addr := first.serve(net.Listen("unix", filepath.Join(t.TempDir(), "s")))
-	client := newNode(t, link.Config{UCX: tp.Config(transport)}).Client(addr)
+	client := newNode(t, transport, link.Config{}).Client(addr)
 	p, err := client.TryPeer(ctx)
 	require.NoError(t, err)
 	require.Equal(t, addr, p.RemoteAddr().String())
@@ -272,10 +272,10 @@ func TestClientLendsItsPeerUntilThatTakesNoMoreCalls(t *testing.T) {
 
 func TestTryPeerFailsOnceEachAddressHas(t *testing.T) {
 	t.Parallel()
-	transport, ctx, dir := tp.Transports()[0], tp.Context(t), t.TempDir()
+	transport, ctx, dir := testlink.Transports()[0], tp.Context(t), t.TempDir()
 	late, asked := filepath.Join(dir, "late"), make(chan struct{})
 	var mayAsk sync.Once
-	node := newNode(t, link.Config{UCX: tp.Config(transport), Dial: func(ctx context.Context, network, addr string) (net.Conn, error) {
+	node := newNode(t, transport, link.Config{Dial: func(ctx context.Context, network, addr string) (net.Conn, error) {
 		if addr == late {
 			mayAsk.Do(func() { <-asked })
 		}

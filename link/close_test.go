@@ -3,19 +3,16 @@ package link_test
 import (
 	"context"
 	"io"
-	"log/slog"
 	"net"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/ucxrx/ucxrx/internal/testlink"
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
-	"github.com/ucxrx/ucxrx/internal/ucxfix"
 	"github.com/ucxrx/ucxrx/link"
-	"github.com/ucxrx/ucxrx/ucp"
 )
 
 // HangUp closes all the node's peers.
@@ -30,9 +27,9 @@ func (r *remote) HangUp(bool, *bool) error {
 
 func TestErrAgreesWithAFailedCall(t *testing.T) {
 	t.Parallel()
-	tp.EachTransport(t, func(t *testing.T, transport string) {
-		server, addr := echoServer(t, Setup{UCX: tp.Config(transport)})
-		node := newNode(t, link.Config{UCX: tp.Config(transport)})
+	testlink.Each(t, func(t *testing.T, transport string) {
+		server, addr := echoServer(t, Setup{Transport: transport})
+		node := newNode(t, transport, link.Config{})
 		for round := range tp.Rounds(400) {
 			p := dial(t, node, addr)
 			closed := server.start("HangUp")
@@ -68,15 +65,15 @@ func (r *remote) Flicker(s Setup, _ *bool) error {
 
 func TestDialOutlastsAServerThatIsGoing(t *testing.T) {
 	t.Parallel()
-	tp.NeedsFix(t, ucxfix.Assertions)
-	tp.EachTransport(t, func(t *testing.T, transport string) {
+	tp.NeedsFixes(t)
+	testlink.Each(t, func(t *testing.T, transport string) {
 		if tp.RanApart(t) {
 			return
 		}
 		addr := tp.ClosedAddress(t)
 		server := child{tp.Spawn(t, "node")}
-		flickers := tp.Go(server.Process, "Flicker", Setup{Name: addr, UCX: tp.Config(transport)}, new(bool))
-		node := newNode(t, link.Config{UCX: tp.Config(transport)})
+		flickers := tp.Go(server.Process, "Flicker", Setup{Name: addr, Transport: transport}, new(bool))
+		node := newNode(t, transport, link.Config{})
 		for range tp.Rounds(300) {
 			_ = dial(t, node, addr).Close()
 		}
@@ -87,8 +84,8 @@ func TestDialOutlastsAServerThatIsGoing(t *testing.T) {
 func TestCloseWithHundredsOfPeersIsQuick(t *testing.T) {
 	t.Parallel()
 	const linger = 2 * time.Second
-	r := newRig(t, "sm", link.Config{Linger: tp.Promised(linger)})
-	c := startChild(t, Setup{UCX: tp.Config("sm")})
+	r := newRig(t, testlink.Transports()[0], link.Config{Linger: tp.Promised(linger)})
+	c := startChild(t, Setup{Transport: r.transport})
 	for range tp.Rounds(500) {
 		r.succeeds(c.dial(r.addr))
 	}
@@ -96,30 +93,6 @@ func TestCloseWithHundredsOfPeersIsQuick(t *testing.T) {
 	require.NoError(t, r.node.Close())
 	t.Logf("%d peers in %v", tp.Rounds(500), time.Since(start))
 	require.Less(t, time.Since(start), linger+tp.Promised(tp.Slack))
-}
-
-func TestCleanCloseLogsNothing(t *testing.T) {
-	t.Parallel()
-	tp.EachTransport(t, func(t *testing.T, transport string) {
-		if tp.RanApart(t) {
-			return
-		}
-		var log strings.Builder
-		ucp.SetLogger(slog.New(slog.NewTextHandler(&log, nil)))
-		r := newRig(t, transport, link.Config{})
-		c := startChild(t, Setup{Name: "client", UCX: tp.Config(transport)})
-		for round := range tp.Scaled(20, 200) {
-			r.succeeds(c.dial(r.addr))
-			if p := r.peer("client"); round%2 == 0 {
-				require.NoError(t, p.Close())
-			} else {
-				r.succeeds(c.start("HangUp"))
-				tp.Await(t, p.Done())
-			}
-		}
-		require.NoError(t, r.node.Close()) // which waits for the logger
-		require.Empty(t, log.String())
-	})
 }
 
 func TestZeroNodeSaysSo(t *testing.T) {

@@ -3,6 +3,7 @@ package link
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -17,8 +18,17 @@ import (
 type Config struct {
 	// Name is shown to peers. It is at most 256 bytes, and proves nothing.
 	Name string
-	// UCX selects transports and devices. Its RMA and NativePeers must be off.
+	// UCX selects the routes. Among its Transports, "tcp" stands for the socket itself, which
+	// takes over wherever another route fails; leave it out to insist on the others. Its
+	// Devices choose among RDMA devices only. Its RMA and NativePeers must be off.
 	UCX ucp.Config
+	// TLS has the node run TLS on each socket that it serves or dials. That is faster than a
+	// TLS listener or dialer, beneath which it cannot poll. An empty ServerName means the
+	// host that is dialled. Nil means none.
+	TLS *tls.Config
+	// AllowPlainRDMA lets messages go over RDMA, which is not encrypted, even if the socket
+	// has TLS or is in any other way no plain TCP one. Such a socket needs it at both ends.
+	AllowPlainRDMA bool
 	// MaxSize is the largest message or reply that this node takes. Zero means
 	// 64 MiB; at most 1 TiB.
 	MaxSize int
@@ -29,17 +39,20 @@ type Config struct {
 	MaxBytes int
 	// StallTime is how long a peer may hold a part of MaxBytes, or keep a Reply waiting,
 	// and move nothing while other peers wait. It is then dropped, with
-	// ucp.ErrPeerGone. Zero means 5 s.
+	// ucp.ErrPeerGone. So is one that stands still for twice as long in the middle of a
+	// frame on the socket. Zero means 5 s.
 	StallTime time.Duration
 	// Linger is how long Close may take to deliver what was sent. Zero means 2 s.
 	Linger time.Duration
 	// Spin is how long a waiting goroutine polls before it sleeps, as in
 	// ucp.WorkerConfig. Zero means 200 µs, and negative not at all.
 	Spin time.Duration
-	// Dial opens the socket, such as a tls.Dialer's DialContext. Nil means plain.
+	// Dial opens the socket, which may be any net.Conn, and is then the node's alone. An
+	// address that the node cannot read is passed on as it is, with the network "tcp".
+	// Nil means a net.Dialer.
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
 	// Accept may refuse a client, which is told the error's text. It runs before
-	// any UCX address is exchanged. Nil refuses only another user on a Unix socket.
+	// any route is tried, and must not keep conn. Nil refuses only another user on a Unix socket.
 	Accept func(conn net.Conn, name string) error
 	// Identify says who a client is that Accept has passed, for Peer.Identity. It
 	// runs before any of the client's messages can come, and may refuse it too.
@@ -54,9 +67,6 @@ func (c Config) withDefaults() (Config, error) {
 	c.MaxBytes = cmp.Or(c.MaxBytes, 4*c.MaxSize)
 	c.StallTime = cmp.Or(c.StallTime, 5*time.Second)
 	c.Linger = cmp.Or(c.Linger, 2*time.Second)
-	if c.Dial == nil {
-		c.Dial = new(net.Dialer).DialContext
-	}
 	if c.Logger == nil {
 		c.Logger = slog.New(slog.DiscardHandler)
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/ucxrx/ucxrx/internal/testlink"
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
 	"github.com/ucxrx/ucxrx/link"
 	"github.com/ucxrx/ucxrx/ucp"
@@ -30,11 +31,11 @@ func (r *rig) stillServes() {
 
 func TestStrangersAreDroppedQuickly(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, tp.Transports()[0], link.Config{})
+	r := newRig(t, testlink.Transports()[0], link.Config{})
 	var dropped []<-chan error
 	for _, greeting := range []string{
 		"", "UC", "GET / HTTP/1.1\r\nHost: localhost\r\n\r\n", rand.Text(),
-		"UCXL\x02\xff\xff\xff\xff", "UCXL\x09\x00\x00\x00\x02{}", "UCXL\x02\x00\x00\x00\x02{}", "UCXL\x02\x00\x01\x00\x00{",
+		"UCXL\x03\xff\xff\xff\xff", "UCXL\x09\x00\x00\x00\x02{}", "UCXL\x03\x00\x00\x00\x02{}", "UCXL\x03\x00\x01\x00\x00{",
 	} {
 		conn, err := net.Dial("tcp", r.addr)
 		require.NoError(t, err)
@@ -55,14 +56,14 @@ func TestStrangersAreDroppedQuickly(t *testing.T) {
 func TestVersion1IsRefusedAtOnceByName(t *testing.T) {
 	t.Parallel()
 	const hello = "UCXL\x01\x00\x00\x00\x10" + `{"type":"hello"}`
-	const cause = "protocol versions 1 and 2 differ: upgrade the older ucxrx"
-	r := newRig(t, tp.Transports()[0], link.Config{})
+	const cause = "protocol versions 1 and 3 differ: upgrade the older ucxrx"
+	r := newRig(t, testlink.Transports()[0], link.Config{})
 	client, err := net.Dial("tcp", r.addr)
 	require.NoError(t, err)
 	defer client.Close()
 	require.NoError(t, errors.Join(client.SetDeadline(time.Now().Add(tp.Patience)), second(io.WriteString(client, hello))))
 	answer, _ := io.ReadAll(client) // the end may come as a reset
-	require.Regexp(t, "^UCXL\x02(?s:.*)"+cause, string(answer))
+	require.Regexp(t, "^UCXL\x03(?s:.*)"+cause, string(answer))
 
 	server, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
@@ -77,11 +78,11 @@ func TestVersion1IsRefusedAtOnceByName(t *testing.T) {
 
 func TestDialWaitsForTheServerAndItsRestart(t *testing.T) {
 	t.Parallel()
-	tp.EachTransport(t, func(t *testing.T, transport string) {
+	testlink.Each(t, func(t *testing.T, transport string) {
 		if tp.RanApart(t) {
 			return
 		}
-		addr, client := tp.ClosedAddress(t), newNode(t, link.Config{UCX: tp.Config(transport)})
+		addr, client := tp.ClosedAddress(t), newNode(t, transport, link.Config{})
 		ctx, expire := tp.Expiring(t)
 		attempts := 0
 		dial := func(ctx context.Context, network, addr string) (net.Conn, error) {
@@ -90,7 +91,7 @@ func TestDialWaitsForTheServerAndItsRestart(t *testing.T) {
 			}
 			return new(net.Dialer).DialContext(ctx, network, addr)
 		}
-		err := second(newNode(t, link.Config{UCX: tp.Config(transport), Dial: dial}).Dial(ctx, addr))
+		err := second(newNode(t, transport, link.Config{Dial: dial}).Dial(ctx, addr))
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 		require.ErrorContains(t, err, "connection refused")
 		require.ErrorContains(t, second(client.Dial(tp.Context(t), "127.0.0.1")), "use host:port")
@@ -102,7 +103,7 @@ func TestDialWaitsForTheServerAndItsRestart(t *testing.T) {
 				peers := client.Peers()
 				return len(peers) == 1 && peers[0].State() == link.Connecting
 			})
-			server := startChild(t, Setup{Name: "server", UCX: tp.Config(transport)})
+			server := startChild(t, Setup{Name: "server", Transport: transport})
 			tp.Call[string](server.Process, "Listen", addr)
 			server.start("Echo")
 			require.NoError(t, tp.Await(t, dialed))
@@ -146,44 +147,22 @@ func TestDialOutlastsASocketsTimeoutButNotItsOwn(t *testing.T) {
 		}
 		return dialPastDeadline(ctx, network, addr)
 	}
-	err := second(newNode(t, link.Config{UCX: tp.Config("tcp"), Dial: dial}).Dial(ctx, tp.ClosedAddress(t)))
+	err := second(newNode(t, "tcp", link.Config{Dial: dial}).Dial(ctx, tp.ClosedAddress(t)))
 	require.ErrorIs(t, err, context.DeadlineExceeded)
 	require.ErrorIs(t, err, syscall.ECONNREFUSED, "the last answer is kept")
 	require.Equal(t, 3, attempts)
 }
 
-func TestOtherUCXVersionIsNamed(t *testing.T) {
-	t.Parallel()
-	newer := os.Getenv("UCXRX_TEST_NEWER_UCX")
-	if newer == "" {
-		t.Skip("needs UCXRX_TEST_NEWER_UCX, the directory of a UCX newer than the one built against")
-	}
-	r := newRig(t, "tcp", link.Config{})
-	c := startChild(t, Setup{UCX: tp.Config("tcp")}, "env", "LD_LIBRARY_PATH="+newer)
-	require.Regexp(t, `refused: .*UCX \W*1\.\d+\.\d+\W* and UCX `+ucp.Version(), tp.Await(t, c.dial(r.addr)).Error())
-}
-
-func TestSettingsAreAgreed(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, "tcp", link.Config{})
-	cfg := tp.Config("tcp")
-	cfg.Settings = map[string]string{"tcp_tx_seg_size": "32k"}
-	require.ErrorContains(t, tp.Await(t, startChild(t, Setup{UCX: cfg}).dial(r.addr)), "TCP_TX_SEG_SIZE")
-	_, alike := echoServer(t, Setup{UCX: cfg})
-	echoes(t, dial(t, newNode(t, link.Config{UCX: cfg}), alike), 8, mib)
-	require.ErrorContains(t, tp.Await(t, startChild(t, Setup{UCX: tp.Config("sm")}).dial(r.addr)), "no network transport")
-}
-
 func TestUnixSocketTakesOnlyItsOwnUser(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, "sm", link.Config{})
+	r := newRig(t, testlink.Transports()[0], link.Config{})
 	r.addr = r.serve(net.Listen("unix", filepath.Join(t.TempDir(), "s")))
 	r.stillServes()
 	if os.Geteuid() != 0 {
 		t.Skip("the other user's half needs root")
 	}
 	open := r.serve(net.Listen("unix", "@ucxrx-test-"+rand.Text()))
-	other := startChild(t, Setup{UCX: tp.Config("sm")},
+	other := startChild(t, Setup{Transport: r.transport},
 		"setpriv", "--reuid=65534", "--inh-caps=+dac_override", "--ambient-caps=+dac_override", "--pdeathsig=KILL")
 	require.ErrorContains(t, tp.Await(t, other.dial(open)), "user 65534 is not the server's user")
 }
@@ -191,14 +170,14 @@ func TestUnixSocketTakesOnlyItsOwnUser(t *testing.T) {
 func TestAcceptRefusesWithAReason(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, "tcp", link.Config{Accept: func(_ net.Conn, name string) error { return errors.New(name + " is not on the list") }})
-	err := second(newNode(t, link.Config{Name: "eve", UCX: tp.Config("tcp")}).Dial(tp.Context(t), r.addr))
+	err := second(newNode(t, "tcp", link.Config{Name: "eve"}).Dial(tp.Context(t), r.addr))
 	require.ErrorIs(t, err, link.ErrRefused)
 	require.ErrorContains(t, err, "eve is not on the list")
 }
 
 func TestMutualTLS(t *testing.T) {
 	t.Parallel()
-	own, trusted := tp.SelfSigned(t, "certified")
+	own, trusted := tp.SelfSigned("certified")
 	tp.EachTransport(t, func(t *testing.T, transport string) {
 		heard := make(chan string, 10)
 		r := newRig(t, transport, link.Config{
@@ -211,7 +190,7 @@ func TestMutualTLS(t *testing.T) {
 			&tls.Config{Certificates: own, ClientCAs: trusted, ClientAuth: tls.RequireAndVerifyClientCert}))
 		dial := func(name string, certificates []tls.Certificate) (*link.Peer, error) {
 			dialer := tls.Dialer{Config: &tls.Config{RootCAs: trusted, Certificates: certificates}}
-			return newNode(t, link.Config{Name: name, UCX: tp.Config(transport), Dial: dialer.DialContext}).Dial(tp.Context(t), addr)
+			return newNode(t, transport, link.Config{Name: name, Dial: dialer.DialContext}).Dial(tp.Context(t), addr)
 		}
 		require.ErrorContains(t, second(dial("stranger", nil)), "certificate required")
 		p, err := dial("friend", own)

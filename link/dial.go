@@ -1,18 +1,21 @@
 package link
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
 	"net"
 	"os"
-	"strings"
 	"syscall"
 	"time"
 
+	"github.com/ucxrx/ucxrx/internal/target"
 	"github.com/ucxrx/ucxrx/link/internal/calls"
+	"github.com/ucxrx/ucxrx/link/internal/carrier/socket"
 	"github.com/ucxrx/ucxrx/link/internal/setup"
 	"github.com/ucxrx/ucxrx/ucp"
 )
@@ -22,46 +25,42 @@ const (
 	maxBackOff   = time.Second
 )
 
-// Dial connects to the node that serves at "host:port" or at a Unix socket's
-// path. While nothing answers there, it tries again until ctx ends. A refusal
-// ends it at once. If shared memory fails, as when it has run out, it uses the network.
+// Dial connects to the node that serves at "host:port", at a Unix socket's path, or at
+// "tcp://host:port" or "unix:///path". While nothing answers there, it tries again until
+// ctx ends. A refusal ends it at once. Where a route fails, it takes the next.
 func (n *Node) Dial(ctx context.Context, addr string) (*Peer, error) {
-	return n.dial(ctx, addr, func(error) {})
+	return n.dial(ctx, addr, observer{func(error) {}, func(error) {}})
 }
 
-// dial tells setback of each failure that it will outlast.
-func (n *Node) dial(ctx context.Context, addr string, setback func(error)) (*Peer, error) {
-	addr = strings.TrimSpace(addr)
-	network := "tcp"
-	if strings.Contains(addr, "/") || strings.HasPrefix(addr, "@") || strings.HasSuffix(addr, ".sock") {
-		network = "unix"
-	} else if _, _, err := net.SplitHostPort(addr); err != nil {
-		return nil, fmt.Errorf("link: dial: use host:port, or a Unix socket's path such as ./name: %w", err)
+// observer follows a dial.
+type observer struct {
+	setback func(error) // has each failure that it will outlast
+	waiting func(error) // has what each try is waiting for
+}
+
+func (n *Node) dial(ctx context.Context, addr string, o observer) (*Peer, error) {
+	to, err := target.Parse(addr)
+	if err != nil && n.cfg.Dial == nil {
+		return nil, fmt.Errorf("link: dial: %w", err)
 	}
-	var last, noMemory error
+	var last error
 	for failures := 1; ; failures++ {
-		p, err := n.newPeer(addr)
+		p, err := n.newPeer(to.Address)
 		if err != nil {
 			return nil, err
 		}
-		a := attempt{network: network, addr: addr, avoidMemory: noMemory != nil, pause: backOff(failures), setback: setback}
-		if err = n.try(ctx, p, &a); err == nil {
+		if err = n.try(ctx, p, attempt{Target: to, observer: o, pause: backOff(failures)}); err == nil {
 			return p, nil
 		}
 		switch over := calls.Expired(ctx); {
 		case n.life.Err() != nil:
 			return nil, errNodeClosed
 		case over != nil && last != nil:
-			return nil, fmt.Errorf("link: dial %s: %w; the last answer was: %w", addr, over, last)
+			return nil, fmt.Errorf("link: dial %s: %w; the last answer was: %w", to.Address, over, last)
 		case over != nil:
-			return nil, fmt.Errorf("link: dial %s: %w", addr, errors.Join(over, err))
-		case mayPass(err):
-		case a.tryNetwork:
-			noMemory = err
-		case noMemory != nil:
-			return nil, fmt.Errorf("link: dial %s: %w; and over shared memory: %w", addr, err, noMemory)
-		default:
-			return nil, fmt.Errorf("link: dial %s: %w", addr, err)
+			return nil, fmt.Errorf("link: dial %s: %w", to.Address, errors.Join(over, err))
+		case !mayPass(err):
+			return nil, fmt.Errorf("link: dial %s: %w", to.Address, err)
 		}
 		last = err
 	}
@@ -84,14 +83,12 @@ func pause(ctx context.Context, d time.Duration) {
 
 // attempt is one try of a Dial.
 type attempt struct {
-	network, addr string
-	avoidMemory   bool
-	pause         time.Duration // after it, if it is worth repeating
-	setback       func(error)
-	tryNetwork    bool // it has used shared memory, and need not have
+	target.Target
+	observer
+	pause time.Duration // after it, if it is worth repeating
 }
 
-func (n *Node) try(ctx context.Context, p *Peer, a *attempt) error {
+func (n *Node) try(ctx context.Context, p *Peer, a attempt) error {
 	defer n.running.Done()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -104,19 +101,36 @@ func (n *Node) try(ctx context.Context, p *Peer, a *attempt) error {
 	return p.endHandshake(agreed, err)
 }
 
-func (n *Node) reach(ctx context.Context, p *Peer, a *attempt) (agreed setup.Agreed, err error) {
-	done, err := n.local.UCX.Admit(ctx)
-	if err != nil {
-		return agreed, err
+func (n *Node) reach(ctx context.Context, p *Peer, a attempt) (setup.Agreed, error) {
+	if err := socket.Room(); err != nil {
+		return setup.Agreed{}, err
 	}
-	defer done()
-	socket, err := n.cfg.Dial(ctx, a.network, a.addr)
+	a.waiting(fmt.Errorf("the socket to %s is still connecting: check the address, and any firewall", a.Address))
+	conn, err := n.openSocket(ctx, a.Target)
 	if err != nil {
-		return agreed, err
+		return setup.Agreed{}, err
 	}
-	p.beginHandshake(socket)
-	agreed, a.tryNetwork, err = n.local.Dial(ctx, socket, a.avoidMemory)
-	return agreed, err
+	a.waiting(fmt.Errorf("the socket to %s has connected, but the handshake has not ended: check that a node serves there", a.Address))
+	p.beginHandshake(conn)
+	return n.local.Dial(ctx, conn)
+}
+
+func (n *Node) openSocket(ctx context.Context, to target.Target) (net.Conn, error) {
+	dial := n.cfg.Dial
+	if dial == nil {
+		dial = new(net.Dialer).DialContext
+	}
+	conn, err := dial(ctx, to.Network, to.Address)
+	if err != nil || n.cfg.TLS == nil {
+		return conn, err
+	}
+	cfg := n.cfg.TLS
+	if cfg.ServerName == "" {
+		host, _, _ := net.SplitHostPort(to.Address) // empty for a path, as for ":7000"
+		cfg = cfg.Clone()
+		cfg.ServerName = cmp.Or(host, "localhost")
+	}
+	return socket.Secure(conn, tls.Client, cfg), nil
 }
 
 // mayPass is true of what a server that is starting or going, or a network, may cause.
@@ -124,7 +138,7 @@ func mayPass(err error) bool {
 	var dns *net.DNSError
 	var errno syscall.Errno
 	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, ucp.ErrPeerGone) ||
-		errors.As(err, &dns) ||
+		errors.As(err, &dns) || errors.Is(err, io.ErrClosedPipe) ||
 		errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded) ||
 		errors.As(err, new(*net.OpError)) && errors.As(err, &errno) && errno != syscall.EACCES && errno != syscall.EINVAL
 }

@@ -1,9 +1,10 @@
-// Package link serves many clients over UCX: connections, the identity of
+// Package link serves many clients: connections, the identity of
 // senders, request and reply, and flow control.
 //
-// A [Node] listens on, or dials, an ordinary socket, over which two nodes agree
-// on a UCX connection. Messages then travel by shared memory, RDMA or TCP, and
-// the socket tells each side at once when the other has gone.
+// A [Node] listens on, or dials, an ordinary socket, with TLS if you like, and opens no
+// other port. Over it two nodes agree on the best route that works between them: shared
+// memory or RDMA, through UCX, or else the socket itself. Built without cgo, for macOS or
+// with the tag ucxrx_noucx, the package needs no UCX and uses the socket alone.
 //
 // A server answers calls with [Node.Handle], and makes way for its successor with
 // [Node.Shutdown]. A [Client] calls it through such restarts. Beneath these are

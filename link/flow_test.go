@@ -142,7 +142,7 @@ func TestLargeSendersTakeTurns(t *testing.T) {
 func TestRepliesPassWhenBothSidesAreOutOfCredit(t *testing.T) {
 	t.Parallel()
 	everywhere(t, link.Config{MaxSize: mib, MaxBytes: mib}, func(r *rig) {
-		c := startChild(r, Setup{Name: "client", UCX: tp.Config(r.transport), MaxSize: mib, MaxBytes: mib})
+		c := startChild(r, Setup{Name: "client", Transport: r.transport, MaxSize: mib, MaxBytes: mib})
 		r.succeeds(c.dial(r.addr))
 		p, ctx := r.peer("client"), tp.Context(r)
 		called := c.run(Job{N: 1, Sizes: []int{mib}, Calls: true})
@@ -165,7 +165,7 @@ func TestViolatorIsDroppedAlone(t *testing.T) {
 		honest, toHonest := r.client("honest")
 		honest.start("Echo")
 		for name, frames := range link.Violations() {
-			rogue := newNode(r, link.Config{Name: name, UCX: tp.Config(r.transport)})
+			rogue := newNode(r, r.transport, link.Config{Name: name})
 			p, err := rogue.Dial(tp.Context(r), r.addr)
 			require.NoError(r, err)
 			seen := r.peer(name)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/ucxrx/ucxrx/internal/testlink"
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
 	"github.com/ucxrx/ucxrx/link"
 	"github.com/ucxrx/ucxrx/ucp"
@@ -62,7 +63,7 @@ func obey(ctx context.Context, m link.Message, last *error) error {
 }
 
 func handlingServer(t testing.TB, transport string) (c child, addr string) {
-	c = startChild(t, Setup{UCX: tp.Config(transport)})
+	c = startChild(t, Setup{Transport: transport})
 	c.start("Handle")
 	return c, tp.Call[string](c.Process, "Listen", "127.0.0.1:0")
 }
@@ -99,9 +100,9 @@ func remoteError(t testing.TB, err error) link.RemoteError {
 
 func TestEachCallGetsOneAnswerWhateverItsHandlerDoes(t *testing.T) {
 	t.Parallel()
-	tp.EachTransport(t, func(t *testing.T, transport string) {
+	testlink.Each(t, func(t *testing.T, transport string) {
 		server, addr := handlingServer(t, transport)
-		node := newNode(t, link.Config{UCX: tp.Config(transport), MaxSize: mib})
+		node := newNode(t, transport, link.Config{MaxSize: mib})
 		p := dial(t, node, addr)
 		for _, c := range []struct {
 			tag  uint32
@@ -139,16 +140,16 @@ func TestEachCallGetsOneAnswerWhateverItsHandlerDoes(t *testing.T) {
 
 func TestFailureReachesACallerWithATinyMaxSize(t *testing.T) {
 	t.Parallel()
-	transport := tp.Transports()[0]
+	transport := testlink.Transports()[0]
 	_, addr := handlingServer(t, transport)
-	p := dial(t, newNode(t, link.Config{UCX: tp.Config(transport), MaxSize: 1}), addr)
+	p := dial(t, newNode(t, transport, link.Config{MaxSize: 1}), addr)
 	require.Equal(t, "longer", remoteError(t, second(callText(tp.Context(t), p, returnError, "longer"))).Text)
 }
 
 func TestCallsFromRecvHaveOneAnswerToo(t *testing.T) {
 	t.Parallel()
 	everywhere(t, link.Config{}, func(r *rig) {
-		c := startChild(r, Setup{UCX: tp.Config(r.transport), MaxSize: kib})
+		c := startChild(r, Setup{Transport: r.transport, MaxSize: kib})
 		r.succeeds(c.dial(r.addr))
 		ctx := tp.Context(r)
 
@@ -266,13 +267,13 @@ func TestHandleAllocatesOnceForACall(t *testing.T) {
 			return
 		}
 		r.handle(4, func(ctx context.Context, m link.Message) error { return m.Reply(ctx, m.Bytes()) })
-		client := newNode(r, link.Config{UCX: tp.Config(r.transport)}).Client(r.addr) // here, so that both ends count
+		client := newNode(r, r.transport, link.Config{}).Client(r.addr) // here, so that both ends count
 		ctx, data := tp.Within(r, time.Hour), make([]byte, 8)
-		require.LessOrEqual(r, tp.AllocsPerRun(1000, func() {
+		require.LessOrEqual(r, allocsPerRun(1000, func() {
 			reply, err := client.Call(ctx, 0, data)
 			if reply.Release(); err != nil {
 				r.Fatal(err)
 			}
-		}), uint64(1))
+		}), int64(1))
 	})
 }

@@ -7,8 +7,6 @@ import (
 	"net"
 	"os"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/ucxrx/ucxrx/link/internal/carrier"
 	"github.com/ucxrx/ucxrx/link/internal/wire"
 )
@@ -71,14 +69,14 @@ func sameUser(conn net.Conn, _ string) error {
 	if !ok {
 		return nil
 	}
-	var cred *unix.Ucred
-	var credErr error
+	var user int
+	var userErr error
 	raw, err := socket.SyscallConn()
 	if err == nil {
-		err = raw.Control(func(fd uintptr) { cred, credErr = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
+		err = raw.Control(func(fd uintptr) { user, userErr = userOf(int(fd)) })
 	}
-	if err = errors.Join(err, credErr); err == nil && int(cred.Uid) != os.Geteuid() {
-		err = fmt.Errorf("user %d is not the server's user: the server can allow it in Config.Accept", cred.Uid)
+	if err = errors.Join(err, userErr); err == nil && user != os.Geteuid() {
+		err = fmt.Errorf("user %d is not the server's user: the server can allow it in Config.Accept", user)
 	}
 	return err
 }

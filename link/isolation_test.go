@@ -14,7 +14,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
-	"github.com/ucxrx/ucxrx/internal/ucxfix"
 	"github.com/ucxrx/ucxrx/link"
 	"github.com/ucxrx/ucxrx/ucp"
 )
@@ -61,9 +60,9 @@ func crowd(n *link.Node, addr string) (err error) {
 
 func TestConnectionsBetweenTwoNodesEndAlone(t *testing.T) {
 	t.Parallel()
-	tp.NeedsFix(t, ucxfix.Assertions)
+	tp.NeedsFixes(t)
 	everywhere(t, link.Config{Dial: dialSlowly}, func(r *rig) {
-		other, addr := echoServer(r, Setup{UCX: tp.Config(r.transport), SlowDial: true})
+		other, addr := echoServer(r, Setup{Transport: r.transport, SlowDial: true})
 		rounds := tp.Scaled(1, 8)
 		for range rounds {
 			back := tp.Go(other.Process, "Crowd", r.addr, new(bool))
@@ -233,7 +232,7 @@ func TestStoppedCallerDoesNotHoldTheOnlyReceiver(t *testing.T) {
 
 func TestBudgetReturnsFromPeersThatGoWhileAsking(t *testing.T) {
 	t.Parallel()
-	tp.NeedsFix(t, ucxfix.Transfers)
+	tp.NeedsFixes(t)
 	everywhere(t, link.Config{MaxSize: mib, MaxBytes: mib}, func(r *rig) {
 		served := later(func() (err error) {
 			for err == nil {
@@ -258,27 +257,4 @@ func TestBudgetReturnsFromPeersThatGoWhileAsking(t *testing.T) {
 		}
 		require.Empty(r, served)
 	})
-}
-
-func TestPeerFailsWhenOnlyUCXsTrafficIsDropped(t *testing.T) {
-	t.Parallel()
-	if tp.RanApart(t) {
-		return
-	}
-	r := newRig(t, "tcp", link.Config{})
-	idle, toIdle := r.client("idle")
-	busy, toBusy := r.client("busy")
-	busy.start("Echo")
-	calls := later(func() error {
-		return second(Job{N: -1, Sizes: []int{8, mib}, Calls: true}.run(tp.Context(t), toBusy, nil))
-	})
-	_, port, err := net.SplitHostPort(r.addr)
-	require.NoError(t, err)
-	tp.Shell(t, fmt.Sprintf(`nft 'table ip cut { chain in { type filter hook input priority 0; policy drop; tcp sport %s accept; tcp dport %[1]s accept; }; }'`, port))
-	start := time.Now()
-	require.ErrorIs(t, tp.Await(t, calls), ucp.ErrPeerGone)
-	tp.Await(t, toIdle.Done())
-	require.ErrorContains(t, toIdle.Err(), "has not answered over TCP")
-	require.ErrorContains(t, tp.Await(t, idle.start("PeerError")), "has not answered over TCP")
-	require.Less(t, time.Since(start), tp.Promised(15*time.Second))
 }

@@ -35,7 +35,10 @@ func (p *Peer) endHandshake(agreed setup.Agreed, err error) error {
 	}
 	p.start(agreed)
 	mu.Unlock()
-	p.log(slog.LevelInfo, "link: connected", slog.String("transports", strings.Join(p.Transports(), ",")))
+	if agreed.Failures != nil {
+		p.log(slog.LevelWarn, "link: route failed", slog.Any("cause", agreed.Failures))
+	}
+	p.log(slog.LevelInfo, "link: connected", slog.String("transports", strings.Join(p.Transports(), ",")), slog.String("why", agreed.Why))
 	return nil
 }
 

@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
-	"github.com/ucxrx/ucxrx/internal/ucxfix"
 	"github.com/ucxrx/ucxrx/link"
 	"github.com/ucxrx/ucxrx/ucp"
 )
@@ -74,11 +73,13 @@ type sweep struct {
 	ucx   ucp.Config
 }
 
+func (s sweep) isShared() bool { return s.limit == tp.DevShm || s.limit == tp.Segments }
+
 func (s sweep) run(t *testing.T) {
 	tp.Shell(t, fmt.Sprintf(mountDevShm, dockersMiB))
 	squeezed, squeezedAddr := echoServer(t, Setup{UCX: s.ucx})
 	_, otherAddr := echoServer(t, Setup{UCX: s.ucx})
-	node := newNode(t, link.Config{UCX: s.ucx})
+	node := newNode(t, "", link.Config{UCX: s.ucx})
 	bystander := dial(t, node, squeezedAddr)
 	best := bystander.Transports()[0]
 	echoes(t, bystander, 8)
@@ -115,7 +116,7 @@ func (s sweep) run(t *testing.T) {
 	}
 	t.Log(outcomes)
 	require.Greater(t, len(outcomes), 1, "the limit was never in the way")
-	if shared := s.limit == tp.DevShm || s.limit == tp.Segments; shared && slices.Contains(s.ucx.Transports, "tcp") {
+	if s.isShared() && slices.Contains(s.ucx.Transports, "tcp") {
 		require.Zero(t, outcomes["refused"])
 	}
 	tp.Call[bool](squeezed.Process, "Ease", -1)
@@ -140,7 +141,10 @@ func TestEachLimitIsSweptAndSurvived(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			tp.NeedsFix(t, ucxfix.Assertions)
+			if !tp.HasUCX && s.isShared() {
+				t.Skip("only UCX uses shared memory")
+			}
+			tp.NeedsFixes(t)
 			tp.NeedsPlainBuild(t, s.limit)
 			if s.step = steps[s.limit]; !tp.RanApart(t) {
 				s.run(t)
@@ -151,10 +155,10 @@ func TestEachLimitIsSweptAndSurvived(t *testing.T) {
 
 func TestServerRecoversFromItsDescriptorLimit(t *testing.T) {
 	t.Parallel()
-	server, addr := echoServer(t, Setup{UCX: tp.Config("tcp")})
+	server, addr := echoServer(t, Setup{Transport: "tcp"})
 	tp.Shell(t, fmt.Sprintf("prlimit --pid %d --nofile=%d:", server.Pid(), tp.Scaled(60, 100)))
 	idle := len(tp.Descriptors(t, server.Pid()))
-	node := newNode(t, link.Config{UCX: tp.Config("tcp")})
+	node := newNode(t, "tcp", link.Config{})
 	for range 2 {
 		p, err := node.Dial(tp.Context(t), addr)
 		for ; err == nil; p, err = node.Dial(tp.Context(t), addr) {
@@ -168,42 +172,6 @@ func TestServerRecoversFromItsDescriptorLimit(t *testing.T) {
 			require.NoError(t, p.Close())
 		}
 		tp.Eventually(t, tp.Patience, "the descriptors are back", func() bool { return len(tp.Descriptors(t, server.Pid())) < idle+10 })
-	}
-}
-
-func TestCrowdSpillsFromSharedMemoryToTCP(t *testing.T) {
-	t.Parallel()
-	for name, limit := range map[string]tp.Limit{"devshm": tp.DevShm, "segments": tp.Segments} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			tp.NeedsFix(t, ucxfix.Assertions)
-			if tp.RanApart(t) {
-				return
-			}
-			peers := tp.Scaled(16, 80)
-			tp.Shell(t, fmt.Sprintf(mountDevShm, tp.Scaled(20, dockersMiB)))
-			server, addr := echoServer(t, Setup{UCX: memoryAndTCP})
-			if limit == tp.Segments {
-				tp.Call[bool](server.Process, "Squeeze", limit)
-				tp.Call[bool](server.Process, "Ease", tp.Scaled(24, 64))
-			}
-			node := newNode(t, link.Config{UCX: memoryAndTCP})
-			var dials []<-chan error
-			for range peers {
-				dials = append(dials, later(func() error { return second(node.Dial(tp.Context(t), addr)) }))
-			}
-			for _, dialed := range dials {
-				require.NoError(t, tp.Await(t, dialed))
-			}
-			transports := make(map[string]int)
-			for _, p := range node.Peers() {
-				echoes(t, p, 8, 5000, 300*kib)
-				transports[p.Transports()[0]]++
-			}
-			t.Log(transports)
-			require.Len(t, node.Peers(), peers)
-			require.NotZero(t, transports["tcp"])
-		})
 	}
 }
 
@@ -231,15 +199,4 @@ func TestWithoutMemoryOnlyTheLargeMessageOrReplyFails(t *testing.T) {
 		echoes(r, p, 60*mib)
 		echoes(r, dial(r, r.node, addr), 8)
 	})
-}
-
-func TestTransportListsAreUCXsToRead(t *testing.T) {
-	t.Parallel()
-	for list, want := range map[string]string{"^mm": "tcp", "^sysv,posix": "tcp", "^tcp,posix": "sysv"} {
-		_, addr := echoServer(t, Setup{UCX: ucp.Config{Settings: map[string]string{"TLS": list}}})
-		var transport string
-		client := startChild(t, Setup{}, "env", "UCX_TLS="+list)
-		require.NoError(t, tp.Await(t, tp.Go(client.Process, "Visit", Visit{addr, tp.Patience}, &transport)), list)
-		require.Equal(t, want, transport, list)
-	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/ucxrx/ucxrx/internal/testlink"
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
 	"github.com/ucxrx/ucxrx/link"
 	"github.com/ucxrx/ucxrx/ucp"
@@ -281,9 +282,9 @@ func TestMailboxAllocatesNothingAndKeepsSmallMessagesClose(t *testing.T) {
 	if tp.MeasuredApart(t) {
 		return
 	}
-	r := newRig(t, tp.Transports()[0], link.Config{})
+	r := newRig(t, testlink.Transports()[0], link.Config{})
 	ctx := tp.Context(t)
-	out, err := newNode(t, link.Config{Name: "sender", UCX: tp.Config(r.transport)}).Dial(ctx, r.addr)
+	out, err := newNode(t, r.transport, link.Config{Name: "sender"}).Dial(ctx, r.addr)
 	require.NoError(t, err)
 	b, data := openMailbox(t, r.peer("sender"), theTag, 64*mib), make([]byte, 8)
 	send := func() {

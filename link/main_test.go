@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/ucxrx/ucxrx/internal/testlink"
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
 	"github.com/ucxrx/ucxrx/link"
 	"github.com/ucxrx/ucxrx/ucp"
@@ -33,6 +34,7 @@ func TestMain(m *testing.M) {
 // Setup is the part of a Config that a child can be sent.
 type Setup struct {
 	Name              string
+	Transport         string // or empty, for UCX as it is
 	UCX               ucp.Config
 	MaxSize, MaxBytes int
 	Spin              time.Duration
@@ -75,10 +77,11 @@ func (j Job) run(ctx context.Context, p *link.Peer, halted *atomic.Bool) (n int,
 
 // remote is a node in a child. Its methods have the shape that net/rpc wants.
 type remote struct {
-	node   atomic.Pointer[link.Node]
-	peer   atomic.Pointer[link.Peer]
-	halted atomic.Bool
-	cancel atomic.Pointer[context.CancelFunc] // of the latest Call
+	transport string
+	node      atomic.Pointer[link.Node]
+	peer      atomic.Pointer[link.Peer]
+	halted    atomic.Bool
+	cancel    atomic.Pointer[context.CancelFunc] // of the latest Call
 	tp.Squeezer
 }
 
@@ -90,7 +93,8 @@ func (r *remote) Open(s Setup, _ *bool) error {
 	if s.SlowDial {
 		cfg.Dial = dialSlowly
 	}
-	n, err := link.New(cfg)
+	r.transport = s.Transport
+	n, err := link.New(testlink.Config(s.Transport, cfg))
 	r.node.Store(n)
 	return err
 }
@@ -105,7 +109,7 @@ func (r *remote) Listen(addr string, bound *string) error {
 	l, err := net.Listen("tcp", addr)
 	if err == nil {
 		*bound = l.Addr().String()
-		go func() { _ = r.node.Load().Serve(l) }()
+		go func() { _ = r.node.Load().Serve(testlink.Listener(r.transport, l)) }()
 	}
 	return err
 }
@@ -165,24 +169,24 @@ type rig struct {
 	next      map[*link.Peer]int // the number of each peer's next message
 }
 
-func newNode(t testing.TB, cfg link.Config) *link.Node {
+func newNode(t testing.TB, transport string, cfg link.Config) *link.Node {
 	cfg.Linger, cfg.StallTime = cmp.Or(cfg.Linger, tp.Patience), cmp.Or(cfg.StallTime, tp.Patience)
-	n, err := link.New(cfg)
+	n, err := link.New(testlink.Config(transport, cfg))
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = n.Close() }) // children may have been killed
 	return n
 }
 
 func newRig(t *testing.T, transport string, cfg link.Config) *rig {
-	cfg.Name, cfg.UCX = "server", tp.Config(transport)
-	r := &rig{T: t, transport: transport, node: newNode(t, cfg), next: map[*link.Peer]int{}}
+	cfg.Name = "server"
+	r := &rig{T: t, transport: transport, node: newNode(t, transport, cfg), next: map[*link.Peer]int{}}
 	r.addr = r.serve(net.Listen("tcp", "127.0.0.1:0"))
 	return r
 }
 
 func (r *rig) serve(l net.Listener, err error) (addr string) {
 	require.NoError(r, err)
-	served := later(func() error { return r.node.Serve(l) })
+	served := later(func() error { return r.node.Serve(testlink.Listener(r.transport, l)) })
 	r.Cleanup(func() {
 		_ = r.node.Close()
 		require.ErrorIs(r, tp.Await(r, served), net.ErrClosed)
@@ -191,7 +195,7 @@ func (r *rig) serve(l net.Listener, err error) (addr string) {
 }
 
 func everywhere(t *testing.T, cfg link.Config, f func(*rig)) {
-	tp.EachTransport(t, func(t *testing.T, transport string) { f(newRig(t, transport, cfg)) })
+	testlink.Each(t, func(t *testing.T, transport string) { f(newRig(t, transport, cfg)) })
 }
 
 // withDefaults is everywhere for nodes that have no settings at all.
@@ -201,7 +205,7 @@ func withDefaults(t *testing.T, f func(*rig)) {
 
 // defaultRig stretches the default times only on RDMA, where the device may be emulated.
 func defaultRig(t *testing.T, route tp.Route) *rig {
-	node := newNode(t, link.Config{UCX: route.UCX, Linger: tp.Slowed(2 * time.Second), StallTime: tp.Slowed(5 * time.Second)})
+	node := newNode(t, "", link.Config{UCX: route.UCX, Linger: tp.Slowed(2 * time.Second), StallTime: tp.Slowed(5 * time.Second)})
 	r := &rig{T: t, transport: route.Transport, defaults: &route, node: node, next: map[*link.Peer]int{}}
 	r.addr = r.serve(net.Listen("tcp", "127.0.0.1:0"))
 	return r
@@ -210,9 +214,9 @@ func defaultRig(t *testing.T, route tp.Route) *rig {
 // client connects a child, and returns the server's view of it.
 func (r *rig) client(name string) (child, *link.Peer) {
 	r.Helper()
-	setup, wrapper := Setup{Name: name, UCX: tp.Config(r.transport)}, []string(nil)
+	setup, wrapper := Setup{Name: name, Transport: r.transport}, []string(nil)
 	if d := r.defaults; d != nil {
-		setup.UCX, setup.DefaultTimes, wrapper = d.UCX, r.transport != "rc", d.Wrapper
+		setup.Transport, setup.UCX, setup.DefaultTimes, wrapper = "", d.UCX, r.transport != "rc", d.Wrapper
 	}
 	c := startChild(r, setup, wrapper...)
 	r.succeeds(c.dial(r.addr))

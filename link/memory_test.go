@@ -5,7 +5,9 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"runtime"
 	"runtime/debug"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -13,7 +15,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
-	"github.com/ucxrx/ucxrx/internal/ucxfix"
 	"github.com/ucxrx/ucxrx/link"
 )
 
@@ -67,7 +68,7 @@ func TestLateRepliesTakeNoMemory(t *testing.T) {
 	t.Parallel()
 	const calls, maxBytes = 64, 64 * mib
 	everywhere(t, link.Config{}, func(r *rig) {
-		c := startChild(r, Setup{Name: "caller", UCX: tp.Config(r.transport), MaxSize: 16 * mib, MaxBytes: maxBytes})
+		c := startChild(r, Setup{Name: "caller", Transport: r.transport, MaxSize: 16 * mib, MaxBytes: maxBytes})
 		r.succeeds(c.dial(r.addr))
 		p, data, before := r.peer("caller"), make([]byte, 16*mib), c.footprint(r)
 		tp.Call[int](c.Process, "Ask", Ask{Calls: calls, Patience: 2 * time.Millisecond})
@@ -170,13 +171,13 @@ func (r *remote) Churn(c Churn, _ *bool) error {
 
 func TestPeersThatComeAndGoLeaveNothing(t *testing.T) {
 	t.Parallel()
-	tp.NeedsFix(t, ucxfix.Assertions)
+	tp.NeedsFixes(t)
 	everywhere(t, link.Config{}, func(r *rig) {
 		if tp.RanApart(r.T) {
 			return
 		}
 		r.client("stays")
-		c := startChild(r, Setup{UCX: tp.Config(r.transport)})
+		c := startChild(r, Setup{Transport: r.transport})
 		var server, client []int
 		for range 4 {
 			for left := *churnPeers / 4; left > 0; left -= 500 {
@@ -190,4 +191,34 @@ func TestPeersThatComeAndGoLeaveNothing(t *testing.T) {
 		require.Less(r, server[3]-server[1], noise)
 		require.Less(r, client[3]-client[1], noise)
 	})
+}
+
+// allocsPerRun leaves out the small object that crypto/tls makes whenever it reads its socket.
+func allocsPerRun(runs int64, f func()) int64 {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	runtime.MemProfileRate = 1
+	f()
+	before := ownAllocs()
+	for range runs {
+		f()
+	}
+	return (ownAllocs() - before) / runs
+}
+
+func ownAllocs() (total int64) {
+	runtime.GC() // which brings the profile up to date
+	records := make([]runtime.MemProfileRecord, 1<<14)
+	n, _ := runtime.MemProfile(records, true)
+	for _, r := range records[:n] {
+		total += r.AllocObjects
+		for frames, more := runtime.CallersFrames(r.Stack()), true; more; {
+			var frame runtime.Frame
+			frame, more = frames.Next()
+			if frame.Function == "crypto/tls.(*Conn).readFromUntil" || strings.HasSuffix(frame.Function, ".ownAllocs") {
+				total -= r.AllocObjects
+				break
+			}
+		}
+	}
+	return total
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"math/rand/v2"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -24,7 +25,7 @@ func TestMessagesAndCallsOfEverySizeArriveInOrder(t *testing.T) {
 			{N: tp.Rounds(200_000), Sizes: []int{8, 0, 100}}, {N: 2, Sizes: []int{64 * mib, 1}},
 		} {
 			c, p := r.client("client")
-			require.Regexp(r, map[string]string{"sm": "sysv|posix", "tcp": "tcp", "rc": "rc_"}[r.transport], p.Transports()[0])
+			require.Regexp(r, map[string]string{"sm": "sysv|posix", "tcp": "tcp", "tls": "tcp tls", "conn": "tcp", "rc": "rc_"}[r.transport], strings.Join(p.Transports(), " "))
 			sent := c.run(job)
 			r.steps(job.N)
 			r.succeeds(sent)
@@ -77,7 +78,7 @@ func TestCloseIsBoundedWithAStoppedPeer(t *testing.T) {
 func TestOversizeFailsAtTheSender(t *testing.T) {
 	t.Parallel()
 	everywhere(t, link.Config{}, func(r *rig) {
-		c := startChild(r, Setup{Name: "small", UCX: tp.Config(r.transport), MaxSize: 100_001})
+		c := startChild(r, Setup{Name: "small", Transport: r.transport, MaxSize: 100_001})
 		r.succeeds(c.dial(r.addr))
 		c.start("Echo")
 		p, ctx, over := r.peer("small"), tp.Context(r), make([]byte, 100_002)
@@ -129,7 +130,7 @@ func TestManyCallsAtOnceAndLateReplies(t *testing.T) {
 func TestCancelledSendsLeaveNoGap(t *testing.T) {
 	t.Parallel()
 	everywhere(t, link.Config{}, func(r *rig) {
-		c := startChild(r, Setup{Name: "client", UCX: tp.Config(r.transport), MaxSize: mib, MaxBytes: mib})
+		c := startChild(r, Setup{Name: "client", Transport: r.transport, MaxSize: mib, MaxBytes: mib})
 		r.succeeds(c.dial(r.addr))
 		c.start("Echo")
 		p, random, data := r.peer("client"), rand.New(rand.NewPCG(6, 6)), make([]byte, mib)
@@ -156,7 +157,7 @@ func TestSteadyFlowAllocatesNothing(t *testing.T) {
 		ctx := tp.Context(r)
 		for _, size := range []int{8, mib} {
 			data := make([]byte, size)
-			require.Zero(r, tp.AllocsPerRun(300, func() {
+			require.Zero(r, allocsPerRun(300, func() {
 				reply, err := p.Call(ctx, 0, data)
 				if reply.Release(); err != nil || p.Send(ctx, 0, data) != nil {
 					r.Fatal(err)

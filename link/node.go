@@ -9,7 +9,6 @@ import (
 	"github.com/ucxrx/ucxrx/internal/line"
 	"github.com/ucxrx/ucxrx/internal/wait"
 	"github.com/ucxrx/ucxrx/link/internal/bulk"
-	"github.com/ucxrx/ucxrx/link/internal/carrier/ucx"
 	"github.com/ucxrx/ucxrx/link/internal/flow"
 	"github.com/ucxrx/ucxrx/link/internal/setup"
 )
@@ -17,7 +16,7 @@ import (
 // Node is one end of any number of connections. It can serve and dial at once.
 type Node struct {
 	cfg     Config
-	local   setup.Local
+	local   *setup.Local
 	regions bulk.Regions
 	life    context.Context // ends at Close
 	kill    context.CancelFunc
@@ -69,11 +68,14 @@ func New(cfg Config) (*Node, error) {
 		return nil, err
 	}
 	n := &Node{cfg: cfg, peers: make(map[*Peer]struct{}), budget: flow.NewBudget(cfg.MaxBytes, cfg.MaxSize)}
-	network, err := ucx.Open(cfg.UCX, &n.group, cfg.Spin, cfg.MaxBytes)
+	n.local, err = setup.Open(setup.Config{
+		Name: cfg.Name, UCX: cfg.UCX, AllowPlainRDMA: cfg.AllowPlainRDMA, MaxSize: cfg.MaxSize, MaxBytes: cfg.MaxBytes,
+		Spin: cfg.Spin, StallTime: cfg.StallTime, Group: &n.group,
+	})
 	if err != nil {
 		return nil, err
 	}
-	n.local, n.regions.Most = setup.Local{Name: cfg.Name, MaxSize: cfg.MaxSize, UCX: network}, maxRegions
+	n.regions.Most = maxRegions
 	n.life, n.kill = context.WithCancel(context.Background())
 	n.listening, n.stopListening = context.WithCancel(n.life)
 	return n, nil

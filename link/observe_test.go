@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/ucxrx/ucxrx/internal/testlink"
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
 	"github.com/ucxrx/ucxrx/link"
 )
@@ -46,7 +47,7 @@ func (j *journal) await(t testing.TB, parts ...string) {
 func TestLogHasEachEventWithItsPeerAndCause(t *testing.T) {
 	t.Parallel()
 	log := new(journal)
-	r := newRig(t, tp.Transports()[0], link.Config{
+	r := newRig(t, testlink.Transports()[0], link.Config{
 		Logger: slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug})),
 		Identify: func(_ net.Conn, name string) (any, error) {
 			if name == "eve" {
@@ -72,11 +73,11 @@ func TestLogHasEachEventWithItsPeerAndCause(t *testing.T) {
 	c.Reap()
 	log.await(t, `WARN msg="link: connection failed"`, peer, "peer is gone")
 
-	eve := newNode(t, link.Config{Name: "eve", UCX: tp.Config(r.transport)})
+	eve := newNode(t, r.transport, link.Config{Name: "eve"})
 	require.ErrorIs(t, second(eve.Dial(tp.Context(t), r.addr)), link.ErrRefused)
 	log.await(t, `WARN msg="link: refused" peer=eve addr=127.0.0.1:`, "cause=unknown")
 
-	_, addr := echoServer(t, Setup{Name: "echo", UCX: tp.Config(r.transport)})
+	_, addr := echoServer(t, Setup{Name: "echo", Transport: r.transport})
 	server := dial(t, r.node, addr)
 	require.Nil(t, server.Identity())
 	require.NoError(t, server.Close())

@@ -54,7 +54,7 @@ func TestPartsAreOneMessage(t *testing.T) {
 		r.handle(1, func(ctx context.Context, m link.Message) error { return m.ReplyParts(ctx, split(m.Bytes())...) })
 		r.succeeds(c.run(Job{N: len(sizes), Sizes: sizes, Calls: true}))
 
-		_, addr := echoServer(r, Setup{UCX: tp.Config(r.transport)})
+		_, addr := echoServer(r, Setup{Transport: r.transport})
 		reply, err := r.node.Client(addr).CallParts(tp.Context(r), 0, []byte("head"), nil, []byte("er"))
 		require.NoError(r, err)
 		require.Equal(r, "header", string(reply.Bytes()))
@@ -65,7 +65,7 @@ func TestPartsAreOneMessage(t *testing.T) {
 func TestPartsCountTowardsMaxSizeTogether(t *testing.T) {
 	t.Parallel()
 	everywhere(t, link.Config{}, func(r *rig) {
-		_, addr := echoServer(r, Setup{UCX: tp.Config(r.transport), MaxSize: mib})
+		_, addr := echoServer(r, Setup{Transport: r.transport, MaxSize: mib})
 		p, ctx, half := dial(r, r.node, addr), tp.Context(r), make([]byte, mib/2)
 		for _, parts := range [][][]byte{{half, half, {1}}, make([][]byte, 1<<18+1)} {
 			require.ErrorIs(r, p.SendParts(ctx, 0, parts...), link.ErrTooLarge)

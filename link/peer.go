@@ -147,7 +147,9 @@ func (p *Peer) State() State {
 	return states[p.conn.phase]
 }
 
-// Transports names what carries the messages, as ucp.Endpoint.Transports does.
+// Transports names the route that the messages take. Over shared memory and RDMA these are
+// UCX's names, such as "sysv" or "rc_verbs". Over the socket they are its network, such as
+// "tcp" or "unix", and then "tls" if it has that. Config.Logger is told why.
 func (p *Peer) Transports() []string {
 	mu := p.lock()
 	c := p.conn.carrier

@@ -45,7 +45,7 @@ func (n *Node) Register(p []byte, a Access) (*Region, error) {
 		return nil, err
 	}
 	defer n.running.Done()
-	registered, err := n.local.UCX.Register(p)
+	registered, err := n.local.Register(p)
 	if err != nil {
 		return nil, fmt.Errorf("link: register: %w", err)
 	}
@@ -63,7 +63,7 @@ func (r *Region) Key() []byte { return slices.Clone(r.inner.Key[:]) }
 // Close revokes the key and fails the transfers that use the region. After nil,
 // nothing touches its memory any more.
 //
-// That mostly needs no wait. But a network may be moving a piece straight from or
+// That mostly needs no wait. But an RDMA device may be moving a piece straight from or
 // into the memory: Close then waits up to Linger for that peer, and drops it if it is
 // still not done. If even that frees nothing within another Linger, Close fails;
 // keep the memory, and call it again. Node.Close closes every region.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"net"
 	"syscall"
 	"testing"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/ucxrx/ucxrx/internal/testlink"
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
 	"github.com/ucxrx/ucxrx/link"
 	"github.com/ucxrx/ucxrx/ucp"
@@ -50,6 +52,7 @@ func eachFate(t *testing.T, f func(r *rig, direction, fate string)) {
 			t.Run(direction+" "+fate, func(t *testing.T) {
 				t.Parallel()
 				everywhere(t, link.Config{Linger: linger}, func(r *rig) {
+					r.addr = r.serve(listenWithSmallBuffers(r))
 					for range tp.Scaled(1, 10) {
 						f(r, direction, fate)
 					}
@@ -57,6 +60,16 @@ func eachFate(t *testing.T, f func(r *rig, direction, fate string)) {
 			})
 		}
 	}
+}
+
+// listenWithSmallBuffers keeps the kernel from taking a whole window of pieces off a socket's hands.
+func listenWithSmallBuffers(t testing.TB) (net.Listener, error) {
+	cfg := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
+		return raw.Control(func(fd uintptr) {
+			require.NoError(t, unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_SNDBUF, 128*kib))
+		})
+	}}
+	return cfg.Listen(t.Context(), "tcp", "127.0.0.1:0")
 }
 
 const stoppedLinger = 300 * time.Millisecond
@@ -93,8 +106,8 @@ func (r *rig) stopInMidPiece(c child, region *link.Region) {
 }
 
 // kept reports whether a stopped peer cannot be holding the memory, and so must be kept.
-func (r *rig) kept(fate string, sending bool) bool {
-	return fate == "running" || fate == "stopped" && (r.transport == "sm" || r.transport == "tcp" && !sending)
+func (r *rig) kept(fate string) bool {
+	return fate == "running" || fate == "stopped" && r.transport != "rc"
 }
 
 func TestRegionClosesUnderAPeersTransfers(t *testing.T) {
@@ -109,7 +122,7 @@ func TestRegionClosesUnderAPeersTransfers(t *testing.T) {
 		r.awaitMoving(p)
 		r.closeUnder(c, fate, region, memory)
 		err := tp.Await(r, used)
-		if r.kept(fate, direction == "Read") {
+		if r.kept(fate) {
 			require.ErrorContains(r, err, link.ErrAccess.Error())
 			r.succeeds(c.use(Use{Direction: direction, Key: r.register(filled(2, mib), readWrite).Key(), Size: mib, Tag: 2}))
 		} else if fate == "stopped" {
@@ -129,7 +142,7 @@ func TestRegionClosesUnderItsOwnTransfers(t *testing.T) {
 		r.awaitMoving(o.Peer)
 		r.closeUnder(o.child, fate, local, memory)
 		err := tp.Await(r, ended)
-		if r.kept(fate, direction == "Write") {
+		if r.kept(fate) {
 			require.ErrorIs(r, err, ucp.ErrClosed)
 			again := make([]byte, size)
 			require.NoError(r, o.Read(tp.Context(r), r.register(again, 0), key, whole(size)))
@@ -253,7 +266,7 @@ func TestRegionsAcrossFreeOSMemory(t *testing.T) {
 
 func TestRegionsAreLimited(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, tp.Transports()[0], link.Config{})
+	r := newRig(t, testlink.Transports()[0], link.Config{})
 	const many = 1 << 16
 	require.Equal(t, 1<<18, link.SetMaxRegions(r.node, many), "the documented limit")
 	memory := make([]byte, many)
@@ -274,14 +287,14 @@ func TestRegionsAreLimited(t *testing.T) {
 
 func TestRegionMisuse(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, tp.Transports()[0], link.Config{})
+	r := newRig(t, testlink.Transports()[0], link.Config{})
 	o, ctx := r.owner(), tp.Context(t)
 	key, closed := o.offer(Offer{Size: 8, Access: readWrite}), r.register(make([]byte, 8), 0)
 	clear(closed.Key())
 	require.NotEqual(t, make([]byte, len(key)), closed.Key(), "each is a copy")
 	require.NoError(t, closed.Close())
 	require.NoError(t, closed.Close())
-	foreign, err := newNode(t, link.Config{UCX: tp.Config(r.transport)}).Register(nil, 0)
+	foreign, err := newNode(t, r.transport, link.Config{}).Register(nil, 0)
 	require.NoError(t, err)
 	for _, move := range directions {
 		require.ErrorIs(t, move(o.Peer, ctx, closed, key, whole(8)), ucp.ErrClosed)

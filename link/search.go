@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -72,8 +73,12 @@ func (c *Client) unanswered(cause error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	err := fmt.Errorf("link: no server has answered at %q: %w", c.addrs, cause)
-	if last := errors.Join(c.setbacks...); last != nil {
-		err = fmt.Errorf("%w; the last answers were: %w", err, last)
+	var causes error
+	for at := range c.addrs {
+		causes = errors.Join(causes, cmp.Or(c.setbacks[at], c.waits[at]))
+	}
+	if causes != nil {
+		err = fmt.Errorf("%w; the last causes were: %w", err, causes)
 	}
 	return err
 }
@@ -145,7 +150,12 @@ func (c *Client) dialOne(ctx context.Context, s *search, at int, endTurn func())
 		}
 		endTurn()
 	}
-	p, err := c.node.dial(ctx, c.addrs[at], setback)
+	waiting := func(what error) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.waits[at] = what
+	}
+	p, err := c.node.dial(ctx, c.addrs[at], observer{setback, waiting})
 	if err != nil {
 		setback(err)
 	} else if !c.adopt(s, p, at) {
@@ -174,6 +184,7 @@ func (c *Client) adopt(s *search, p *Peer, at int) bool {
 	}
 	c.peers = slices.DeleteFunc(c.peers, func(old *Peer) bool { return old.life.Err() != nil })
 	c.peers = append(c.peers, p)
+	clear(c.waits)
 	c.next = (at + 1) % len(c.addrs)
 	c.current.Store(p)
 	c.endSearch()

@@ -2,6 +2,7 @@ package link
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -10,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/ucxrx/ucxrx/link/internal/setup"
+	"github.com/ucxrx/ucxrx/link/internal/carrier/socket"
 )
 
 const (
@@ -20,7 +21,7 @@ const (
 	acceptPause = 100 * time.Millisecond
 )
 
-// Serve takes clients from l, which may be TCP, a Unix socket or TLS, until l
+// Serve takes clients from l, which may be of any kind, until l
 // fails, either is closed or Shutdown begins. It closes l, and its error is then
 // ucp.ErrClosed. A client's messages go to Handle or Recv.
 func (n *Node) Serve(l net.Listener) error {
@@ -54,11 +55,14 @@ func (n *Node) Serve(l net.Listener) error {
 	}
 }
 
-func (n *Node) accept(p *Peer, socket net.Conn) {
-	p.beginHandshake(socket)
-	agreed, err := n.local.Accept(p.life, socket, func(name string) error { return n.identify(p, socket, name) })
+func (n *Node) accept(p *Peer, conn net.Conn) {
+	if n.cfg.TLS != nil {
+		conn = socket.Secure(conn, tls.Server, n.cfg.TLS)
+	}
+	p.beginHandshake(conn)
+	agreed, err := n.local.Accept(p.life, conn, func(name string) error { return n.identify(p, conn, name) })
 	if p.endHandshake(agreed, err) == nil {
-		setup.Confirm(socket)
+		agreed.Confirm()
 	}
 }
 

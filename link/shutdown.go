@@ -23,7 +23,7 @@ func (n *Node) Close() (err error) {
 		n.kill()
 		n.running.Wait()
 		n.dropInboxes()
-		err = errors.Join(closeResults(leaving), n.local.UCX.Close(), n.regions.Close())
+		err = errors.Join(closeResults(leaving), n.local.Close(), n.regions.Close())
 		if dropped := n.Stats().Drops.Unreceived; dropped > 0 {
 			n.cfg.Logger.Warn("link: closed with messages unreceived", slog.Uint64("count", dropped))
 		}

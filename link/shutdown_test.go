@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/ucxrx/ucxrx/internal/testlink"
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
 	"github.com/ucxrx/ucxrx/link"
 	"github.com/ucxrx/ucxrx/ucp"
@@ -84,7 +85,7 @@ func (r *remote) RunToEOF(j Job, n *int) error {
 
 func TestShutdownSaysWhatItCouldNotFinish(t *testing.T) {
 	t.Parallel()
-	transport := tp.Transports()[0]
+	transport := testlink.Transports()[0]
 	t.Run("an unanswered call", func(t *testing.T) {
 		r := newRig(t, transport, link.Config{})
 		c, _ := r.client("client")
@@ -140,7 +141,7 @@ func TestShutdownWaitsForNoCallerThatHasGivenUp(t *testing.T) {
 func TestHandlerCanCallOnDuringShutdown(t *testing.T) {
 	t.Parallel()
 	everywhere(t, link.Config{}, func(r *rig) {
-		_, addr := echoServer(r, Setup{UCX: tp.Config(r.transport)})
+		_, addr := echoServer(r, Setup{Transport: r.transport})
 		backend, started := r.node.Client(addr), make(chan struct{})
 		l, err := net.Listen("tcp", "127.0.0.1:0")
 		require.NoError(r, err)

@@ -15,8 +15,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/ucxrx/ucxrx/internal/testlink"
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
-	"github.com/ucxrx/ucxrx/internal/ucxfix"
 	"github.com/ucxrx/ucxrx/link"
 	"github.com/ucxrx/ucxrx/ucp"
 )
@@ -154,7 +154,7 @@ func (s *soaker) heardFrom(c soakClient) int {
 func (s *soaker) start(kind string, sizeBits int, calls bool) soakClient {
 	s.started++
 	name := fmt.Sprint(kind, s.started)
-	c := soakClient{child: startChild(s, Setup{Name: name, UCX: tp.Config(s.transport), SlowDial: true}), sent: new(int)}
+	c := soakClient{child: startChild(s, Setup{Name: name, Transport: s.transport, SlowDial: true}), sent: new(int)}
 	s.succeeds(c.dial(s.addr))
 	c.peer = s.peer(name)
 	s.mu.Lock()
@@ -262,7 +262,7 @@ func (s *soaker) rest() usage {
 
 func TestSoak(t *testing.T) {
 	t.Parallel()
-	tp.NeedsFix(t, ucxfix.Assertions)
+	tp.NeedsFixes(t)
 	stall := tp.Promised(2 * time.Second)
 	everywhere(t, link.Config{MaxSize: 4 * mib, MaxBytes: 4 * mib, StallTime: stall}, func(r *rig) {
 		if tp.RanApart(r.T) {
@@ -273,7 +273,7 @@ func TestSoak(t *testing.T) {
 		s.served = later(s.serve)
 		s.bystanders = [2]soakClient{s.start("bystander", 20, true), s.start("bystander", 20, false)}
 		var usages []usage
-		for _, length := range tp.SoakParts() {
+		for _, length := range tp.SoakParts(testlink.Transports()) {
 			for i := range s.victims {
 				s.startVictim(i)
 			}

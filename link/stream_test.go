@@ -83,7 +83,7 @@ func (r *remote) Stream(j Job, _ *bool) error {
 func TestStreamsKeepTheirOrderBeyondTheBudget(t *testing.T) {
 	t.Parallel()
 	everywhere(t, link.Config{}, func(r *rig) {
-		c := startChild(r, Setup{Name: "client", UCX: tp.Config(r.transport), MaxSize: mib, MaxBytes: mib})
+		c := startChild(r, Setup{Name: "client", Transport: r.transport, MaxSize: mib, MaxBytes: mib})
 		r.succeeds(c.dial(r.addr))
 		c.start("EchoStreams")
 		p := r.peer("client")
@@ -195,7 +195,7 @@ func TestPausedClientsStreamsGoOn(t *testing.T) {
 	if tp.RanWithDefaults(t) {
 		return
 	}
-	r := defaultRig(t, tp.Route{Transport: "sm"})
+	r := defaultRig(t, tp.Route{Transport: tp.Transports()[0]})
 	r.handle(100, echoStream)
 	for range tp.Scaled(1, 5) {
 		var clients []child

@@ -377,7 +377,7 @@ func TestTransfersAndPartsAllocateNothing(t *testing.T) {
 			return
 		}
 		const size = 3 * mib
-		ctx, other := tp.Context(r), newNode(r, link.Config{UCX: tp.Config(r.transport)}) // here, so that both ends count
+		ctx, other := tp.Context(r), newNode(r, r.transport, link.Config{}) // here, so that both ends count
 		p, key := dial(r, other, r.addr), r.register(make([]byte, size), readWrite).Key()
 		memory, header := make([]byte, size), make([]byte, 32)
 		local, err := other.Register(memory, 0)
@@ -386,7 +386,7 @@ func TestTransfersAndPartsAllocateNothing(t *testing.T) {
 		for i := range 256 {
 			blocks = append(blocks, link.Extent{Local: 8 * kib * i, Remote: 8 * kib * (255 - i), Len: 4 * kib})
 		}
-		require.Zero(r, tp.AllocsPerRun(30, func() {
+		require.Zero(r, allocsPerRun(30, func() {
 			if p.Read(ctx, local, key, []link.Extent{{Len: size}}) != nil || p.Write(ctx, local, key, []link.Extent{{Len: size}}) != nil ||
 				p.Read(ctx, local, key, blocks) != nil || p.Write(ctx, local, key, blocks) != nil {
 				r.Fatal("a transfer failed")
@@ -394,7 +394,7 @@ func TestTransfersAndPartsAllocateNothing(t *testing.T) {
 		}))
 		go func() { _ = echo(r.node) }() // until the node closes
 		for _, n := range []int{8, mib} {
-			require.Zero(r, tp.AllocsPerRun(100, func() {
+			require.Zero(r, allocsPerRun(100, func() {
 				reply, err := p.CallParts(ctx, 0, header, memory[:n])
 				if reply.Release(); err != nil || p.SendParts(ctx, 0, header, memory[:n]) != nil {
 					r.Fatal("a message failed")

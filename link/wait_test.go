@@ -8,9 +8,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/ucxrx/ucxrx/internal/engine"
+	"github.com/ucxrx/ucxrx/internal/testlink"
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
 	"github.com/ucxrx/ucxrx/link"
+	"github.com/ucxrx/ucxrx/link/internal/carrier/socket"
 )
 
 func TestSpinKeepsAReceiverFromSleeping(t *testing.T) {
@@ -40,11 +41,11 @@ func TestSpinKeepsAReceiverFromSleeping(t *testing.T) {
 // With the takeover timer off, a wake-up that is lost between a node's workers is a hang.
 func TestNoWakeUpIsLostAmongPeers(t *testing.T) {
 	t.Parallel()
-	tp.EachTransport(t, func(t *testing.T, transport string) {
+	testlink.Each(t, func(t *testing.T, transport string) {
 		if tp.RanApart(t) {
 			return
 		}
-		engine.Takeover = time.Hour
+		turnTakeoverOff()
 		r := newRig(t, transport, link.Config{Spin: -1})
 		for range 2 {
 			go func() {
@@ -106,4 +107,14 @@ func TestThousandsOfCallersEachGetTheirOwnReply(t *testing.T) {
 			r.succeeds(result)
 		}
 	})
+}
+
+// takeovers are the timers of this build that hand a connection to its loop.
+var takeovers = []*time.Duration{&socket.Takeover}
+
+// turnTakeoverOff is for a test that RanApart.
+func turnTakeoverOff() {
+	for _, takeover := range takeovers {
+		*takeover = time.Hour
+	}
 }

@@ -118,7 +118,7 @@ func TestSoak(t *testing.T) {
 		s.pool = r.pool(rxpool.Config{Depth: 8, StallTime: time.Second})
 		s.ledger = r.keepLedger(s.pool, s.answer)
 		var memory, descriptors []int
-		for _, length := range tp.SoakParts() {
+		for _, length := range tp.SoakParts(tp.Transports()) {
 			for i := range s.clients {
 				s.join(i)
 			}

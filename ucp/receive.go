@@ -8,12 +8,6 @@ import (
 	"github.com/ucxrx/ucxrx/internal/engine"
 )
 
-// Info describes a message.
-type Info struct {
-	Tag  Tag
-	Size int // the true size, even of a message that did not fit
-}
-
 // Receive is one plain receive, for programs that know their sizes and need no
 // pool.
 type Receive engine.Receive

@@ -9,3 +9,9 @@ type Filter struct{ Tag, Mask Tag }
 
 // Exact matches t alone.
 func Exact(t Tag) Filter { return Filter{Tag: t, Mask: ^Tag(0)} }
+
+// Info describes a message.
+type Info struct {
+	Tag  Tag
+	Size int // the true size, even of a message that did not fit
+}

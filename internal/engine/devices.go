@@ -38,8 +38,8 @@ func readDevices(description string, settings ucx.Settings) (d devices) {
 	return d
 }
 
-// Reach reports whether the context has shared memory, any network, and RDMA.
-func (c *Context) Reach() (memory, network, rdma bool) { return c.hasShm, c.hasNetwork, c.hasRDMA }
+// Reach reports whether the context has shared memory, and RDMA.
+func (c *Context) Reach() (memory, rdma bool) { return c.hasShm, c.hasRDMA }
 
 // interfaces lists the addresses of each network interface.
 type interfaces map[string][]netip.Addr

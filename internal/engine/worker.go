@@ -47,6 +47,7 @@ type Worker struct {
 	address    address.Body
 	maxBacklog int
 	repairable bool
+	ignorePIDs bool
 	stages     *recycle.Pool
 	once       sync.Once
 }
@@ -57,6 +58,7 @@ type WorkerConfig struct {
 	ActiveMessages bool
 	MaxBacklog     int           // zero: no flow control, in either direction
 	Repair         bool          // the FIFO, which takes a segment, and helps only if the worker has several senders
+	IgnorePIDs     bool          // the owner learns of deaths by itself, so a peer may be in another PID namespace
 	Group          *wait.Group   // or nil
 	Buffers        *recycle.Pool // nil: one of the worker's own
 }
@@ -72,7 +74,7 @@ func (c *Context) NewWorker(cfg WorkerConfig) (*Worker, error) {
 		return nil, errContextClosed
 	}
 	w := &Worker{
-		context: c, maxBacklog: cfg.MaxBacklog, repairable: cfg.Repair,
+		context: c, maxBacklog: cfg.MaxBacklog, repairable: cfg.Repair, ignorePIDs: cfg.IgnorePIDs,
 		endpoints: make(map[uint64]*Endpoint), remotes: make(map[*Remote]struct{}),
 	}
 	w.header = address.Header{
@@ -107,6 +109,7 @@ func (w *Worker) ucxConfig() ucx.WorkerConfig {
 		Segment:    max(w.header.Agreed.SegmentSize(), usualSegment) + headroom,
 		Guard:      w.header.Traits.Ports == address.GuardedPorts,
 		Repair:     w.repairable,
+		IgnorePIDs: w.ignorePIDs,
 	}
 }
 

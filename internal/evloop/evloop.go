@@ -114,6 +114,13 @@ func (l *Loop) poll(ready []unix.EpollEvent) int {
 	return int(n)
 }
 
+// HasWork reports that a handler or a task is waiting to run. It must not follow Close.
+func (l *Loop) HasWork() bool {
+	fd, noWait := unix.PollFd{Fd: int32(l.epollFD), Events: unix.POLLIN}, unix.Timespec{}
+	n, _, _ := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&fd)), 1, uintptr(unsafe.Pointer(&noWait)), 0, 0, 0)
+	return n == 1
+}
+
 func (l *Loop) handle(e unix.EpollEvent) {
 	l.mu.Lock()
 	w := l.watches[e.Fd]

@@ -1,8 +1,8 @@
-// Package silence finds a worker's TCP connections whose other host has stopped
-// answering, and cuts them, so that UCX fails their endpoints.
+// Package silence finds TCP connections whose other host has stopped answering. It
+// cuts those of a worker, so that UCX fails their endpoints.
 //
-// The kernel would take a quarter of an hour: UCX's keepalives leave data in
-// flight, which turns the kernel's own off. TCP_USER_TIMEOUT is no way out, since
+// The kernel would take a quarter of an hour: data in flight, such as UCX's
+// keepalives, turn the kernel's own off. TCP_USER_TIMEOUT is no way out, since
 // it also ends a connection to a receiver that is stopped or full. Such a
 // receiver's host still answers every probe, and that is what is watched here.
 package silence
@@ -30,11 +30,16 @@ type Watch struct {
 }
 
 type socket struct {
-	listed, known bool
-	segments      uint32 // received
-	tries         int    // that were unanswered when segments last changed
-	quiet         time.Duration
-	dead          bool
+	Socket
+	listed, known, dead bool
+}
+
+// Socket is what is known of one connection's other host.
+type Socket struct {
+	segments uint32 // received
+	tries    int    // that were unanswered when segments last changed
+	quiet    time.Duration
+	hurried  bool
 }
 
 // New takes the worker's descriptor, an epoll set of its transports' sets.
@@ -56,19 +61,32 @@ func (w *Watch) Scan() bool {
 			continue
 		}
 		s.listed = false
-		s.note(tcpInfo(f.fd))
+		s.dead = s.note(tcpInfo(f.fd), Every) || s.dead
 	}
 	return len(w.sockets) > 0 || !complete
 }
 
-func (s *socket) note(info unix.TCPInfo) {
+// note comes a period after the last, and reports that the host has stopped answering.
+func (s *Socket) note(info unix.TCPInfo, period time.Duration) bool {
 	tries := int(info.Retransmits) + int(info.Probes)
 	if info.State != unix.BPF_TCP_ESTABLISHED || info.Segs_in != s.segments {
 		s.segments, s.tries, s.quiet = info.Segs_in, tries, 0
 	} else {
-		s.quiet += Every
+		s.quiet += period
 	}
-	s.dead = s.dead || s.quiet >= Limit && tries-s.tries >= leastTries
+	return s.quiet >= Limit && tries-s.tries >= leastTries
+}
+
+// Check is for the owner of a socket that has the kernel's keepalive. It needs to come,
+// once in each period, only for as long as written bytes are unconfirmed.
+func (s *Socket) Check(fd int, period time.Duration) (unconfirmed, silent bool) {
+	info := tcpInfo(fd)
+	unconfirmed = info.Unacked > 0 || info.Notsent_bytes > 0
+	if unconfirmed && !s.hurried {
+		s.hurried = true
+		hurryProbes(fd)
+	}
+	return unconfirmed, s.note(info, period)
 }
 
 // Cut follows Scan, under the worker's lock, and reports whether UCX has yet to
@@ -90,13 +108,18 @@ func (w *Watch) Cut() (cut bool) {
 }
 
 // keepProbing has the kernel ask for an answer every few seconds, even if UCX sends
-// nothing. What is no TCP socket refuses, and so does the last option before Linux
-// 6.15, where the probes of a closed window slow down to one in two minutes.
+// nothing. What is no TCP socket refuses.
 func keepProbing(fd int) {
-	const tcpRTOMaxMS = 44
 	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, 3)
 	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, 2)
 	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1)
+	hurryProbes(fd)
+}
+
+// hurryProbes is refused before Linux 6.15, where the probes of a closed window slow down
+// to one in two minutes.
+func hurryProbes(fd int) {
+	const tcpRTOMaxMS = 44
 	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, tcpRTOMaxMS, 3000)
 }
 

@@ -1,3 +1,5 @@
+//go:build linux && cgo && !ucxrx_noucx
+
 package testpeer
 
 import (

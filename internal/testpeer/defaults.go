@@ -16,7 +16,7 @@ const defaultsVar = "UCXRX_TEST_DEFAULTS"
 // RanWithDefaults is RanApart, where neither the test nor its children have a UCX_ variable.
 func RanWithDefaults(t *testing.T) bool {
 	t.Helper()
-	if os.Getenv(rdmaVar) != "" {
+	if OnRDMA() {
 		t.Skip("on RDMA a test has no network of its own, in which UCX could take every device")
 	}
 	if RanApart(t) {
@@ -58,20 +58,6 @@ func EachRoute(t *testing.T, f func(*testing.T, Route)) {
 			f(t, Route{Transport: transport})
 		}
 	})
-}
-
-// Start starts a peer on the route.
-func (r Route) Start(t testing.TB, cfg ucp.WorkerConfig) *Peer {
-	t.Helper()
-	return Start(t, Setup{UCX: r.UCX, Worker: cfg}, r.Wrapper...)
-}
-
-// Sender starts a peer with an endpoint to a.
-func (r Route) Sender(t testing.TB, a ucp.Address) *Peer {
-	t.Helper()
-	p := r.Start(t, ucp.WorkerConfig{})
-	p.Connect(Target{Address: a, Endpoint: ucp.EndpointConfig{Linger: Patience}})
-	return p
 }
 
 // HeldBack waits until a sender that has begun stands still, and requires that to be short of its total.

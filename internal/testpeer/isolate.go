@@ -27,7 +27,7 @@ func RanApart(t *testing.T) bool {
 		return false
 	}
 	network := OwnNetwork
-	if os.Getenv(rdmaVar) != "" {
+	if OnRDMA() {
 		network = []string{"unshare", "-Ur"} // the machine's, or the device would stay behind
 	}
 	cmd := Command(t, "", slices.Concat(network, []string{"unshare", "--mount", "--ipc"})...)

@@ -4,18 +4,22 @@ import (
 	"os"
 	"testing"
 
-	"github.com/stretchr/testify/require"
-
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
 // rdmaVar names an RDMA device, such as rxe0:1. Tests then run on it alone.
 const rdmaVar = "UCXRX_TEST_RDMA"
 
+// OnRDMA reports such a run.
+func OnRDMA() bool { return os.Getenv(rdmaVar) != "" }
+
 // Transports are the ones that tests run over, by UCX's names.
 func Transports() []string {
-	if os.Getenv(rdmaVar) != "" {
+	switch {
+	case OnRDMA():
 		return []string{"rc"}
+	case !HasUCX:
+		return []string{"tcp"}
 	}
 	return []string{"sm", "tcp"}
 }
@@ -37,15 +41,4 @@ func Config(transport string) ucp.Config {
 		device = os.Getenv(rdmaVar)
 	}
 	return ucp.Config{Transports: []string{transport}, Devices: []string{device}}
-}
-
-// Open makes a context and a worker in this process, closed after the test.
-func Open(t testing.TB, cfg ucp.Config, wcfg ucp.WorkerConfig) (*ucp.Context, *ucp.Worker) {
-	t.Helper()
-	c, err := ucp.NewContext(cfg)
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = c.Close() }) // tests of Close check its result
-	w, err := c.NewWorker(wcfg)
-	require.NoError(t, err)
-	return c, w
 }

@@ -45,3 +45,15 @@ func Split(random *rand.Rand, p []byte, n int) (parts [][]byte) {
 	}
 	return append(parts, bytes.Clone(p))
 }
+
+// Msg describes a message whose content is Fill's.
+type Msg = ucp.Info
+
+// Series is n messages with rising tags, whose sizes go round sizes.
+func Series(first ucp.Tag, n int, sizes ...int) []Msg {
+	msgs := make([]Msg, n)
+	for i := range msgs {
+		msgs[i] = Msg{Tag: first + ucp.Tag(i), Size: sizes[i%len(sizes)]}
+	}
+	return msgs
+}

@@ -1,3 +1,5 @@
+//go:build linux && cgo && !ucxrx_noucx
+
 package testpeer
 
 import (
@@ -7,18 +9,6 @@ import (
 	"github.com/ucxrx/ucxrx/rxpool"
 	"github.com/ucxrx/ucxrx/ucp"
 )
-
-// Msg describes a message whose content is Fill's.
-type Msg = ucp.Info
-
-// Series is n messages with rising tags, whose sizes go round sizes.
-func Series(first ucp.Tag, n int, sizes ...int) []Msg {
-	msgs := make([]Msg, n)
-	for i := range msgs {
-		msgs[i] = Msg{Tag: first + ucp.Tag(i), Size: sizes[i%len(sizes)]}
-	}
-	return msgs
-}
 
 // Setup configures a peer.
 type Setup struct {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net/rpc"
 	"os"
 	"os/exec"
@@ -17,8 +16,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
-
-	"github.com/ucxrx/ucxrx/ucp"
 )
 
 const (
@@ -32,20 +29,18 @@ type Roles map[string]func() error
 
 // Init must be the first call in TestMain. In a child it does not return.
 func Init(roles Roles) {
-	if os.Getenv(rdmaVar) == "" && os.Getenv(defaultsVar) == "" {
+	if !OnRDMA() && os.Getenv(defaultsVar) == "" {
 		_ = os.Setenv("UCX_NET_DEVICES", "lo")
 	}
-	if os.Getenv("UCXRX_TEST_LOG") != "" {
-		ucp.SetLogger(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug})))
-	}
+	showUCXsLog()
 	role := os.Getenv(roleVar)
 	if role == "" {
 		return
 	}
 	time.AfterFunc(lifetime, func() { panic("test child outlived its limit") })
 	run := roles[role]
-	if role == "peer" {
-		run = servePeer
+	if run == nil {
+		run = ownRoles[role]
 	}
 	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, err)

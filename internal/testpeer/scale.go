@@ -34,7 +34,7 @@ const Slack = time.Second
 
 // Slowed is d, stretched on RDMA, where the device may be emulated.
 func Slowed(d time.Duration) time.Duration {
-	if os.Getenv(rdmaVar) != "" {
+	if OnRDMA() {
 		return 10 * d
 	}
 	return d
@@ -47,7 +47,7 @@ var (
 )
 
 // SoakParts are a fifth of one transport's soak, after which it has settled, and the rest.
-func SoakParts() []time.Duration {
-	fifth := *soakTime / 5 / time.Duration(len(Transports()))
+func SoakParts(transports []string) []time.Duration {
+	fifth := *soakTime / 5 / time.Duration(len(transports))
 	return []time.Duration{fifth, 4 * fifth}
 }

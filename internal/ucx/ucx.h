@@ -288,7 +288,7 @@ void rx_copy(rx_copier *copier, char *to, const char *from, size_t n);
 typedef struct {
     uint64_t greeting;
     size_t max_backlog, segment;
-    bool guard, repair, count_backlog;
+    bool guard, repair, ignore_pids, count_backlog;
 } rx_worker_config;
 ucs_status_t rx_worker_create(ucp_context_h context, rx_worker_config config, rx_worker **worker, int *fd, rx_log *log);
 bool rx_worker_repair(rx_worker *worker);

@@ -24,6 +24,7 @@ type WorkerConfig struct {
 	Segment    int  // the memory that a transport's receive buffer takes
 	Guard      bool // the TCP ports
 	Repair     bool // the FIFO
+	IgnorePIDs bool // of shared-memory peers
 }
 
 // NewWorker also returns the descriptor that the worker signals when it is armed.
@@ -34,6 +35,7 @@ func (c Context) NewWorker(cfg WorkerConfig) (*Worker, int, Result) {
 		greeting: C.uint64_t(cfg.Greeting), max_backlog: C.size_t(cfg.MaxBacklog), segment: C.size_t(cfg.Segment),
 		guard:         C.bool(cfg.Guard && ucxfix.InForce(ucxfix.Guard)),
 		repair:        C.bool(cfg.Repair && ucxfix.InForce(ucxfix.Repair)),
+		ignore_pids:   C.bool(cfg.IgnorePIDs && ucxfix.InForce(ucxfix.ProcessIDs)),
 		count_backlog: C.bool(ucxfix.InForce(ucxfix.Backlog)),
 	}
 	var w *C.rx_worker

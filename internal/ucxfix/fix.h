@@ -28,6 +28,9 @@ bool fix_guard(void);
 bool fix_private_segments(void);
 bool fix_ptrace(void);
 bool fix_transports(void);
+bool fix_pids(void);
+bool fix_has_verbs(void);
+bool fix_queue_pairs(void);
 bool fix_cutoff(void);
 bool fix_keepalive(void);
 bool fix_transfers(void);
@@ -68,8 +71,9 @@ static inline void *fix_state(uct_iface_h iface)
     return (void *)iface->ops.ep_tag_rndv_request;
 }
 
-/* guard.c and fifo.c */
+/* guard.c, fifo.c and pids.c */
 ucs_status_t fix_open_guarded(fix_worker *worker, const fix_opening *how, uct_iface_h *iface);
 ucs_status_t fix_open_repairable(fix_worker *worker, const fix_opening *how, uct_iface_h *iface);
+ucs_status_t fix_open_ignoring_pids(const fix_opening *how, uct_iface_h *iface);
 
 #endif

@@ -2,7 +2,7 @@
  * own copy of a table of functions, through which UCX sends and connects. So a fix can
  * change one worker's transport, and leave alone those of UCX's other users.
  *
- * This file hands the ifaces of a worker that ucxrx is making to guard.c and fifo.c. */
+ * This file hands the ifaces of a worker that ucxrx is making to guard.c, fifo.c and pids.c. */
 #define _GNU_SOURCE
 #include "fix.h"
 
@@ -29,6 +29,9 @@ static ucs_status_t wrap_open(uct_md_h domain, uct_worker_h worker, const uct_if
         }
         if (making->repair && strcmp(transport, "sysv") == 0) {
             return fix_open_repairable(making, &how, iface);
+        }
+        if (making->ignore_pids && strcmp(transport, "sysv") == 0) {
+            return fix_open_ignoring_pids(&how, iface);
         }
     }
     return fix_open(&how, iface);

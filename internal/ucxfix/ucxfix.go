@@ -38,6 +38,8 @@ const (
 	Ptrace         Fix = "ptrace"
 	Backlog        Fix = "backlog"
 	Repair         Fix = "fifo-repair"
+	ProcessIDs     Fix = "process-ids"
+	QueuePairs     Fix = "queue-pairs"
 	CutOff         Fix = "cut-off"
 	Keepalive      Fix = "keepalive"
 	Transfers      Fix = "transfers"
@@ -100,6 +102,10 @@ func install(minor int) (o Outcome) {
 		note(CutOff, C.fix_cutoff())
 		note(Keepalive, C.fix_keepalive())
 		note(Transfers, C.fix_transfers())
+		note(ProcessIDs, C.fix_pids())
+	}
+	if minor <= 22 && bool(C.fix_has_verbs()) {
+		note(QueuePairs, C.fix_queue_pairs())
 	}
 	if minor <= 20 {
 		note(WireUp, C.fix_wireup_request())

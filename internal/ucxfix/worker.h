@@ -11,6 +11,7 @@ typedef struct fix_fifo fix_fifo;
 typedef struct {
     bool guard;       /* the TCP ports are to take only those who have the address */
     bool repair;      /* the FIFO is to be repairable */
+    bool ignore_pids; /* a shared-memory peer may have a process id that means nothing here */
     bool unguardable; /* the worker has failed, since its TCP transport is not as guard.c knows it */
     bool cutting_off; /* a receive that ends now has got made-up bytes, and must count as failed */
     fix_fifo *fifo;   /* NULL unless it is repairable */

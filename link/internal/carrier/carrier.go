@@ -70,7 +70,7 @@ type Chunks interface {
 	Unexpect(id wire.ChunkID) bool
 	// Discard has the rest of an expected chunk dropped, unless a device is writing it.
 	Discard(id wire.ChunkID)
-	// TakeBack ends the use of m, but for a region that a network reaches in place.
+	// TakeBack ends the use of m, but for a region that a device reaches in place.
 	// What is being sent goes on from a copy, and what is expected is discarded.
 	TakeBack(m *Memory)
 	// Holds reports whether a chunk is using m.
@@ -86,7 +86,8 @@ type Sink struct {
 	Pack func(*Block) error
 	// Chunk is told of an expected chunk, with its size and whether it was discarded.
 	Chunk func(id wire.ChunkID, size int, discarded bool) error
-	// Drained is told that the peer has taken something which had to wait.
+	// Drained is told that the peer has taken something which had to wait. It only wakes
+	// goroutines, so even a method that never calls the sink may call this.
 	Drained func()
 	// Fail is told that the connection is broken.
 	Fail func(error)
@@ -97,39 +98,4 @@ type Sink struct {
 type Memory struct {
 	Region Region
 	Block  *Block
-}
-
-// Region is memory of the program's that a node has made known to its carriers.
-type Region interface {
-	ReadOnly() bool
-	// Close refuses further chunks. It fails while one is using the memory.
-	Close() error
-	Closed() bool
-	// Returned is closed after Close, once none does.
-	Returned() <-chan struct{}
-}
-
-// Block is memory that holds received frames, or one large message. The messages in it
-// share it. The lock of the carrier that it came from guards it, even after Close.
-type Block struct {
-	Mem   []byte
-	Len   int    // of what is in use
-	Gen   uint32 // rises when the block is recycled
-	Mutex *wait.Mutex
-	// Recycle is the carrier's.
-	Recycle func()
-
-	users int
-}
-
-// Keep adds users.
-func (b *Block) Keep(users int) { b.users += users }
-
-// Drop takes one away, and recycles the block after the last.
-func (b *Block) Drop() {
-	b.users--
-	if b.users == 0 {
-		b.Gen++
-		b.Recycle()
-	}
 }

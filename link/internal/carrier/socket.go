@@ -1,10 +1,14 @@
 package carrier
 
 import (
+	"errors"
+	"fmt"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/ucxrx/ucxrx/link/internal/wire"
+	"github.com/ucxrx/ucxrx/ucp"
 )
 
 // HearTime is how long the socket may take to carry the cause of a failure.
@@ -13,16 +17,38 @@ const HearTime = 100 * time.Millisecond
 // SocketOf is the connection under any TLS.
 func SocketOf(conn net.Conn) net.Conn {
 	if wrapper, ok := conn.(interface{ NetConn() net.Conn }); ok {
-		return wrapper.NetConn()
+		return SocketOf(wrapper.NetConn())
 	}
 	return conn
 }
 
-// HangUp closes conn. Telling the peer of a failure is a courtesy, which may find the socket broken.
+// HangUp closes conn, which has carried only notes. It tells the peer of a failure, if there is one.
 func HangUp(conn net.Conn, failure error) {
+	var last []byte
 	if failure != nil {
-		_ = conn.SetWriteDeadline(time.Now().Add(HearTime))
-		_ = wire.WriteNote(conn, wire.Note{Type: wire.NoteRefusal, Reason: failure.Error()})
+		last = wire.Note{Type: wire.NoteRefusal, Reason: failure.Error()}.Bytes()
 	}
-	_ = SocketOf(conn).Close() // TLS would wait to say goodbye again
+	CloseAfter(conn, last)
+}
+
+// CloseAfter gives conn's last bytes HearTime. They are a courtesy, which may find it broken.
+func CloseAfter(conn net.Conn, last []byte) {
+	closeSocket := sync.OnceFunc(func() { _ = SocketOf(conn).Close() }) // TLS would wait to say goodbye again
+	defer closeSocket()
+	if len(last) > 0 {
+		defer time.AfterFunc(HearTime, closeSocket).Stop() // not every net.Conn has deadlines
+		_, _ = conn.Write(last)
+	}
+}
+
+// SocketError is the failure of a connection whose socket has given err. It does not
+// wrap io.EOF, which means a clean close to users.
+func SocketError(err error) error {
+	switch {
+	case err == nil || errors.Is(err, wire.ErrProtocol):
+		return err
+	case errors.Is(err, wire.ErrRefused):
+		return fmt.Errorf("link: %w: it dropped this connection (%s)", ucp.ErrPeerGone, err.Error())
+	}
+	return fmt.Errorf("link: %w: its socket ended without a goodbye (%s)", ucp.ErrPeerGone, err.Error())
 }

@@ -2,24 +2,33 @@ package setup
 
 import (
 	"context"
+	"errors"
 	"net"
 	"time"
 
-	"github.com/ucxrx/ucxrx/link/internal/carrier/ucx"
+	"github.com/ucxrx/ucxrx/link/internal/carrier/socket"
 	"github.com/ucxrx/ucxrx/link/internal/wire"
 )
 
+var accepted = wire.Note{Type: wire.NoteAccepted}
+
 // Accept is the server's side, but for Confirm. Admit gets the client's name, and may
-// refuse it before any address is exchanged.
-func (l *Local) Accept(ctx context.Context, socket net.Conn, admit func(name string) error) (Agreed, error) {
-	h := &handshake{Local: l, socket: socket}
-	return h.run(ctx, func(ctx context.Context) error { return h.serverSteps(ctx, admit) })
+// refuse it before it learns anything of this node.
+func (l *Local) Accept(ctx context.Context, conn net.Conn, admit func(name string) error) (Agreed, error) {
+	h := &handshake{Local: l, socket: conn}
+	agreed, err := h.run(ctx, func(ctx context.Context) error { return h.serverSteps(ctx, admit) })
+	if err == nil && h.left[0] != wire.ViaSocket {
+		agreed.unconfirmed = conn
+	}
+	return agreed, err
 }
 
-// Confirm ends the client's handshake. It comes once the carrier is started, so
-// that a connection which the client believes in gets a proper goodbye.
-func Confirm(socket net.Conn) {
-	_ = wire.WriteNote(socket, wire.Note{Type: wire.NoteAccepted}) // the carrier finds a broken socket
+// Confirm ends the client's handshake. It comes once the carrier is started, so that a connection
+// which the client believes in gets a proper goodbye. The socket's carrier has done it by then.
+func (a Agreed) Confirm() {
+	if a.unconfirmed != nil {
+		_ = wire.WriteNote(a.unconfirmed, accepted) // the carrier finds a broken socket
+	}
 }
 
 func (h *handshake) serverSteps(ctx context.Context, admit func(name string) error) (err error) {
@@ -31,37 +40,21 @@ func (h *handshake) serverSteps(ctx context.Context, admit func(name string) err
 	if err = admit(h.theirs.Name); err != nil {
 		return err
 	}
-	if err = h.checkGreeting(); err != nil {
+	if err = socket.Room(); err != nil {
 		return err
 	}
-	done, err := h.UCX.Admit(ctx)
-	if err != nil {
+	h.greet(wire.NoteWelcome)
+	if err = h.choose(); err != nil {
 		return err
 	}
-	defer done()
-	if err = h.welcome(); err != nil {
+	if err = wire.WriteNote(h.socket, h.ours); err != nil {
 		return err
 	}
-	ready, err := wire.ReadNote(h.socket, wire.NoteReady)
-	if err != nil {
+	switch err = h.tryUCX(ctx, h.acceptUCX); {
+	case err != nil || h.carrier != nil:
 		return err
+	case len(h.left) == 0:
+		return errors.New("link: " + h.noRoute())
 	}
-	if err = h.conn.Connect(ready.Number, ready.Address); err != nil {
-		return err
-	}
-	return h.conn.AwaitWireUp(ctx)
-}
-
-// welcome names the network if no lane over shared memory can be made.
-func (h *handshake) welcome() error {
-	welcome := h.greeting(wire.NoteWelcome)
-	err := h.join(welcome, nil, &welcome)
-	if err != nil && h.via == ucx.ViaMemory && h.UCX.HasNetwork {
-		welcome.Host, welcome.Reason = "", err.Error()
-		err = h.join(welcome, nil, &welcome)
-	}
-	if err != nil {
-		return err
-	}
-	return wire.WriteNote(h.socket, welcome)
+	return h.takeSocket(accepted.Bytes())
 }

@@ -1,4 +1,7 @@
-// Package setup is the handshake. It turns a socket into a connection that two nodes have agreed on.
+// Package setup is the handshake. It turns a socket into a connection that two nodes have
+// agreed on, by trying the routes that both have, best first.
+//
+// The two sides take turns, so it works on a net.Conn that has no buffer.
 package setup
 
 import (
@@ -6,13 +9,10 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"strings"
 	"time"
 
 	"github.com/ucxrx/ucxrx/link/internal/carrier"
-	"github.com/ucxrx/ucxrx/link/internal/carrier/ucx"
 	"github.com/ucxrx/ucxrx/link/internal/wire"
-	"github.com/ucxrx/ucxrx/ucp"
 )
 
 const (
@@ -22,30 +22,29 @@ const (
 	Time = 15 * time.Second
 )
 
-// keepAlive finds a cut cable or a crashed host in about 7 s.
+// keepAlive finds a cut cable or a crashed host in about 7 s, while nothing is in flight.
 var keepAlive = net.KeepAliveConfig{Enable: true, Idle: 2 * time.Second, Interval: time.Second, Count: 5}
-
-// Local is this node's part in its handshakes.
-type Local struct {
-	Name    string
-	MaxSize int
-	UCX     *ucx.Network
-}
 
 // Agreed is a connection, and what the peer has said of itself. Its carrier owns the socket.
 type Agreed struct {
 	Name    string
 	MaxSize int
 	Carrier carrier.Carrier
+	// Why says what stood in the way of each better route. Failures has those that both sides had offered.
+	Why      string
+	Failures error
+
+	unconfirmed net.Conn // a server's socket, beside a UCX route
 }
 
 // handshake is one side's state.
 type handshake struct {
 	*Local
-	socket net.Conn
-	theirs wire.Note // their greeting
-	via    ucx.Route
-	conn   *ucx.Conn // once it has a lane
+	socket       net.Conn
+	ours, theirs wire.Note // the greetings
+	choice
+	carrier carrier.Carrier // once it has the socket
+	framed  bool            // the peer no longer reads notes
 }
 
 // run does one side's steps. If they fail, it tells the other side why and closes the socket.
@@ -62,16 +61,18 @@ func (h *handshake) run(ctx context.Context, steps func(context.Context) error) 
 		err = fmt.Errorf("link: handshake: %w", ctx.Err())
 	}
 	if err == nil {
-		return Agreed{Name: h.theirs.Name, MaxSize: h.theirs.MaxSize, Carrier: h.conn}, nil
+		return Agreed{
+			Name: h.theirs.Name, MaxSize: h.theirs.MaxSize, Carrier: h.carrier, Why: h.why(), Failures: errors.Join(h.failures...),
+		}, nil
 	}
 	refusal := err
-	if errors.Is(err, wire.ErrRefused) || ctx.Err() != nil { // the clients of a node that is closing should try again
+	if errors.Is(err, wire.ErrRefused) || ctx.Err() != nil || h.framed { // the clients of a node that is closing should try again
 		refusal = nil
 	}
-	if h.conn == nil {
+	if h.carrier == nil {
 		carrier.HangUp(h.socket, refusal)
 	} else {
-		Abandon(h.conn, refusal)
+		Abandon(h.carrier, refusal)
 	}
 	return Agreed{}, err
 }
@@ -84,32 +85,11 @@ func Abandon(c carrier.Carrier, failure error) {
 	c.Close(failure)
 }
 
-func (l *Local) greeting(t wire.NoteType) wire.Note {
-	return wire.Note{Type: t, Name: l.Name, UCX: ucp.Version(), MaxSize: l.MaxSize, Host: l.UCX.Host}
-}
-
-// join takes a lane on the route that both greetings allow, and puts its address in answer.
-func (h *handshake) join(ours wire.Note, server []byte, answer *wire.Note) (err error) {
-	h.via = ucx.ViaNetwork
-	if ours.Host != "" && ours.Host == h.theirs.Host {
-		h.via = ucx.ViaMemory
-	}
-	if h.conn, err = h.UCX.Join(h.via, server, h.socket); err == nil {
-		answer.Number, answer.Address = h.conn.Address()
+// takeSocket makes the socket the carrier, which begins by writing first.
+func (h *handshake) takeSocket(first []byte) error {
+	c, err := h.sockets.Open(h.socket, first)
+	if err == nil {
+		h.carrier = c
 	}
 	return err
 }
-
-func (h *handshake) checkGreeting() error {
-	if err := h.theirs.CheckGreeting(); err != nil {
-		return err
-	}
-	if release(h.theirs.UCX) != release(ucp.Version()) {
-		return fmt.Errorf("link: UCX %.20q and UCX %s may not understand each other: use one version at both ends",
-			h.theirs.UCX, ucp.Version())
-	}
-	return nil
-}
-
-// release is a version without its patch number.
-func release(version string) string { return version[:max(strings.LastIndex(version, "."), 0)] }

@@ -61,6 +61,11 @@ const (
 	Refuse   // how many calls the sender's program sees in all
 	Shutdown // the same, from a node that will still answer those
 	Goodbye  // no message, call or answer follows
+
+	// These go between the frames of a socket, and are never in a pack.
+	Chunk // a ChunkID; the chunk's bytes
+	Done  // nothing: its sender has had all of the other side's frames, and sends no more
+	Abort // nothing; a text, which says why its sender has dropped the connection
 )
 
 const (
@@ -156,8 +161,12 @@ func Next(rest []byte) (h Header, size int, ok bool) {
 		return 0, 0, false
 	}
 	h, size = Peek(rest)
-	allowed := payloadSizes[h.Kind()]
-	return h, size, size >= int(allowed.least) && size <= int(allowed.most) && Length(size) <= len(rest)
+	return h, size, h.Kind().Allows(size) && Length(size) <= len(rest)
+}
+
+// Allows reports whether a pack may have a frame of this kind, with a payload of this size.
+func (k Kind) Allows(size int) bool {
+	return size >= int(payloadSizes[k].least) && size <= int(payloadSizes[k].most)
 }
 
 // Erase takes the kind from a received frame that is no longer needed, and reports whether it had one.

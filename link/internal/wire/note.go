@@ -6,46 +6,74 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 )
 
 // ErrRefused is link's.
 var ErrRefused = errors.New("refused")
 
-// Note is what the socket carries: "UCXL", a version byte, a length (4 bytes,
+// Note is what the socket carries before any frame: "UCXL", a version byte, a length (4 bytes,
 // big-endian) and that much JSON.
 type Note struct {
 	Type NoteType `json:"type"`
 
 	// These are the greeting, in hello and welcome.
-	Name    string `json:"name,omitempty"`
-	UCX     string `json:"ucx,omitempty"`
-	MaxSize int    `json:"max_size,omitempty"`
-	Host    string `json:"host,omitempty"` // equal where shared memory works
+	Name    string           `json:"name,omitempty"`
+	MaxSize int              `json:"max_size,omitempty"`
+	Routes  map[Route]string `json:"routes,omitempty"` // why each is not offered, or nothing if it is
+	UCX     string           `json:"ucx,omitempty"`
+	Host    string           `json:"host,omitempty"` // equal where shared memory may work
 
-	// Welcome and ready say where the other side's frames are to go.
+	// A challenge names the System V segment of the proof.
+	Segment int    `json:"segment,omitempty"`
+	Token   []byte `json:"token,omitempty"`
+
+	// An address says where the other side's frames are to go.
 	Number  uint32 `json:"number,omitempty"`
 	Address []byte `json:"address,omitempty"`
 
-	// A refusal has a reason, as does the welcome of a server that has run out of shared memory.
+	// A pass and a refusal have a reason.
 	Reason string `json:"reason,omitempty"`
 }
 
 // NoteType says what a note means.
 type NoteType string
 
-// The first four are the handshake, in this order.
+// Those up to accepted are the handshake, in this order. Each UCX route that is tried has its own from challenge to pass.
 const (
-	NoteHello    NoteType = "hello"
-	NoteWelcome  NoteType = "welcome"
-	NoteReady    NoteType = "ready"
-	NoteAccepted NoteType = "accepted"
-	NoteRefusal  NoteType = "refusal" // in place of any other
-	NoteDone     NoteType = "done"    // its sender has had all of the other side's frames
+	NoteHello     NoteType = "hello"
+	NoteWelcome   NoteType = "welcome"
+	NoteChallenge NoteType = "challenge"
+	NoteProof     NoteType = "proof"
+	NoteAddress   NoteType = "address"
+	NoteWired     NoteType = "wired"
+	NotePass      NoteType = "pass" // in place of any of the route's: on to the next
+	NoteAccepted  NoteType = "accepted"
+	NoteRefusal   NoteType = "refusal" // in place of any other
+	NoteDone      NoteType = "done"    // beside a UCX route: its sender has had all of the other side's frames
 )
+
+// Route is a way for frames to go.
+type Route string
+
+// The first two are UCX's.
+const (
+	ViaMemory Route = "memory"
+	ViaRDMA   Route = "rdma"
+	ViaSocket Route = "socket"
+)
+
+// Routes has the best first.
+var Routes = []Route{ViaMemory, ViaRDMA, ViaSocket}
+
+// Name is for messages.
+func (r Route) Name() string {
+	return map[Route]string{ViaMemory: "shared memory", ViaRDMA: "RDMA", ViaSocket: "socket"}[r]
+}
 
 const (
 	magic   = "UCXL"
-	version = 2
+	version = 3
 	maxNote = 128 << 10
 
 	// MaxName bounds a greeting's name.
@@ -54,18 +82,25 @@ const (
 	MaxMaxSize = 1 << 40
 )
 
+// Bytes is the note as it is sent.
+func (n Note) Bytes() []byte {
+	n.Reason = CutText(n.Reason, MaxText)
+	body, _ := json.Marshal(n) // cannot fail for these types
+	head := binary.BigEndian.AppendUint32(append([]byte(magic), version), uint32(len(body)))
+	return append(head, body...)
+}
+
 // WriteNote makes one write.
 func WriteNote(w io.Writer, n Note) error {
-	body, err := json.Marshal(n)
-	if err == nil {
-		head := binary.BigEndian.AppendUint32(append([]byte(magic), version), uint32(len(body)))
-		_, err = w.Write(append(head, body...))
-	}
+	_, err := w.Write(n.Bytes())
 	return err
 }
 
-// ReadNote reads a note of the wanted type. A refusal comes back as an error.
-func ReadNote(r io.Reader, want NoteType) (n Note, err error) {
+// Refusal is the error for the reason that the other side has given.
+func Refusal(reason string) error { return fmt.Errorf("link: %w: %.*q", ErrRefused, MaxText, reason) }
+
+// ReadNote reads a note of a wanted type, and no byte more. A refusal comes back as an error.
+func ReadNote(r io.Reader, want ...NoteType) (n Note, err error) {
 	var head [len(magic) + 5]byte
 	if _, err = io.ReadFull(r, head[:len(magic)]); err != nil {
 		return n, err
@@ -91,9 +126,9 @@ func ReadNote(r io.Reader, want NoteType) (n Note, err error) {
 	case err != nil:
 		return n, Violation("a malformed note")
 	case n.Type == NoteRefusal:
-		return n, fmt.Errorf("link: %w: %.*q", ErrRefused, MaxText, n.Reason)
-	case n.Type != want:
-		return n, Violation(fmt.Sprintf("got %.20q in place of %q", n.Type, want))
+		return n, Refusal(n.Reason)
+	case !slices.Contains(want, n.Type):
+		return n, Violation(fmt.Sprintf("got %.20q in place of %q", n.Type, want[0]))
 	}
 	return n, nil
 }

@@ -22,15 +22,19 @@ func packOf(frames map[Header]string) []byte {
 }
 
 // These samples are docs/wire.md's. A change to any needs a new version.
-func TestVersion2(t *testing.T) {
+func TestVersion3(t *testing.T) {
 	for sample, want := range map[string]Note{
-		"UCXL\x02\x00\x00\x00\x45" + `{"type":"hello","name":"a","ucx":"1.13.1","max_size":1024,"host":"h"}`: {
-			Type: NoteHello, Name: "a", UCX: "1.13.1", MaxSize: 1024, Host: "h",
+		"UCXL\x03\x00\x00\x00\x68" + `{"type":"hello","name":"a","max_size":1024,"routes":{"rdma":"no","socket":""},"ucx":"1.13.1","host":"h"}`: {
+			Type: NoteHello, Name: "a", MaxSize: 1024, Routes: map[Route]string{ViaRDMA: "no", ViaSocket: ""}, UCX: "1.13.1", Host: "h",
 		},
-		"UCXL\x02\x00\x00\x00\x2e" + `{"type":"welcome","number":3,"address":"AQID"}`: {Type: NoteWelcome, Number: 3, Address: []byte{1, 2, 3}},
-		"UCXL\x02\x00\x00\x00\x10" + `{"type":"ready"}`:                               {Type: NoteReady},
-		"UCXL\x02\x00\x00\x00\x13" + `{"type":"accepted"}`:                            {Type: NoteAccepted},
-		"UCXL\x02\x00\x00\x00\x0f" + `{"type":"done"}`:                                {Type: NoteDone},
+		"UCXL\x03\x00\x00\x00\x29" + `{"type":"welcome","routes":{"memory":""}}`:       {Type: NoteWelcome, Routes: map[Route]string{ViaMemory: ""}},
+		"UCXL\x03\x00\x00\x00\x2f" + `{"type":"challenge","segment":5,"token":"AQID"}`: {Type: NoteChallenge, Segment: 5, Token: []byte{1, 2, 3}},
+		"UCXL\x03\x00\x00\x00\x10" + `{"type":"proof"}`:                                {Type: NoteProof},
+		"UCXL\x03\x00\x00\x00\x2e" + `{"type":"address","number":3,"address":"AQID"}`:  {Type: NoteAddress, Number: 3, Address: []byte{1, 2, 3}},
+		"UCXL\x03\x00\x00\x00\x10" + `{"type":"wired"}`:                                {Type: NoteWired},
+		"UCXL\x03\x00\x00\x00\x1d" + `{"type":"pass","reason":"no"}`:                   {Type: NotePass, Reason: "no"},
+		"UCXL\x03\x00\x00\x00\x13" + `{"type":"accepted"}`:                             {Type: NoteAccepted},
+		"UCXL\x03\x00\x00\x00\x0f" + `{"type":"done"}`:                                 {Type: NoteDone},
 	} {
 		got, err := ReadNote(strings.NewReader(sample), want.Type)
 		require.NoError(t, err)
@@ -39,12 +43,13 @@ func TestVersion2(t *testing.T) {
 		require.NoError(t, WriteNote(&written, want))
 		require.Equal(t, sample, written.String())
 	}
-	_, err := ReadNote(strings.NewReader("UCXL\x02\x00\x00\x00\x20"+`{"type":"refusal","reason":"no"}`), NoteWelcome)
+	_, err := ReadNote(strings.NewReader("UCXL\x03\x00\x00\x00\x20"+`{"type":"refusal","reason":"no"}`), NoteWelcome)
 	require.EqualError(t, err, `link: refused: "no"`)
 
 	for i, k := range []Kind{
 		Call, StreamCall, Message, Mail, ToCallee, ToCaller, Reply, Failure, TooLarge, Cancel, Expire, Open, Close, InboxCredit,
 		SharedCredit, MailboxCredit, Dry, Offer, Commit, Withdraw, Decline, Pull, Read, Write, Verdict, Refuse, Shutdown, Goodbye,
+		Chunk, Done, Abort,
 	} {
 		require.EqualValues(t, i+1, k)
 	}
@@ -64,7 +69,7 @@ func FuzzNote(f *testing.F) {
 		require.NoError(f, WriteNote(&b, n))
 		f.Add(b.Bytes())
 	}
-	f.Add([]byte("UCXL\x02\xff\xff\xff\xff"))
+	f.Add([]byte("UCXL\x03\xff\xff\xff\xff"))
 	f.Add([]byte("GET / HTTP/1.1\r\n\r\n"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		n, err := ReadNote(bytes.NewReader(data), NoteHello)

@@ -108,7 +108,7 @@ func Targets(ucx string) []Row {
 		{"link-allocs", []h.Work{shm8[0], rate[0]}, link, nobody, Allocations, noAllocs},
 		{"link-allocs", []h.Work{shm8[0], rate[0]}, with(link, h.Variant{Cancellable: true}), nobody, Allocations, noAllocs},
 	}
-	rows = slices.Concat(rows, bulkRows(), activeRows(large), rmaRows(large))
+	rows = slices.Concat(rows, socketRows(false), socketRows(true), bulkRows(), activeRows(large), rmaRows(large))
 	// The sweep gives the plots their lines.
 	for _, kind := range []h.Work{shm, stream, tcp} {
 		for _, w := range works(kind, append(small, buffered...)...) {
@@ -120,6 +120,27 @@ func Targets(ucx string) []Row {
 		}
 	}
 	return rows
+}
+
+// socketRows set link on its socket against what a Go program would write in its place.
+func socketRows(tls bool) []Row {
+	var (
+		one, many    = h.Variant{TLS: tls}, h.Variant{TLS: tls, Callers: 16}
+		bufio        = h.Entry{Contender: h.Bufio}
+		call, stream = works(h.Work{Test: h.Latency, Transport: h.TCP}, 64), h.Work{Test: h.Stream, Transport: h.TCP}
+		name         = "socket"
+	)
+	if tls {
+		name = "tls"
+	}
+	rows := []Row{
+		{name + "-call", call, with(link, one), with(bufio, one), TimeRatio, Target{AtMost, 0.4}},
+		{name + "-callers", call, with(link, many), with(bufio, many), TimeRatio, Target{AtMost, 0.5}},
+		{name + "-paced", paced(call[0], time.Millisecond), with(link, one), with(bufio, one), ServerCPURatio, Target{AtMost, 1.1}},
+		{name + "-stream", works(stream, 64, 2<<10, 16<<10, 1<<20), with(link, one), with(bufio, one), TimeRatio, Target{AtMost, 1.4}},
+		{name + "-read", works(stream, 64<<20), with(read, one), with(bufio, one), TimeRatio, Target{AtMost, 1.1}},
+	}
+	return append(rows, Row{name + "-allocs", append(call, works(stream, 64, 2<<10)...), with(link, one), nobody, Allocations, noAllocs})
 }
 
 func bulkRows() []Row {
@@ -136,7 +157,6 @@ func bulkRows() []Row {
 		{"region", sizes, write, posted, TimeRatio, Target{AtMost, 1.25}},
 		{"region-idle", sizes, with(read, h.Variant{Idle: true}), read, TimeRatio, none},
 		{"region-blocks", one, scattered, read, TimeRatio, Target{AtMost, 1.5}},
-		{"region-socket", works(h.Work{Test: h.Stream, Transport: h.TCP}, 64<<20), read, netConn, TimeRatio, Target{AtMost, 1}},
 		{"region-allocs", short, read, nobody, Allocations, noAllocs},
 		{"region-allocs", short, write, nobody, Allocations, noAllocs},
 		{"region-allocs", short, scattered, nobody, Allocations, noAllocs},

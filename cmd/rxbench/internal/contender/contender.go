@@ -24,6 +24,7 @@ var openers = map[harness.Contender]harness.Opener{
 	harness.Region:  openRegion,
 	harness.Posted:  openPosted,
 	harness.NetConn: openSocket,
+	harness.Bufio:   openBuffered,
 	harness.CLoop:   openCLoop,
 	harness.BareCgo: openBareCgo,
 }

@@ -38,7 +38,11 @@ func newNode(ctx context.Context, s harness.Setup) (_ *node, err error) {
 	if s.Source == harness.Parts {
 		l.header = make([]byte, harness.HeaderSize)
 	}
-	if l.Node, err = link.New(link.Config{UCX: UCXConfig(s)}); err != nil {
+	secure, err := tlsConfig(s)
+	if err != nil {
+		return nil, err
+	}
+	if l.Node, err = link.New(link.Config{UCX: UCXConfig(s), TLS: secure}); err != nil {
 		return nil, err
 	}
 	l.ctx = callContext(ctx, s, l.Node)

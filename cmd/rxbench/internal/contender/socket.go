@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -39,19 +40,26 @@ func (r rendezvous) Address() []byte {
 // socket is net.Conn. Both ends know the size, so it pays for no framing.
 type socket struct {
 	rendezvous
-	ctx     context.Context
-	conn    net.Conn
-	reader  *bufio.Reader
-	in, out []byte
+	ctx         context.Context
+	secure      *tls.Config // or nil
+	plain, conn net.Conn    // beneath any TLS, and above it
+	reader      *bufio.Reader
+	in, out     []byte
 }
 
-func openSocket(ctx context.Context, s harness.Setup) (harness.End, error) {
+func openSocket(ctx context.Context, s harness.Setup) (harness.End, error) { return newSocket(ctx, s) }
+
+func newSocket(ctx context.Context, s harness.Setup) (*socket, error) {
+	secure, err := tlsConfig(s)
+	if err != nil {
+		return nil, err
+	}
 	network := "unix"
 	if s.Transport == harness.TCP || s.OverTCP {
 		network = "tcp"
 	}
 	r, err := listen(s, network)
-	return &socket{rendezvous: r, ctx: ctx, in: make([]byte, s.Largest), out: bytes.Repeat([]byte{1}, s.Largest)}, err
+	return &socket{rendezvous: r, ctx: ctx, secure: secure, in: make([]byte, s.Largest), out: bytes.Repeat([]byte{1}, s.Largest)}, err
 }
 
 // Connect does not wait at the leader, whose peer has dialled before it answered.
@@ -61,9 +69,19 @@ func (s *socket) Connect(addresses [][]byte) (err error) {
 	} else {
 		s.conn, err = s.listener.Accept()
 	}
+	if err != nil {
+		return err
+	}
+	s.plain = s.conn
+	switch {
+	case s.secure != nil && s.listener == nil:
+		s.conn = tls.Client(s.plain, s.secure)
+	case s.secure != nil:
+		s.conn = tls.Server(s.plain, s.secure)
+	}
 	s.reader = bufio.NewReader(s.conn)
 	context.AfterFunc(s.ctx, func() { _ = s.Close() })
-	return err
+	return nil
 }
 
 func (s *socket) Run(p harness.Pass, m *harness.Meter) (harness.Tally, error) {
@@ -81,7 +99,7 @@ func (s *socket) receive(int64) error {
 }
 
 func (s *socket) Close() (err error) {
-	for _, c := range []io.Closer{s.conn, s.listener} {
+	for _, c := range []io.Closer{s.plain, s.listener} {
 		if c != nil {
 			err = errors.Join(err, c.Close())
 		}

@@ -25,6 +25,7 @@ const (
 	BareCgo  Contender = "cgo"
 	Perftest Contender = "ucx_perftest"
 	NetConn  Contender = "net.Conn"
+	Bufio    Contender = "bufio" // net.Conn, with headers and buffers
 )
 
 // Modes are the contenders that stand for the modes of package rxpool.
@@ -53,13 +54,15 @@ type Variant struct {
 	FastTCP     bool   `json:"fast_tcp,omitempty"`
 	Depth       int    `json:"depth,omitempty"`
 	Senders     int    `json:"senders,omitempty"`
-	// Callers is how many goroutines share link's round trips.
+	// Callers is how many goroutines share the round trips of link or bufio.
 	Callers int `json:"callers,omitempty"`
 	// Deadline gives link's calls one, and Handle has them answered by a handler.
 	Deadline bool `json:"deadline,omitempty"`
 	Handle   bool `json:"handle,omitempty"`
 	// OverTCP puts net.Conn on TCP, whatever the transport of its Work.
 	OverTCP bool `json:"over_tcp,omitempty"`
+	// TLS covers the socket of link, a region or bufio.
+	TLS bool `json:"tls,omitempty"`
 	// Backlog is how many messages pile up before the receiver takes any.
 	Backlog int64 `json:"backlog,omitempty"`
 	// Blocks is how many scattered extents a region's transfer has.
@@ -88,7 +91,7 @@ type Work struct {
 	Placement Placement `json:"placement,omitempty"`
 	Dist      Dist      `json:"dist,omitempty"`
 	Seed      int64     `json:"seed,omitempty"`
-	// Gap is the pause before each round trip, for link and net.Conn.
+	// Gap is the pause before each round trip, for link, net.Conn and bufio.
 	Gap time.Duration `json:"gap_ns,omitempty"`
 }
 
@@ -127,6 +130,7 @@ func (e Entry) Label() string {
 	add(e.Handle, "handle")
 	add(e.Deadline, "deadline")
 	add(e.OverTCP, "tcp")
+	add(e.TLS, "tls")
 	add(e.Backlog > 0, fmt.Sprint("backlog", e.Backlog))
 	add(e.Blocks > 0, fmt.Sprint("blocks", e.Blocks))
 	add(e.Idle, "idle")

@@ -41,7 +41,7 @@ func (t Transport) includes(name string) bool {
 	switch kind {
 	case "posix", "sysv", "cma", "knem", "xpmem":
 		return t == SHM
-	case "tcp":
+	case "tcp", "tls":
 		return t == TCP
 	case "rc", "dc", "ud", "srd":
 		return t == RDMA

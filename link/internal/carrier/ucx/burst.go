@@ -1,3 +1,5 @@
+//go:build linux && cgo && !ucxrx_noucx
+
 package ucx
 
 import (
@@ -6,56 +8,31 @@ import (
 	"github.com/ucxrx/ucxrx/internal/evloop"
 	"github.com/ucxrx/ucxrx/internal/line"
 	"github.com/ucxrx/ucxrx/internal/wait"
+	"github.com/ucxrx/ucxrx/link/internal/carrier"
 )
 
-const (
-	// A burst begins with burstRun messages that follow each other about as fast as
-	// they can be sent one by one, with nothing received between them.
-	burstRun         = 8
-	burstOverMemory  = burstRun * 3 * time.Microsecond
-	burstOverNetwork = burstRun * 20 * time.Microsecond
-	// holdTime is the longest that a burst's last pack waits for more.
-	holdTime = 150 * time.Microsecond
-)
-
-// burst is what a connection knows of its sender's pace.
+// burst is the sender's pace, and what the connection holds back.
 type burst struct {
-	on     bool
-	run    int           // messages in a row that were sent one by one
-	began  time.Duration // of that run's second message
-	frames int           // in the pack
+	carrier.Burst
+	frames int // in the pack
 	spot   line.Spot[Conn]
 }
 
 // inBurst counts a message that could be held back, and reports whether it should be.
 func (c *Conn) inBurst() bool {
-	b := &c.burst
-	if b.on {
-		return true
+	pace := carrier.PaceOverNetwork
+	if c.ep.OverMemory() {
+		pace = carrier.PaceOverMemory
 	}
-	b.run++
-	switch b.run {
-	case 2: // a lone message reads no clock
-		b.began = wait.Now()
-	case burstRun:
-		b.on, b.run = wait.Now()-b.began < c.burstTime(), 0
-	}
-	if b.on {
+	if !c.burst.On && c.burst.Count(pace) {
 		c.lane.alarm.watch(c)
 	}
-	return b.on
-}
-
-func (c *Conn) burstTime() time.Duration {
-	if c.ep.OverMemory() {
-		return burstOverMemory
-	}
-	return burstOverNetwork
+	return c.burst.On
 }
 
 // Flush leaves the alarm set, which is cheaper if another burst follows.
 func (c *Conn) Flush() {
-	c.burst.on = false
+	c.burst.On = false
 	c.sendHeld()
 }
 
@@ -77,9 +54,9 @@ func (a *alarm) watch(c *Conn) {
 		a.watched.Push(&c.burst.spot, c)
 	}
 	now, alone := wait.Now(), a.watched.First() == c && c.burst.spot.IsLast()
-	if a.due == 0 || alone && a.due-now < holdTime/3 {
-		a.due = now + holdTime
-		a.timer.Set(holdTime)
+	if a.due == 0 || alone && a.due-now < carrier.HoldTime/3 {
+		a.due = now + carrier.HoldTime
+		a.timer.Set(carrier.HoldTime)
 	}
 }
 

@@ -1,8 +1,9 @@
+//go:build linux && cgo && !ucxrx_noucx
+
 package ucx
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"sync"
@@ -14,14 +15,13 @@ import (
 	"github.com/ucxrx/ucxrx/internal/wait"
 	"github.com/ucxrx/ucxrx/link/internal/carrier"
 	"github.com/ucxrx/ucxrx/link/internal/wire"
-	"github.com/ucxrx/ucxrx/ucp"
 )
 
-// Conn is a carrier.Carrier, once Connect and AwaitWireUp have succeeded.
+// Conn is a carrier.Carrier, after Connect, AwaitWireUp and Adopt.
 type Conn struct {
 	lane     *lane
-	socket   net.Conn
-	number   uint32 // in the messages that the peer sends
+	socket   net.Conn // nil until Adopt
+	number   uint32   // in the messages that the peer sends
 	watchers sync.WaitGroup
 	closing  chan struct{}
 
@@ -55,12 +55,12 @@ var _ carrier.Carrier = (*Conn)(nil)
 
 // Join gives a connection its lane. It takes the server's address, or nil in the server.
 // The caller must Stop and Close it.
-func (n *Network) Join(via Route, server []byte, socket net.Conn) (*Conn, error) {
+func (n *Network) Join(via wire.Route, server []byte) (*Conn, error) {
 	l, number, err := n.enterLane(via, server)
 	if err != nil {
 		return nil, err
 	}
-	c := &Conn{lane: l, socket: socket, number: number, closing: make(chan struct{})}
+	c := &Conn{lane: l, number: number, closing: make(chan struct{})}
 	c.Mutex().Lock()
 	defer c.Mutex().Unlock()
 	l.conns[number] = c
@@ -87,12 +87,17 @@ func (c *Conn) Connect(number uint32, worker []byte) error {
 }
 
 // AwaitWireUp makes sure that a connection has all the room that it needs.
-func (c *Conn) AwaitWireUp(ctx context.Context) error {
+func (c *Conn) AwaitWireUp(ctx context.Context, limit time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
 	if err := c.ep.AwaitAnswer(ctx); err != nil {
-		return fmt.Errorf("link: the socket works, but UCX has no answer: check Config.UCX.Devices and any firewall: %w", err)
+		return fmt.Errorf("link: the socket works, but UCX has no answer within %v: check the fabric and Config.UCX.Devices: %w", limit, err)
 	}
 	return nil
 }
+
+// Adopt hands it the socket, once both sides have agreed on this route.
+func (c *Conn) Adopt(socket net.Conn) { c.socket = socket }
 
 // Mutex is the lane's.
 func (c *Conn) Mutex() *wait.Mutex { return c.lane.worker.Mutex() }
@@ -104,7 +109,7 @@ func (c *Conn) Member() *wait.Member { return c.lane.worker.Member() }
 func (c *Conn) Transports() []string { return c.ep.Transports() }
 
 // NewBlock takes its memory from the node's pool.
-func (c *Conn) NewBlock(size int) (*carrier.Block, error) { return c.lane.slots.newBlock(size) }
+func (c *Conn) NewBlock(size int) (*carrier.Block, error) { return c.lane.slots.blocks.New(size) }
 
 // Start also begins to watch for the peer's end.
 func (c *Conn) Start(sink carrier.Sink) {
@@ -131,7 +136,7 @@ func (c *Conn) Finish(ctx context.Context) error {
 	c.Mutex().Unlock()
 	err := wire.WriteNote(c.socket, wire.Note{Type: wire.NoteDone}) // never blocks: the socket has carried almost nothing
 	c.Mutex().Lock()
-	err = socketError(err)
+	err = carrier.SocketError(err)
 	for err == nil && !c.heardDone && !c.stopped {
 		err = c.Wait(ctx, &c.finished)
 	}
@@ -190,19 +195,8 @@ func (c *Conn) watchSocket() {
 		c.finished.WakeAll()
 	} else if !c.stopped {
 		c.lane.slots.queue.Settle() // what the peer sent before it went is still good
-		c.fail(socketError(err))
+		c.fail(carrier.SocketError(err))
 	}
-}
-
-// socketError does not wrap io.EOF, which means a clean close to users.
-func socketError(err error) error {
-	switch {
-	case err == nil || errors.Is(err, wire.ErrProtocol):
-		return err
-	case errors.Is(err, wire.ErrRefused):
-		return fmt.Errorf("link: %w: it dropped this connection (%s)", ucp.ErrPeerGone, err.Error())
-	}
-	return fmt.Errorf("link: %w: its socket ended without a goodbye (%s)", ucp.ErrPeerGone, err.Error())
 }
 
 // Stop leaves the sends that are pending to Close.
@@ -227,7 +221,9 @@ func (c *Conn) Stop() {
 
 // Close closes the socket before the lane, so that the peer hears the cause before it sees the effect.
 func (c *Conn) Close(failure error) {
-	carrier.HangUp(c.socket, failure)
+	if c.socket != nil {
+		carrier.HangUp(c.socket, failure)
+	}
 	close(c.closing)
 	if c.ep != nil {
 		_ = c.ep.Close() // the cause has said what was lost

@@ -1,3 +1,5 @@
+//go:build linux && cgo && !ucxrx_noucx
+
 package ucx
 
 import (
@@ -7,9 +9,10 @@ import (
 	"sync/atomic"
 
 	"github.com/ucxrx/ucxrx/internal/engine"
+	"github.com/ucxrx/ucxrx/link/internal/wire"
 )
 
-// lane is a worker and its receive queue. Network peers share one. A shared-memory peer
+// lane is a worker and its receive queue. RDMA peers share one. A shared-memory peer
 // has its own, because while it is stopped it can wedge the worker that it writes to.
 // A lane gives each connection's number out once, and closes with its last connection.
 //
@@ -44,18 +47,18 @@ const (
 var addressSeed = maphash.MakeSeed()
 
 // enterLane takes the server's address, or nil in the server.
-func (n *Network) enterLane(via Route, server []byte) (l *lane, number uint32, err error) {
+func (n *Network) enterLane(via wire.Route, server []byte) (l *lane, number uint32, err error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	dials, theirs := server != nil, maphash.Bytes(addressSeed, server)
 	at := slices.IndexFunc(n.shared, func(l *lane) bool {
 		return (l.dialed != nil) == dials && !l.dialed[theirs] && l.numbered < maxNumber && l.wear.Load() < mostWear
 	})
-	if via == ViaNetwork && at >= 0 {
+	if via == wire.ViaRDMA && at >= 0 {
 		l = n.shared[at]
 	} else if l, err = n.newLane(via); err != nil {
 		return nil, 0, err
-	} else if via == ViaNetwork {
+	} else if via == wire.ViaRDMA {
 		n.shared = append(n.shared, l)
 	}
 	if dials {
@@ -69,13 +72,13 @@ func (n *Network) enterLane(via Route, server []byte) (l *lane, number uint32, e
 	return l, l.numbered, nil
 }
 
-func (n *Network) newLane(via Route) (*lane, error) {
+func (n *Network) newLane(via wire.Route) (*lane, error) {
 	c, err := n.context(via)
 	if err != nil {
 		return nil, err
 	}
 	l := &lane{network: n, conns: make(map[uint32]*Conn)}
-	if l.worker, err = c.NewWorker(engine.WorkerConfig{Spin: n.spin, Group: n.group, Buffers: n.buffers}); err != nil {
+	if l.worker, err = c.NewWorker(engine.WorkerConfig{Spin: n.spin, Group: n.group, Buffers: n.buffers, IgnorePIDs: true}); err != nil {
 		return nil, err
 	}
 	l.worker.Mutex().Lock()

@@ -1,4 +1,6 @@
-// Package ucx is the carrier that goes through UCX: shared memory, RDMA or TCP. Each
+//go:build linux && cgo && !ucxrx_noucx
+
+// Package ucx is the carrier that goes through UCX: shared memory or RDMA. Each
 // pack and each chunk is one UCX message. The socket of the handshake stays open beside
 // it, since UCX reports a clean close as a reset, and some deaths late.
 package ucx
@@ -6,13 +8,11 @@ package ucx
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,103 +25,75 @@ import (
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
-// Route is a way to reach peers. Each has a UCX context of its own, because
-// UCX's settings belong to the context.
-type Route int
-
-// ViaNetwork is RDMA or TCP.
-const (
-	ViaNetwork Route = iota
-	ViaMemory
-)
-
 // Network is what one node's connections share.
 type Network struct {
-	// Host is equal for two processes between which shared memory works, or empty without that.
-	Host string
-	// HasNetwork reports that there is a ViaNetwork.
-	HasNetwork bool
+	// HasRDMA reports a device.
+	HasRDMA bool
 
 	cfg     ucp.Config
 	spin    time.Duration
-	hasRDMA bool
 	group   *wait.Group
 	buffers *recycle.Pool
 	joining atomic.Int32 // handshakes that have been given room
 
-	mu       sync.Mutex // taken before any other
-	contexts [ViaMemory + 1]*ucp.Context
-	shared   []*lane // oldest first
+	mu       sync.Mutex                  // taken before any other
+	contexts map[wire.Route]*ucp.Context // one for each, because UCX's settings belong to the context
+	shared   []*lane                     // oldest first
 }
 
-// Open checks cfg. The group's waiter polls the connections, for spin, and up to spareBytes of buffers are kept.
-func Open(cfg ucp.Config, group *wait.Group, spin time.Duration, spareBytes int) (*Network, error) {
-	asGiven, err := ucp.NewContext(cfg) // the routes' own configs would hide its mistakes
+// Reach is the routes that UCX has.
+type Reach struct{ Memory, RDMA bool }
+
+// Probe opens no port.
+func Probe(cfg ucp.Config) (has Reach, err error) {
+	c, err := ucp.NewContext(cfg)
 	if err != nil {
-		return nil, err
+		return has, err
 	}
-	defer asGiven.Close()
-	hasMemory, hasNetwork, hasRDMA := (*engine.Context)(asGiven).Reach()
-	n := &Network{HasNetwork: hasNetwork, cfg: cfg, spin: spin, hasRDMA: hasRDMA, group: group, buffers: engine.Memory.NewPool(spareBytes)}
-	if hasMemory {
-		n.Host = hostID()
-	}
-	n.cfg.Settings = make(map[string]string)
-	for name, value := range cfg.Settings {
-		n.cfg.Settings[strings.TrimPrefix(strings.ToUpper(strings.TrimSpace(name)), "UCX_")] = value
-	}
-	if len(cfg.Transports) > 0 { // as a setting, it is no error that a route lacks some
-		n.cfg.Transports, n.cfg.Settings["TLS"] = nil, strings.ToLower(strings.Join(strings.Fields(strings.Join(cfg.Transports, " ")), ","))
-	}
-	return n, nil
+	has.Memory, has.RDMA = (*engine.Context)(c).Reach()
+	return has, c.Close()
 }
 
-func hostID() string {
-	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	if err != nil {
-		return ""
-	}
-	id := fmt.Append(boot, os.Geteuid())
-	for _, kind := range []string{"ipc", "net", "pid"} {
-		namespace, _ := os.Readlink("/proc/self/ns/" + kind) // empty on a kernel without them
-		id = append(id, namespace...)
-	}
-	return fmt.Sprintf("%.16x", sha256.Sum256(id))
+// NewNetwork takes a config that has only Settings, spelt as by UCX, and leaves its TCP
+// out. The group's waiter polls the connections, for spin. Buffers come from engine.Memory.
+func NewNetwork(cfg ucp.Config, hasRDMA bool, group *wait.Group, spin time.Duration, buffers *recycle.Pool) *Network {
+	return &Network{HasRDMA: hasRDMA, cfg: cfg, spin: spin, group: group, buffers: buffers, contexts: make(map[wire.Route]*ucp.Context)}
 }
-
-var errNoNetwork = errors.New("link: the two nodes share no memory, and this one has no network transport: add tcp to its Transports")
 
 // context needs the network's lock.
-func (n *Network) context(via Route) (_ *engine.Context, err error) {
-	if n.contexts[via] != nil {
-		return (*engine.Context)(n.contexts[via]), nil
+func (n *Network) context(via wire.Route) (*engine.Context, error) {
+	if n.contexts[via] == nil {
+		c, err := ucp.NewContext(ucp.Config{Settings: n.settings(via)})
+		if err != nil {
+			return nil, err
+		}
+		n.contexts[via] = c
 	}
-	cfg := n.cfg
-	cfg.Settings = maps.Clone(cfg.Settings)
-	cfg.Settings["SELF_DEVICES"] = ""
+	return (*engine.Context)(n.contexts[via]), nil
+}
+
+func (n *Network) settings(via wire.Route) map[string]string {
+	settings := maps.Clone(n.cfg.Settings)
+	settings["SELF_DEVICES"] = ""
+	if via == wire.ViaRDMA {
+		settings["SHM_DEVICES"] = ""
+		return settings
+	}
 	setDefault := func(name, value string) {
-		cfg.Settings[name] = cmp.Or(cfg.Settings[name], os.Getenv("UCX_"+name), value)
+		settings[name] = cmp.Or(settings[name], os.Getenv("UCX_"+name), value)
 	}
-	switch {
-	case via == ViaMemory:
-		cfg.Devices, cfg.Settings["NET_DEVICES"] = nil, ""
-		// There is a worker for each peer, so it should be small and quiet. The socket shows deaths.
-		// Without keepalives, UCX would put its wire-up off until the first large message or the close.
-		cfg.Settings["KEEPALIVE_INTERVAL"], cfg.Settings["RESOLVE_REMOTE_EP_ID"] = "inf", "on"
-		setDefault("MM_FIFO_SIZE", "64") // 1.22's is 256
-		// Whatever is sent has its room at the receiver, so UCX need not ask for that again.
-		// With "inf", 1.22 would add a cma lane that nothing uses.
-		setDefault("RNDV_THRESH", strconv.Itoa(2*wire.MaxPiece))
-		// One segment covers the FIFO and all that a poll takes out of it, so a
-		// connection needs no more shared memory once it is made.
-		cfg.Settings["MM_RX_BUFS_GROW"] = "96"
-	case !n.HasNetwork:
-		return nil, errNoNetwork
-	default:
-		cfg.Settings["SHM_DEVICES"] = ""
-	}
-	n.contexts[via], err = ucp.NewContext(cfg)
-	return (*engine.Context)(n.contexts[via]), err
+	settings["NET_DEVICES"] = ""
+	// There is a worker for each peer, so it should be small and quiet. The socket shows deaths.
+	// Without keepalives, UCX would put its wire-up off until the first large message or the close.
+	settings["KEEPALIVE_INTERVAL"], settings["RESOLVE_REMOTE_EP_ID"] = "inf", "on"
+	setDefault("MM_FIFO_SIZE", "64") // 1.22's is 256
+	// Whatever is sent has its room at the receiver, so UCX need not ask for that again.
+	// With "inf", 1.22 would add a cma lane that nothing uses.
+	setDefault("RNDV_THRESH", strconv.Itoa(2*wire.MaxPiece))
+	// One segment covers the FIFO and all that a poll takes out of it, so a
+	// connection needs no more shared memory once it is made.
+	settings["MM_RX_BUFS_GROW"] = "96"
+	return settings
 }
 
 // Admit gives a handshake room under the limits of the process, until it calls done. It
@@ -132,7 +104,7 @@ func (n *Network) Admit(ctx context.Context) (done func(), err error) {
 	for engine.RoomForConnections(int(n.joining.Add(1))) != nil {
 		done()
 		if err := engine.RoomForConnections(1); err != nil {
-			return nil, fmt.Errorf("link: no room for another connection: %w", err)
+			return nil, fmt.Errorf("no room for another worker: %w", err)
 		}
 		select {
 		case <-time.After(pause):
@@ -150,24 +122,21 @@ func (n *Network) Register(p []byte) (carrier.Region, error) {
 	if err != nil {
 		return nil, err
 	}
-	if n.hasRDMA {
+	if n.HasRDMA {
 		n.mu.Lock()
-		c, err := n.context(ViaNetwork)
+		c, err := n.context(wire.ViaRDMA)
 		n.mu.Unlock()
-		if err == nil { // else no peer can connect either, and is told why
+		if err == nil { // else no peer can use the device either
 			c.Pin(b)
 		}
 	}
 	return b, nil
 }
 
-// Close comes after that of every connection. Blocks that are in use stay valid.
+// Close comes after that of every connection.
 func (n *Network) Close() (err error) {
 	for _, c := range n.contexts {
-		if c != nil {
-			err = errors.Join(err, c.Close())
-		}
+		err = errors.Join(err, c.Close())
 	}
-	n.buffers.Close()
 	return err
 }

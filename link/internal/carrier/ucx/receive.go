@@ -1,3 +1,5 @@
+//go:build linux && cgo && !ucxrx_noucx
+
 package ucx
 
 import (
@@ -72,7 +74,7 @@ func (l *lane) makeRoom(t tag, size int) {
 	var refusal error
 	c := l.conn(t.number())
 	if c != nil && size <= wire.MaxPack {
-		block, refusal = l.slots.newBlock(size)
+		block, refusal = l.slots.blocks.New(size)
 	}
 	s := l.slots.load(block)
 	s.refusal = refusal
@@ -160,7 +162,7 @@ func (c *Conn) deliverEarly() {
 func (c *Conn) deliver(a arrival) {
 	var err error
 	c.nextIn++
-	c.burst.run = 0
+	c.burst.Heard()
 	if a.pack != nil {
 		err = c.sink.Pack(a.pack)
 		a.pack.Drop()

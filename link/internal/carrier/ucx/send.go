@@ -1,3 +1,5 @@
+//go:build linux && cgo && !ucxrx_noucx
+
 package ucx
 
 import (
@@ -14,8 +16,6 @@ const (
 	packSize = 64 << 10
 	// mostInPack frames keep the receiver busy while the next pack fills.
 	mostInPack = 512
-	// Messages up to packable are held back in a burst.
-	packable = 16 << 10
 	// UCX is behind once it has been given this many messages since its oldest pending one.
 	mostAhead = 16
 	// mostPending is far more than flow control allows. It stops a peer that asks for
@@ -35,7 +35,7 @@ type sending struct {
 
 // Begin holds back only plain messages. A call or a reply has somebody waiting for it.
 func (c *Conn) Begin(h wire.Header, size int) (payload []byte, held bool) {
-	held = size <= packable && h.Kind().IsPlain() && c.burst.on
+	held = carrier.MayHold(h, size) && c.burst.On
 	if len(c.pack)+wire.Length(size) > packSize || c.burst.frames == mostInPack {
 		c.sendFull()
 		held = false // so that Push polls
@@ -54,7 +54,7 @@ func (c *Conn) sendFull() {
 
 // Push is where a burst is noticed.
 func (c *Conn) Push(h wire.Header, size int) (held bool, err error) {
-	held = size <= packable && h.Kind().IsPlain() && c.inBurst()
+	held = carrier.MayHold(h, size) && c.inBurst()
 	if !held {
 		c.sendHeld()
 	}
@@ -67,7 +67,7 @@ func (c *Conn) afterSend(h wire.Header) error {
 	} else if c.pollDue && h.Kind() != wire.Call { // a caller is about to poll anyway
 		c.pollDue = false
 		c.lane.slots.queue.Poll() // only polls move pending sends on, and bring credit
-		if c.burst.on || len(c.pending) > 0 {
+		if c.burst.On || len(c.pending) > 0 {
 			c.lane.alarm.watch(c)
 		}
 	}
@@ -182,7 +182,7 @@ func (c *Conn) sent(s *sending, err error) {
 	if err != nil || c.stopped {
 		return
 	}
-	if !c.burst.on {
+	if !c.burst.On {
 		c.sendHeld()
 	}
 	c.sink.Drained()

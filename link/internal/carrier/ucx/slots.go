@@ -1,13 +1,13 @@
+//go:build linux && cgo && !ucxrx_noucx
+
 package ucx
 
 import (
 	"fmt"
 
 	"github.com/ucxrx/ucxrx/internal/engine"
-	"github.com/ucxrx/ucxrx/internal/line"
 	"github.com/ucxrx/ucxrx/internal/recycle"
 	native "github.com/ucxrx/ucxrx/internal/ucx"
-	"github.com/ucxrx/ucxrx/internal/wait"
 	"github.com/ucxrx/ucxrx/link/internal/carrier"
 )
 
@@ -33,17 +33,15 @@ const (
 
 // slots is those of a lane, and the source of its blocks. The worker's lock guards it.
 type slots struct {
-	mu      *wait.Mutex
-	queue   *engine.Queue // nil once closed
-	buffers *recycle.Pool
-	byID    []*slot
-	idle    []*slot
-	ready   int
-	blocks  line.Spares[carrier.Block]
+	queue  *engine.Queue // nil once closed
+	byID   []*slot
+	idle   []*slot
+	ready  int
+	blocks carrier.Blocks
 }
 
 func (all *slots) open(w *engine.Worker, buffers *recycle.Pool, collect func(), fail func(error)) (err error) {
-	all.mu, all.buffers = w.Mutex(), buffers
+	all.blocks = carrier.Blocks{Mutex: w.Mutex(), Pool: buffers, Reuse: all.reuse}
 	all.queue, err = w.NewQueue(0, 0, true, engine.Owner{Collect: collect, Traffic: func() {}, Loss: fail, Close: all.close})
 	if err != nil {
 		return err
@@ -55,30 +53,14 @@ func (all *slots) open(w *engine.Worker, buffers *recycle.Pool, collect func(), 
 	return all.stock()
 }
 
-// newBlock's result has one user.
-func (all *slots) newBlock(size int) (*carrier.Block, error) {
-	mem, err := all.buffers.Get(size)
-	if err != nil {
-		return nil, fmt.Errorf("link: receive: %w", err)
-	}
-	b := all.blocks.Get()
-	if b.Mutex == nil {
-		b.Mutex, b.Recycle = all.mu, func() { all.recycle(b) }
-	}
-	b.Mem, b.Len = mem, 0
-	b.Keep(1)
-	return b, nil
-}
-
-// recycle works after the lane has closed, too.
-func (all *slots) recycle(b *carrier.Block) {
-	if len(b.Mem) == smallPackSize && all.ready < mostReady && len(all.idle) > 0 {
+// reuse works after the lane has closed, too.
+func (all *slots) reuse(b *carrier.Block) bool {
+	wanted := len(b.Mem) == smallPackSize && all.ready < mostReady && len(all.idle) > 0
+	if wanted {
 		b.Keep(1)
 		all.offer(all.load(b))
-		return
 	}
-	all.buffers.Put(b.Mem)
-	all.blocks.Put(b)
+	return wanted
 }
 
 func (all *slots) offer(s *slot) {
@@ -129,7 +111,7 @@ func (all *slots) stock() error {
 		if err := all.ensureIdle(); err != nil {
 			return err
 		}
-		b, err := all.newBlock(smallPackSize)
+		b, err := all.blocks.New(smallPackSize)
 		if err != nil {
 			return err
 		}
@@ -141,7 +123,7 @@ func (all *slots) stock() error {
 func (all *slots) close() {
 	all.queue.Withdraw()
 	for receive := all.queue.NextSpare(); receive != nil; receive = all.queue.NextSpare() {
-		all.buffers.Put(all.unload(all.byID[receive.ID()]).Mem)
+		all.blocks.Pool.Put(all.unload(all.byID[receive.ID()]).Mem)
 	}
 	for _, s := range all.idle {
 		s.receive.Destroy()

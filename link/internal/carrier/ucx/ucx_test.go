@@ -1,3 +1,5 @@
+//go:build linux && cgo && !ucxrx_noucx
+
 package ucx_test
 
 import (
@@ -24,8 +26,15 @@ func TestMain(m *testing.M) {
 }
 
 func newLocal(transport string) (*setup.Local, error) {
-	network, err := ucx.Open(tp.Config(transport), new(wait.Group), 0, 1<<20)
-	return &setup.Local{MaxSize: 1, UCX: network}, err
+	return setup.Open(setup.Config{UCX: tp.Config(transport), MaxSize: 1, MaxBytes: 1 << 20, Group: new(wait.Group)})
+}
+
+// sharedTransport is one whose connections share lanes.
+func sharedTransport(t *testing.T) string {
+	if !tp.OnRDMA() {
+		t.Skip("only RDMA shares lanes; scripts/test-rdma runs this")
+	}
+	return "rc"
 }
 
 // remote is a client in a child. Its methods have the shape that net/rpc wants.
@@ -44,7 +53,7 @@ func (r *remote) Dial(addr string, _ *bool) error {
 	if err != nil {
 		return err
 	}
-	agreed, _, err := r.local.Dial(context.Background(), socket, false)
+	agreed, err := r.local.Dial(context.Background(), socket)
 	r.conn, _ = agreed.Carrier.(*ucx.Conn)
 	return err
 }
@@ -79,7 +88,7 @@ func newServer(t *testing.T, transport string) *server {
 	require.NoError(t, err)
 	s.listener, err = net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, errors.Join(s.listener.Close(), s.local.UCX.Close())) })
+	t.Cleanup(func() { require.NoError(t, errors.Join(s.listener.Close(), s.local.Close())) })
 	tp.Call[bool](s.client, "Open", transport)
 	return s
 }
@@ -119,7 +128,7 @@ func (s *server) accept() accepted {
 		},
 	})
 	a.Mutex().Unlock()
-	setup.Confirm(socket)
+	agreed.Confirm()
 	require.NoError(s, tp.Await(s, dialed))
 	return a
 }
@@ -132,23 +141,21 @@ func (s *server) works(a accepted) {
 
 func TestViolatorIsDroppedAlone(t *testing.T) {
 	t.Parallel()
-	tp.EachTransport(t, func(t *testing.T, transport string) {
-		s := newServer(t, transport)
-		honest := s.accept()
-		for how := range ucx.Violations {
-			rogue := s.accept()
-			sent := tp.Go(s.client, "Violate", how, new(bool))
-			require.ErrorIs(t, tp.Await(t, rogue.failed), wire.ErrProtocol, how)
-			require.NoError(t, tp.Await(t, sent))
-		}
-		require.Empty(t, honest.failed)
-		s.works(s.accept())
-	})
+	s := newServer(t, tp.Transports()[0])
+	honest := s.accept()
+	for how := range ucx.Violations {
+		rogue := s.accept()
+		sent := tp.Go(s.client, "Violate", how, new(bool))
+		require.ErrorIs(t, tp.Await(t, rogue.failed), wire.ErrProtocol, how)
+		require.NoError(t, tp.Await(t, sent))
+	}
+	require.Empty(t, honest.failed)
+	s.works(s.accept())
 }
 
 func TestReceiveThatFailsWithoutATagFailsItsLane(t *testing.T) {
 	t.Parallel()
-	s := newServer(t, "tcp")
+	s := newServer(t, sharedTransport(t))
 	first, second := s.accept(), s.accept()
 	require.True(t, ucx.SameLane(first.Conn, second.Conn))
 	tp.Call[bool](s.client, "SendUntagged", true)
@@ -162,7 +169,7 @@ func TestReceiveThatFailsWithoutATagFailsItsLane(t *testing.T) {
 
 func TestWornLaneGetsNoNewConnections(t *testing.T) {
 	t.Parallel()
-	s := newServer(t, "tcp")
+	s := newServer(t, sharedTransport(t))
 	first := s.accept()
 	ucx.WearOut(first.Conn, 2)
 	for _, same := range []bool{true, true, false} {

@@ -1,0 +1,12 @@
+package link
+
+import "golang.org/x/sys/unix"
+
+// userOf gives that of a Unix socket's other end.
+func userOf(fd int) (int, error) {
+	cred, err := unix.GetsockoptXucred(fd, unix.SOL_LOCAL, unix.LOCAL_PEERCRED)
+	if err != nil {
+		return 0, err
+	}
+	return int(cred.Uid), nil
+}
