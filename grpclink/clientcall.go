@@ -33,7 +33,7 @@ func (c *clientCall) prepare(ctx context.Context) error {
 	}
 	if c.credentials != nil && c.credentials.RequireTransportSecurity() {
 		return status.Error(codes.Unauthenticated, "grpclink: the call's credentials require transport security, "+
-			"and UCX's traffic is not encrypted: use others, or grpc-go")
+			"and some of link's routes are not encrypted: use others, or grpc-go")
 	}
 	c.metadata, _ = metadata.FromOutgoingContext(ctx)
 	return checkMetadata(c.metadata)

@@ -16,7 +16,7 @@ import (
 
 // ClientConfig sets up a Conn.
 type ClientConfig struct {
-	// Link selects transports, TLS for the handshake and a logger. Its MaxSize is at
+	// Link selects the routes, TLS and a logger. Its MaxSize is at
 	// least 64 KiB. Zero leaves the size of responses to grpc.MaxCallRecvMsgSize.
 	Link link.Config
 	// Interceptors run in order, the first outermost. The *grpc.ClientConn that they
@@ -42,10 +42,11 @@ type Conn struct {
 var _ grpc.ClientConnInterface = (*Conn)(nil)
 
 // NewClient returns a client of the grpclink server at target: "host:port", also
-// behind "dns:///" or "passthrough:///", or "unix:path" or "unix-abstract:name".
+// behind "dns:///", "passthrough:///" or "tcp://", or "unix:path" or "unix-abstract:name".
+// With Link.Dial, any other target is passed to that.
 func NewClient(target string, cfg ClientConfig) (*Conn, error) {
 	target = strings.TrimSpace(target)
-	addr, authority, err := parseTarget(target)
+	authority, err := authorityOf(target, cfg.Link.Dial != nil)
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +64,7 @@ func NewClient(target string, cfg ClientConfig) (*Conn, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("grpclink: %w", err), c.node.Close())
 	}
-	c.client = c.node.Client(addr)
+	c.client = c.node.Client(target)
 	c.life, c.kill = context.WithCancel(context.Background())
 	return c, nil
 }

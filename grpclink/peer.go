@@ -7,7 +7,7 @@ import (
 	"github.com/ucxrx/ucxrx/link"
 )
 
-// describe has the addresses of the socket that set the connection up.
+// describe has the addresses of the connection's socket.
 func describe(p *link.Peer) *peer.Peer {
 	return &peer.Peer{Addr: p.RemoteAddr(), LocalAddr: p.LocalAddr(), AuthInfo: authInfo(p)}
 }
@@ -20,6 +20,6 @@ func authInfo(p *link.Peer) credentials.AuthInfo {
 	if state == nil {
 		return nil
 	}
-	// TLS has covered the handshake, and none of the calls.
+	// The socket alone does not say that the calls are encrypted: see link.Config.AllowPlainRDMA.
 	return credentials.TLSInfo{State: *state, CommonAuthInfo: credentials.CommonAuthInfo{SecurityLevel: credentials.NoSecurity}}
 }

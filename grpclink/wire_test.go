@@ -70,21 +70,16 @@ func TestDamageGivesAnErrorOrSomethingWhole(t *testing.T) {
 	}
 }
 
-func TestTargets(t *testing.T) {
+func TestAuthorities(t *testing.T) {
 	t.Parallel()
 	for target, want := range map[string]string{
-		"127.0.0.1:1": "127.0.0.1:1 127.0.0.1:1", ":1": "localhost:1 localhost:1", "[::1]:1": "[::1]:1 [::1]:1",
-		"dns:///host:1": "host:1 host:1", "DNS:host:1": "host:1 host:1", "passthrough:///host:1": "host:1 host:1", "dns:1": "dns:1 dns:1",
-		"unix:///run/s": "/run/s localhost", "Unix:/run/s": "/run/s localhost", "unix:s": "./s localhost", "/run/s": "/run/s localhost",
-		"unix-abstract:s": "@s localhost",
-		"xds:///service":  "needs a resolver", "dns://server/host:1": "needs a resolver", "http://host:1": "needs a resolver",
-		"": "with a port", "host": "with a port", "host:": "with a port", "dns:///host": "with a port", "unix:": "with a port",
+		"127.0.0.1:1": "127.0.0.1:1", ":1": "localhost:1", "[::1]:1": "[::1]:1", "dns:///host:1": "host:1", "tcp://host:1": "host:1",
+		"unix:///run/s": "localhost", "unix-abstract:s": "localhost", "passthrough:///bufnet": "bufnet",
 	} {
-		addr, authority, err := parseTarget(target)
-		if err != nil {
-			require.ErrorContains(t, err, want)
-		} else {
-			require.Equal(t, want, addr+" "+authority, target)
-		}
+		authority, err := authorityOf(target, true)
+		require.NoError(t, err)
+		require.Equal(t, want, authority, target)
 	}
+	_, err := authorityOf("passthrough:///bufnet", false)
+	require.ErrorContains(t, err, "with a port")
 }

@@ -34,16 +34,19 @@ func (r *remote) AwaitPeerGone(bool, *bool) error {
 
 func TestTwoHostsAndAPulledCable(t *testing.T) {
 	t.Parallel()
-	// Keepalive's probes, and as much again for a busy machine.
+	// The kernel's unanswered probes, and some more for a busy machine.
 	limit := tp.Promised(14 * time.Second)
-	for name, busy := range map[string]bool{"idle": false, "calling": true} {
+	type cut struct {
+		busy bool
+		tls  tlsWay
+	}
+	for name, c := range map[string]cut{"idle": {}, "calling": {busy: true}, "calling under the program's TLS": {true, tlsOfProgram}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			hosts := tp.Hosts(t)
+			hosts, busy := tp.Hosts(t), c.busy
 			var ends [2]*tp.Process
 			for i, h := range hosts {
-				ends[i] = tp.Spawn(t, "node", h.Wrapper()...)
-				tp.Call[bool](ends[i], "Open", Setup{UCX: ucp.Config{Devices: []string{"eth0"}}})
+				ends[i] = startChild(t, Setup{TLS: c.tls}, h.Enter()...).Process
 			}
 			server, client := ends[0], ends[1]
 			tp.Call[bool](client, "Dial", tp.Call[string](server, "Listen", hosts[0].IP+":0"))
@@ -51,7 +54,7 @@ func TestTwoHostsAndAPulledCable(t *testing.T) {
 			job := Job{N: 20, Sizes: []int{0, 8, 5000, 70 * kib, 4 * mib}, Calls: true}
 			require.Equal(t, job.N, tp.Call[int](client, "Run", job))
 			for _, end := range ends {
-				require.Equal(t, []string{"tcp"}, tp.Call[[]string](end, "AdoptPeer", true))
+				require.Equal(t, "tcp", tp.Call[[]string](end, "AdoptPeer", true)[0])
 			}
 
 			var calls <-chan error

@@ -22,8 +22,8 @@ const (
 )
 
 // echoServer is a child that answers calls at the address returned.
-func echoServer(t testing.TB, s Setup) (child, string) {
-	c := startChild(t, s)
+func echoServer(t testing.TB, s Setup, wrapper ...string) (child, string) {
+	c := startChild(t, s, wrapper...)
 	c.start("Echo")
 	return c, tp.Call[string](c.Process, "Listen", "127.0.0.1:0")
 }

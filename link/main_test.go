@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/ucxrx/ucxrx/internal/target"
 	"github.com/ucxrx/ucxrx/internal/testlink"
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
 	"github.com/ucxrx/ucxrx/link"
@@ -40,6 +41,8 @@ type Setup struct {
 	Spin              time.Duration
 	SlowDial          bool
 	DefaultTimes      bool
+	TLS               tlsWay
+	AllowPlainRDMA    bool
 }
 
 // Job is a stream of messages or calls. The content of the i-th is tp.Fill's for i.
@@ -77,23 +80,24 @@ func (j Job) run(ctx context.Context, p *link.Peer, halted *atomic.Bool) (n int,
 
 // remote is a node in a child. Its methods have the shape that net/rpc wants.
 type remote struct {
-	transport string
-	node      atomic.Pointer[link.Node]
-	peer      atomic.Pointer[link.Peer]
-	halted    atomic.Bool
-	cancel    atomic.Pointer[context.CancelFunc] // of the latest Call
+	setup  atomic.Pointer[Setup]
+	node   atomic.Pointer[link.Node]
+	peer   atomic.Pointer[link.Peer]
+	halted atomic.Bool
+	cancel atomic.Pointer[context.CancelFunc] // of the latest Call
 	tp.Squeezer
 }
 
 func (r *remote) Open(s Setup, _ *bool) error {
-	cfg := link.Config{Name: s.Name, UCX: s.UCX, MaxSize: s.MaxSize, MaxBytes: s.MaxBytes, Spin: s.Spin}
+	cfg := link.Config{Name: s.Name, UCX: s.UCX, MaxSize: s.MaxSize, MaxBytes: s.MaxBytes, Spin: s.Spin, AllowPlainRDMA: s.AllowPlainRDMA}
 	if !s.DefaultTimes {
 		cfg.Linger, cfg.StallTime = tp.Patience, tp.Patience
 	}
 	if s.SlowDial {
 		cfg.Dial = dialSlowly
 	}
-	r.transport = s.Transport
+	s.TLS.configure(&cfg)
+	r.setup.Store(&s)
 	n, err := link.New(testlink.Config(s.Transport, cfg))
 	r.node.Store(n)
 	return err
@@ -106,10 +110,11 @@ func (r *remote) Dial(addr string, _ *bool) error {
 }
 
 func (r *remote) Listen(addr string, bound *string) error {
-	l, err := net.Listen("tcp", addr)
-	if err == nil {
+	to, _ := target.Parse(addr) // a bad one fails below
+	l, err := net.Listen(to.Network, to.Address)
+	if s := r.setup.Load(); err == nil {
 		*bound = l.Addr().String()
-		go func() { _ = r.node.Load().Serve(testlink.Listener(r.transport, l)) }()
+		go func() { _ = r.node.Load().Serve(s.TLS.listener(testlink.Listener(s.Transport, l))) }()
 	}
 	return err
 }

@@ -154,7 +154,7 @@ func (s *soaker) heardFrom(c soakClient) int {
 func (s *soaker) start(kind string, sizeBits int, calls bool) soakClient {
 	s.started++
 	name := fmt.Sprint(kind, s.started)
-	c := soakClient{child: startChild(s, Setup{Name: name, Transport: s.transport, SlowDial: true}), sent: new(int)}
+	c := soakClient{child: startChild(s, Setup{Name: name, Transport: s.transport, SlowDial: s.started%2 == 0}), sent: new(int)}
 	s.succeeds(c.dial(s.addr))
 	c.peer = s.peer(name)
 	s.mu.Lock()

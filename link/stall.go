@@ -10,12 +10,15 @@ import (
 
 // watchdog looks at a peer while that may hold something: a part of the budget for a message
 // that it has offered, or a goroutine that waits in Reply. The peer is dropped if it moves
-// nothing for StallTime while another peer waits for that.
+// nothing for StallTime, or too little for paceStalls times as long, while another peer waits for that.
 type watchdog struct {
 	timer   *time.Timer
 	running bool
 	stall   flow.Stall
+	pace    flow.Pace
 }
+
+const paceStalls = 4
 
 func (w *watchdog) stop() {
 	if w.timer != nil {
@@ -33,7 +36,7 @@ func (p *Peer) watch() {
 	if w.running || p.conn.ended() {
 		return
 	}
-	w.running, w.stall = true, flow.Stall{}
+	w.running, w.stall, w.pace = true, flow.Stall{}, flow.Pace{}
 	if w.timer == nil {
 		w.timer = time.AfterFunc(p.node.watchPeriod(), p.check)
 	} else {
@@ -47,16 +50,29 @@ func (p *Peer) check() {
 	n.judging.Lock()
 	defer n.judging.Unlock()
 	defer p.lock().Unlock()
-	if w.stall.Check(n.watchPeriod()) >= n.cfg.StallTime {
-		if what := n.heldBy(p); what != "" {
-			p.end(failed, fmt.Errorf("link: %w: it held %s, and moved nothing for the StallTime of %v while other peers waited: "+
-				"it is stopped, or its network too slow", ucp.ErrPeerGone, what, n.cfg.StallTime))
-		}
+	what := n.heldBy(p)
+	if lapse := n.lapseOf(p, what != ""); what != "" && lapse != "" {
+		p.end(failed, fmt.Errorf("link: %w: it held %s, and moved %s the StallTime of %v while other peers waited: "+
+			"it is stopped, or its network too slow", ucp.ErrPeerGone, what, lapse, n.cfg.StallTime))
 	}
 	w.running = !p.conn.ended() && (p.requests.Answers() > 0 || len(p.arrivals.byRoute) > 0)
 	if w.running {
 		w.timer.Reset(n.watchPeriod())
 	}
+}
+
+// lapseOf comes once in each period, and names the limit that p is past, if any.
+func (n *Node) lapseOf(p *Peer, inTheWay bool) string {
+	w := &p.watchdog
+	still := w.stall.Check(n.watchPeriod())
+	slow := w.pace.Check(n.watchPeriod(), p.mover.Pulled+p.out.sent.bytes, inTheWay)
+	switch {
+	case still >= n.cfg.StallTime:
+		return "nothing for"
+	case slow/paceStalls >= n.cfg.StallTime:
+		return fmt.Sprintf("under %d KiB in %d times", flow.LeastPace>>10, paceStalls)
+	}
+	return ""
 }
 
 // heldBy names what other peers are waiting for, if p has it.

@@ -99,6 +99,6 @@ func TestDoctorWithSymbolicFunctions(t *testing.T) {
 	run := func(line string) string {
 		return prepare(t, line).behind("env", "LD_BIND_NOW=1", "LD_LIBRARY_PATH="+copies+":"+installed).start().exits(0).stdout.String()
 	}
-	require.Regexp(t, `ok +fixes +signals, .*guard, backlog, fifo-repair, cut-off(, stale-key)?\n.*\nwarn +missing fixes +keepalive, transfers`, run("doctor"))
+	require.Regexp(t, `ok +fixes +signals, .*guard, backlog, fifo-repair, cut-off, process-ids(, queue-pairs)?(, stale-key)?\n.*\nwarn +missing fixes +keepalive, transfers`, run("doctor"))
 	require.Contains(t, run("--transport tcp --validate --sizes 8,1M -n 2 -w 1"), "tag_lat over", "the guard lets its peer in")
 }

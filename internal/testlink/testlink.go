@@ -46,8 +46,7 @@ func Config(transport string, cfg link.Config) link.Config {
 		cfg.UCX = tp.Config("tcp")
 	}
 	if transport == "tls" {
-		own, trusted := tp.SelfSigned("node")
-		cfg.TLS = &tls.Config{Certificates: own, RootCAs: trusted, ClientCAs: trusted, ClientAuth: tls.RequireAndVerifyClientCert}
+		cfg.TLS = TLS()
 	}
 	if transport == "conn" && cfg.Dial == nil {
 		cfg.Dial = func(ctx context.Context, network, addr string) (net.Conn, error) {
@@ -55,6 +54,12 @@ func Config(transport string, cfg link.Config) link.Config {
 		}
 	}
 	return cfg
+}
+
+// TLS is mutual, and serves either end in any process.
+func TLS() *tls.Config {
+	own, trusted := tp.SelfSigned("node")
+	return &tls.Config{Certificates: own, RootCAs: trusted, ClientCAs: trusted, ClientAuth: tls.RequireAndVerifyClientCert}
 }
 
 // Listener is l as a node on this transport is to serve it.

@@ -31,21 +31,50 @@ func Networks(t testing.TB) [2]Host { return twoHosts(t) }
 
 func twoHosts(t testing.TB, apart ...string) [2]Host {
 	t.Helper()
-	unshare := []string{"unshare", "--net", "--mount"} // UCX finds devices in /sys
-	a := Host{"192.0.2.1", hold(t, slices.Concat(unshare, []string{"--ipc", "--user", "--map-root-user"}))}
-	b := Host{"192.0.2.2", hold(t, slices.Concat(a.Wrapper(), unshare, apart))}
-	a.run(t, "ip link add eth0 type veth peer name eth0 netns "+b.holder)
-	hosts := [2]Host{a, b}
-	for _, h := range hosts {
-		// A container's /sys is read-only, and a new one may not be less so. Debian 13's
-		// mount asks for that in time only with the older system call.
-		h.run(t, "LIBMOUNT_FORCE_MOUNT2=always mount -r -t sysfs sysfs /sys")
-		h.run(t, fmt.Sprintf("ip address add %s/24 dev eth0 && ip link set lo up && ip link set eth0 up", h.IP))
+	a := FirstHost(t)
+	b := a.another(t, apart...)
+	a.IP, b.IP = "192.0.2.1", "192.0.2.2"
+	Cable(t, Port{a, "eth0", a.IP}, Port{b, "eth0", b.IP})
+	return [2]Host{a, b}
+}
+
+// FirstHost makes one that has only a loopback interface, in a new user namespace.
+func FirstHost(t testing.TB) Host {
+	return newHost(t, []string{"unshare", "--net", "--mount", "--ipc", "--user", "--map-root-user"})
+}
+
+// Neighbor makes another such host, which can be cabled to h.
+func (h Host) Neighbor(t testing.TB) Host { return h.another(t, "--ipc") }
+
+func (h Host) another(t testing.TB, apart ...string) Host {
+	return newHost(t, slices.Concat(h.Enter(), []string{"unshare", "--net", "--mount"}, apart))
+}
+
+func newHost(t testing.TB, wrapper []string) Host {
+	t.Helper()
+	h := Host{holder: hold(t, wrapper)}
+	// UCX finds devices in /sys. A container's is read-only, and a new one may not be less
+	// so. Debian 13's mount asks for that in time only with the older system call.
+	h.Run(t, "LIBMOUNT_FORCE_MOUNT2=always mount -r -t sysfs sysfs /sys && ip link set lo up")
+	return h
+}
+
+// Port is a new device of a host, and its address in a network of 256.
+type Port struct {
+	Host       Host
+	Device, IP string
+}
+
+// Cable joins two hosts with a veth pair.
+func Cable(t testing.TB, a, b Port) {
+	t.Helper()
+	a.Host.Run(t, fmt.Sprintf("ip link add %s type veth peer name %s netns %s", a.Device, b.Device, b.Host.holder))
+	for _, p := range []Port{a, b} {
+		p.Host.Run(t, fmt.Sprintf("ip address add %s/24 dev %s && ip link set %[2]s up", p.IP, p.Device))
 	}
-	for _, h := range hosts { // UCX passes over a device until its carrier shows
-		h.run(t, "until grep -qx up /sys/class/net/eth0/operstate; do sleep 0.05; done")
+	for _, p := range []Port{a, b} { // UCX passes over a device until its carrier shows
+		p.Host.Run(t, fmt.Sprintf("until grep -qx up /sys/class/net/%s/operstate; do sleep 0.02; done", p.Device))
 	}
-	return hosts
 }
 
 // hold starts a process behind wrapper that lives until the test does not.
@@ -66,15 +95,19 @@ func hold(t testing.TB, wrapper []string) string {
 	return strconv.Itoa(cmd.Process.Pid)
 }
 
-// Wrapper runs the command that follows it on h, with eth0 as UCX's device.
-func (h Host) Wrapper() []string {
-	return []string{"nsenter", "--target", h.holder, "--user", "--preserve-credentials", "--net", "--ipc", "--mount", "env", "UCX_NET_DEVICES=eth0"}
+// Enter runs the command that follows it on h.
+func (h Host) Enter() []string {
+	return []string{"nsenter", "--target", h.holder, "--user", "--preserve-credentials", "--net", "--ipc", "--mount"}
 }
 
-// PullCable takes the link down. Neither host is sent a word of it.
-func (h Host) PullCable(t testing.TB) { h.run(t, "ip link set eth0 down") }
+// Wrapper is Enter, with eth0 as UCX's device.
+func (h Host) Wrapper() []string { return append(h.Enter(), "env", "UCX_NET_DEVICES=eth0") }
 
-func (h Host) run(t testing.TB, script string) {
+// PullCable takes the link down. Neither host is sent a word of it.
+func (h Host) PullCable(t testing.TB) { h.Run(t, "ip link set eth0 down") }
+
+// Run runs a script that must succeed.
+func (h Host) Run(t testing.TB, script string) {
 	t.Helper()
-	Shell(t, script, h.Wrapper()...)
+	Shell(t, script, h.Enter()...)
 }

@@ -14,6 +14,8 @@ import (
 type Mover struct {
 	// Sent and Received count the bytes of regions.
 	Sent, Received uint64
+	// Pulled counts those of offered messages, in both directions.
+	Pulled uint64
 
 	carrier  carrier.Carrier
 	regions  *Regions

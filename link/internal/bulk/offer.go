@@ -116,6 +116,7 @@ func (m *Mover) serveOffer(slot uint32, request wire.Request, size int) error {
 	first := !o.begun
 	o.begun = true
 	o.served += size
+	m.Pulled += uint64(size)
 	if first || o.Served() {
 		o.wake()
 	}

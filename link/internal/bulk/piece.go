@@ -134,6 +134,8 @@ func (p *piece) arrived(m *Mover, size int) error {
 	}
 	if p.kind == wire.Read {
 		m.Received += uint64(size)
+	} else {
+		m.Pulled += uint64(size)
 	}
 	p.finish(m)
 	return nil

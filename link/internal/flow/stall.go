@@ -17,7 +17,7 @@ func (s *Stall) Move() { s.moved = true }
 func (s *Stall) Check(period time.Duration) time.Duration {
 	s.still += period
 	if s.moved {
-		*s = Stall{}
+		s.moved, s.still = false, 0
 	}
 	return s.still
 }
@@ -31,4 +31,23 @@ func (s *Stall) Starves(othersWait bool, taken uint64) bool {
 		s.taken = taken + 1
 	}
 	return othersWait && s.taken == before
+}
+
+// LeastPace is the bytes that a Pace must see.
+const LeastPace = 512 << 10
+
+// Pace is a Stall that small frames do not end, or a peer could keep what it holds by chatter.
+type Pace struct {
+	mark  uint64
+	still time.Duration
+}
+
+// Check takes all the bytes that count so far. It gives how long the peer has been in the
+// way of others without their rising by LeastPace.
+func (p *Pace) Check(period time.Duration, bytes uint64, inTheWay bool) time.Duration {
+	p.still += period
+	if !inTheWay || bytes-p.mark >= LeastPace {
+		*p = Pace{mark: bytes}
+	}
+	return p.still
 }

@@ -157,6 +157,7 @@ func bulkRows() []Row {
 		{"region", sizes, write, posted, TimeRatio, Target{AtMost, 1.25}},
 		{"region-idle", sizes, with(read, h.Variant{Idle: true}), read, TimeRatio, none},
 		{"region-blocks", one, scattered, read, TimeRatio, Target{AtMost, 1.5}},
+		{"region-socket", works(h.Work{Test: h.Stream, Transport: h.TCP}, 64<<20), read, netConn, TimeRatio, Target{AtMost, 1}},
 		{"region-allocs", short, read, nobody, Allocations, noAllocs},
 		{"region-allocs", short, write, nobody, Allocations, noAllocs},
 		{"region-allocs", short, scattered, nobody, Allocations, noAllocs},

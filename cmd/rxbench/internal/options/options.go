@@ -15,6 +15,7 @@ import (
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/compare"
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/report"
+	"github.com/ucxrx/ucxrx/internal/target"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
@@ -225,6 +226,11 @@ func (p *parser) role() (Role, string) {
 // address joins a host, which may bring its own port, with -p.
 func (p *parser) address(host string, lowestPort int) string {
 	port := number(p, "port", defaultPort, lowestPort, 65535)
+	if strings.Contains(host, "/") {
+		to, err := target.Parse(host)
+		p.refuseIf(err != nil || to.Network != "tcp", fmt.Sprintf("%q is no TCP address; use host, host:port or tcp://host:port", host))
+		host = to.Address
+	}
 	if h, text, err := net.SplitHostPort(host); err == nil {
 		p.refuseIf(p.flags.Changed("port"), fmt.Sprintf("%q and -p both set the port; keep one", host))
 		port, err = parseNumber(text, lowestPort, 65535)
