@@ -148,7 +148,8 @@ func TestMemoryComesBackAfterBursts(t *testing.T) {
 	})
 }
 
-var churnPeers = flag.Int("churn.peers", tp.Scaled(20, 4000), "how many peers connect and close in turn")
+// Over RDMA, even the quick run has enough for a leak of their queue pairs to show.
+var churnPeers = flag.Int("churn.peers", tp.Scaled(map[bool]int{false: 20, true: 100}[tp.OnRDMA()], 4000), "how many peers connect and close in turn")
 
 // Churn connects and closes n times.
 type Churn struct {

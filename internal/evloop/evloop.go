@@ -45,7 +45,8 @@ type Loop struct {
 	watches map[int32]*Watch // by id, since a descriptor's number is reused at once
 	lastID  int32
 
-	// Owned by the loop's goroutine.
+	// turn is held while handlers and tasks run. It is taken before mu, and guards closed too.
+	turn    sync.Mutex
 	running []func()
 	ready   [64]unix.EpollEvent
 }
@@ -92,33 +93,43 @@ func New() (*Loop, error) {
 }
 
 // dispatch runs handlers until nothing is ready, and reports whether the loop is done.
-func (l *Loop) dispatch() bool {
-	for {
-		n := l.poll(l.ready[:])
-		if n <= 0 {
-			return false
-		}
-		for _, e := range l.ready[:n] {
-			if e.Fd != wakeID {
-				l.handle(e)
-			} else if l.runTasks() {
-				return true
-			}
+func (l *Loop) dispatch() (done bool) {
+	for ran := true; ran && !done; {
+		l.turn.Lock()
+		ran, done = l.runReady()
+		l.turn.Unlock()
+	}
+	return done
+}
+
+// Help takes one turn of the loop's, unless that is at work, and reports whether anything has
+// run. It is for a goroutine that polls: while all of Go's threads are busy, the loop is
+// woken only every 10 ms. The caller must hold no lock that a handler takes.
+func (l *Loop) Help() (ran bool) {
+	if !l.turn.TryLock() {
+		return false
+	}
+	defer l.turn.Unlock()
+	if !l.closed {
+		ran, _ = l.runReady()
+	}
+	return ran
+}
+
+func (l *Loop) runReady() (ran, done bool) {
+	// This never blocks, so it need not tell Go's scheduler, whose monitor thread would wake up.
+	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(l.epollFD), uintptr(unsafe.Pointer(&l.ready[0])), uintptr(len(l.ready)), 0, 0, 0)
+	if errno != 0 {
+		return errno == unix.EINTR, false
+	}
+	for _, e := range l.ready[:n] {
+		if e.Fd != wakeID {
+			l.handle(e)
+		} else if l.runTasks() {
+			return true, true
 		}
 	}
-}
-
-// poll never blocks, so it need not tell Go's scheduler, whose monitor thread would wake up.
-func (l *Loop) poll(ready []unix.EpollEvent) int {
-	n, _, _ := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(l.epollFD), uintptr(unsafe.Pointer(&ready[0])), uintptr(len(ready)), 0, 0, 0)
-	return int(n)
-}
-
-// HasWork reports that a handler or a task is waiting to run. It must not follow Close.
-func (l *Loop) HasWork() bool {
-	fd, noWait := unix.PollFd{Fd: int32(l.epollFD), Events: unix.POLLIN}, unix.Timespec{}
-	n, _, _ := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&fd)), 1, uintptr(unsafe.Pointer(&noWait)), 0, 0, 0)
-	return n == 1
+	return n > 0, false
 }
 
 func (l *Loop) handle(e unix.EpollEvent) {
@@ -242,10 +253,12 @@ func (w *Watch) Remove() <-chan struct{} {
 // called from a handler or a task.
 func (l *Loop) Close() (err error) {
 	l.once.Do(func() {
+		l.turn.Lock()
 		l.mu.Lock()
 		l.closed = true
 		l.wake()
 		l.mu.Unlock()
+		l.turn.Unlock()
 		<-l.stopped
 		err = errors.Join(l.epoll.Close(), unix.Close(l.wakeFD))
 	})

@@ -2,6 +2,7 @@ package setup
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"net"
 	"time"
@@ -34,7 +35,7 @@ func (a Agreed) Confirm() {
 func (h *handshake) serverSteps(ctx context.Context, admit func(name string) error) (err error) {
 	_ = h.socket.SetReadDeadline(time.Now().Add(helloTime)) // the read finds a broken socket
 	if h.theirs, err = wire.ReadNote(h.socket, wire.NoteHello); err != nil {
-		return err
+		return h.explainTLS(err)
 	}
 	_ = h.socket.SetReadDeadline(time.Time{})
 	if err = admit(h.theirs.Name); err != nil {
@@ -57,4 +58,14 @@ func (h *handshake) serverSteps(ctx context.Context, admit func(name string) err
 		return errors.New("link: " + h.noRoute())
 	}
 	return h.takeSocket(accepted.Bytes())
+}
+
+// explainTLS has a client without TLS refused in the clear. Else it would see only a hang-up, and try again.
+func (h *handshake) explainTLS(err error) error {
+	var plain tls.RecordHeaderError
+	if !errors.As(err, &plain) || plain.Conn == nil {
+		return err
+	}
+	h.socket = plain.Conn
+	return wire.Violation("the server has TLS, and the client has none: check that both or neither use TLS")
 }

@@ -2,11 +2,14 @@ package socket
 
 import (
 	"crypto/tls"
+	"encoding/binary"
 	"errors"
+	"io"
 	"net"
 	"os"
 
 	"github.com/ucxrx/ucxrx/internal/recycle"
+	"github.com/ucxrx/ucxrx/link/internal/wire"
 )
 
 // mostSealed bytes are encrypted for one write. With their records' overhead, they fit a buffer.
@@ -21,15 +24,51 @@ func Secure(socket net.Conn, side func(net.Conn, *tls.Config) *tls.Conn, cfg *tl
 }
 
 // beneathTLS is what crypto/tls reads and writes. At first that is the socket itself. Once
-// it is polled, a read never waits, and records gather in a buffer so as to share a write.
+// it is polled, a read never waits, and many records share each system call.
+//
+// No read goes past the end of a record. So crypto/tls holds none that we do not know of,
+// and its buffer, which it never gives back, stays small.
 type beneathTLS struct {
 	net.Conn
 	fd      *descriptor // nil until it is polled
-	records records     // that have been read
-	buffers *recycle.Pool
-	buffer  []byte // nil while nothing is sealed
-	sealed  []byte // what is left to write of it
+	left    int         // of the record that is being read
+	in, out ciphertext
 }
+
+// ciphertext has a buffer only while it has bytes.
+type ciphertext struct {
+	pool   *recycle.Pool
+	buffer []byte
+	bytes  []byte // in buffer
+}
+
+// room moves the bytes to the front, and gives the rest of the buffer.
+func (c *ciphertext) room() (_ []byte, err error) {
+	if c.buffer == nil {
+		if c.buffer, err = c.pool.Get(bufferSize); err != nil {
+			return nil, err
+		}
+	}
+	if cap(c.bytes) < bufferSize {
+		c.bytes = append(c.buffer[:0], c.bytes...)
+	}
+	return c.buffer[len(c.bytes):], nil
+}
+
+func (c *ciphertext) grow(n int) { c.bytes = c.bytes[:len(c.bytes)+n] }
+
+// advance removes the first n bytes.
+func (c *ciphertext) advance(n int) {
+	if c.bytes = c.bytes[n:]; len(c.bytes) == 0 && c.buffer != nil {
+		c.pool.Put(c.buffer)
+		c.buffer, c.bytes = nil, nil
+	}
+}
+
+// recordHead has a type, a version and the length.
+const recordHead = 5
+
+func recordSize(head []byte) int { return recordHead + int(binary.BigEndian.Uint16(head[3:])) }
 
 // NetConn is for carrier.SocketOf.
 func (b *beneathTLS) NetConn() net.Conn { return b.Conn }
@@ -37,88 +76,106 @@ func (b *beneathTLS) NetConn() net.Conn { return b.Conn }
 // errNothingYet leaves a tls.Conn as it was, so that the read can be repeated.
 var errNothingYet = os.ErrDeadlineExceeded
 
-func (b *beneathTLS) Read(p []byte) (n int, err error) {
-	switch {
-	case b.fd == nil:
-		n, err = b.Conn.Read(p)
-	case b.fd.readable:
-		n, err = b.fd.read([][]byte{p})
+func (b *beneathTLS) Read(p []byte) (int, error) {
+	if b.fd == nil {
+		return b.readBlocking(p)
 	}
-	b.records.follow(p[:n])
-	if n == 0 && err == nil {
-		err = errNothingYet
+	if b.left == 0 && !b.hasRecord() {
+		return 0, errNothingYet
 	}
+	if b.left == 0 {
+		b.left = recordSize(b.in.bytes)
+	}
+	n := copy(p, b.in.bytes[:b.left])
+	b.in.advance(n)
+	b.left -= n
+	return n, nil
+}
+
+func (b *beneathTLS) hasRecord() bool {
+	return len(b.in.bytes) >= recordHead && len(b.in.bytes) >= recordSize(b.in.bytes)
+}
+
+func (b *beneathTLS) readBlocking(p []byte) (n int, err error) {
+	if b.left > 0 {
+		n, err = b.Conn.Read(p[:min(len(p), b.left)])
+	} else if n, err = io.ReadFull(b.Conn, p[:recordHead]); err == nil { // crypto/tls always has room for 512
+		b.left = recordSize(p)
+	}
+	b.left -= n
 	return n, err
 }
 
-func (b *beneathTLS) Write(p []byte) (_ int, err error) {
+// fill reads the socket once.
+func (b *beneathTLS) fill() error {
+	room, err := b.in.room()
+	if err != nil {
+		return err
+	}
+	n, err := b.fd.read([][]byte{room})
+	b.in.grow(n)
+	b.in.advance(0)
+	return err
+}
+
+func (b *beneathTLS) Write(p []byte) (int, error) {
 	if b.fd == nil {
 		return b.Conn.Write(p)
 	}
-	if b.buffer == nil {
-		if b.buffer, err = b.buffers.Get(bufferSize); err != nil {
-			return 0, err
-		}
-		b.sealed = b.buffer[:0]
+	room, err := b.out.room()
+	if err != nil {
+		return 0, err
 	}
-	if len(p) > cap(b.sealed)-len(b.sealed) { // only answers of TLS's own can get here
-		return 0, errUntaken
+	if len(p) > len(room) { // only answers of TLS's own can get here
+		return 0, wire.Violation("it asks TLS for answers, and does not read them")
 	}
-	b.sealed = append(b.sealed, p...)
+	b.out.grow(copy(room, p))
 	return len(p), nil
 }
 
 // flush reports whether the socket is full.
 func (b *beneathTLS) flush() (full bool, err error) {
-	if b.buffer == nil {
+	if len(b.out.bytes) == 0 {
 		return false, nil
 	}
-	n, full, err := b.fd.write([][]byte{b.sealed})
-	b.sealed = b.sealed[n:]
-	if !full {
-		b.release()
+	n, full, err := b.fd.write([][]byte{b.out.bytes})
+	if err != nil {
+		n = len(b.out.bytes)
 	}
+	b.out.advance(n)
 	return full, err
-}
-
-func (b *beneathTLS) release() {
-	if b.buffer != nil {
-		b.buffers.Put(b.buffer)
-	}
-	b.buffer, b.sealed = nil, nil
 }
 
 // tlsStream is a stream under TLS.
 type tlsStream struct {
 	conn    *tls.Conn
 	beneath *beneathTLS
-	emptied int // of the records that have been read, at least so many have nothing left in conn
+	emptied bool // conn has nothing left of its last record
 }
 
 func newTLSStream(conn *tls.Conn, fd *descriptor, buffers *recycle.Pool) *tlsStream {
 	beneath := conn.NetConn().(*beneathTLS)
-	beneath.fd, beneath.buffers = fd, buffers
+	beneath.fd, beneath.in.pool, beneath.out.pool = fd, buffers, buffers
 	return &tlsStream{conn: conn, beneath: beneath}
 }
 
 // read asks conn only if it may have something, since crypto/tls allocates to look for more.
-func (s *tlsStream) read(spans [][]byte) (total int, _ error) {
+func (s *tlsStream) read(spans [][]byte) (total int, err error) {
+	if !s.unread() {
+		err = s.beneath.fill()
+	}
 	for _, span := range spans {
-		for len(span) > 0 && (s.unread() || s.beneath.fd.readable) {
-			n, err := s.conn.Read(span)
+		for len(span) > 0 && err == nil && s.unread() {
+			var n int
+			n, err = s.conn.Read(span)
 			span, total = span[n:], total+n
-			switch {
-			case errors.Is(err, errNothingYet):
-				s.emptied = s.beneath.records.ended
-				return total, nil
-			case err != nil:
-				return total, err
-			case len(span) > 0: // a Read gives one record, as far as there is room
-				s.emptied++
-			}
+			s.emptied = len(span) > 0
 		}
 	}
-	return total, nil
+	if errors.Is(err, errNothingYet) {
+		err = nil
+	}
+	return total, err
 }
 
 func (s *tlsStream) write(spans [][]byte) (total int, full bool, err error) {
@@ -135,11 +192,13 @@ func (s *tlsStream) write(spans [][]byte) (total int, full bool, err error) {
 	return total, full, err
 }
 
-func (s *tlsStream) unread() bool      { return s.emptied < s.beneath.records.ended }
-func (s *tlsStream) inMidRecord() bool { return s.beneath.records.inMidRecord() }
-func (s *tlsStream) unwritten() bool   { return s.beneath.buffer != nil }
+func (s *tlsStream) unread() bool      { return !s.emptied || s.beneath.hasRecord() }
+func (s *tlsStream) unwritten() bool   { return len(s.beneath.out.bytes) > 0 }
+func (s *tlsStream) inMidRecord() bool { return len(s.beneath.in.bytes) > 0 }
 
 func (s *tlsStream) close() {
-	s.beneath.release()
+	for _, c := range []*ciphertext{&s.beneath.in, &s.beneath.out} {
+		c.advance(len(c.bytes))
+	}
 	s.beneath.fd.close()
 }

@@ -62,63 +62,78 @@ func (p *polled) admitPoller() bool {
 // poll looks at the socket once, and reports whether list's waiter should do so again.
 func (p *polled) poll(list *wait.List) bool {
 	seen, now := list.Wakes(), wait.Now()
-	yield := p.network.Group.Sleepers.Waking() > 0
+	needed := func() bool { return list.Wakes() == seen && !p.stopped && p.sleepers.Waking() == 0 }
 	if p.takeover.isNear(now) {
-		if p.interest == 0 && p.network.watcher.loop.HasWork() {
-			return false // Go runs the loop only once some goroutine sleeps, if all its threads are busy
-		}
-		yield = p.putOffTakeover(now) || yield
+		p.putOffTakeover(now)
+	}
+	if !needed() {
+		return false
 	}
 	p.unwatch()
 	if !p.burst.On {
 		p.send()
 	}
 	moved := p.move(p.fd.ready(p.full))
-	switch {
-	case list.Wakes() != seen || p.sleepers.Waking() > 0:
+	if !needed() {
 		p.spinner.Succeed()
 		return false
-	case p.stopped:
-		return false
 	}
-	return p.pause(now, moved, yield) && list.Wakes() == seen && !p.stopped && p.sleepers.Waking() == 0
+	return p.pause(now, moved) && needed()
 }
 
-// putOffTakeover reports whether it is time to yield to Go's scheduler.
-func (p *polled) putOffTakeover(now time.Duration) bool {
+// putOffTakeover comes about once in each Takeover, and so also sees that others get their turn.
+func (p *polled) putOffTakeover(now time.Duration) {
 	p.takeover.set(now)
+	if p.interest != 0 { // the polling has only just begun
+		return
+	}
 	p.oneProc = runtime.GOMAXPROCS(0) == 1
 	p.putOffs++
-	return p.putOffs%putOffsPerYield == 0
+	yield := p.putOffs%putOffsPerYield == 0
+	p.stepAside(func() {
+		if p.network.watcher.loop.Help() || yield {
+			runtime.Gosched()
+		}
+	})
+}
+
+// stepAside runs f without the lock, and keeps the poller's place.
+func (p *polled) stepAside(f func()) {
+	p.polling = true
+	p.mu.Unlock()
+	f()
+	p.mu.Lock()
+	p.polling = false
 }
 
 // pause lets others have the lock or the core between two polls, and reports whether
 // polling is still worth it.
-func (p *polled) pause(now time.Duration, moved, yield bool) bool {
-	next := wait.PollAgain
+func (p *polled) pause(now time.Duration, moved bool) bool {
+	next, yield := wait.PollAgain, p.network.Group.Sleepers.Waking() > 0
 	if moved {
 		p.spinner.Restart()
 	} else {
 		next = p.spinner.AfterSilence(now, 0)
 	}
-	p.polling = true
 	if next == wait.YieldCore {
-		p.mu.Unlock()
-		before := wait.Now()
-		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
-		took := wait.Now() - before
-		p.mu.Lock()
+		var took time.Duration
+		p.stepAside(func() { took = yieldCore() })
 		next = p.spinner.AfterYield(took)
 		yield = yield || p.oneProc && !p.spinner.Crowded()
 	}
 	if yield {
-		p.mu.Unlock()
-		runtime.Gosched()
-		p.mu.Lock()
+		p.stepAside(runtime.Gosched)
 	}
+	p.polling = true
 	p.mu.GiveWay()
 	p.polling = false
 	return next != wait.GoToSleep
+}
+
+func yieldCore() (took time.Duration) {
+	before := wait.Now()
+	_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+	return wait.Now() - before
 }
 
 // sleep hands the socket to the loop, unless a goroutine that has been woken will see to it.
