@@ -296,5 +296,5 @@ func TestTryPeerFailsOnceEachAddressHas(t *testing.T) {
 	require.NoError(t, second(client.TryPeer(ctx)))
 	require.NoError(t, client.Close())
 	require.ErrorIs(t, second(client.TryPeer(ctx)), ucp.ErrClosed)
-	require.ErrorContains(t, second(newNode(t, "tcp", link.Config{}).Client("no port").TryPeer(ctx)), "host:port")
+	require.ErrorContains(t, second(node.Client("no port").TryPeer(ctx)), "host:port")
 }

@@ -155,7 +155,7 @@ func TestDialOutlastsASocketsTimeoutButNotItsOwn(t *testing.T) {
 
 func TestUnixSocketTakesOnlyItsOwnUser(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, testlink.Transports()[0], link.Config{})
+	r := newRig(t, tp.Transports()[0], link.Config{})
 	r.addr = r.serve(net.Listen("unix", filepath.Join(t.TempDir(), "s")))
 	r.stillServes()
 	if os.Geteuid() != 0 {

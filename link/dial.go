@@ -39,9 +39,9 @@ type observer struct {
 }
 
 func (n *Node) dial(ctx context.Context, addr string, o observer) (*Peer, error) {
-	to, err := target.Parse(addr)
-	if err != nil && n.cfg.Dial == nil {
-		return nil, fmt.Errorf("link: dial: %w", err)
+	to, unread := target.Parse(addr)
+	if unread != nil && n.cfg.Dial == nil {
+		return nil, fmt.Errorf("link: dial: %w", unread)
 	}
 	var last error
 	for failures := 1; ; failures++ {
@@ -59,6 +59,8 @@ func (n *Node) dial(ctx context.Context, addr string, o observer) (*Peer, error)
 			return nil, fmt.Errorf("link: dial %s: %w; the last answer was: %w", to.Address, over, last)
 		case over != nil:
 			return nil, fmt.Errorf("link: dial %s: %w", to.Address, errors.Join(over, err))
+		case unread != nil && errors.As(err, new(*net.AddrError)): // Config.Dial cannot read it either
+			return nil, fmt.Errorf("link: dial: %w", unread)
 		case !mayPass(err):
 			return nil, fmt.Errorf("link: dial %s: %w", to.Address, err)
 		}

@@ -187,6 +187,7 @@ func TestMailboxThatIsClosedEarlyHoldsNoLaterOneBack(t *testing.T) {
 	withDefaults(t, func(r *rig) {
 		c, p := r.client("client")
 		early, strays := openMailbox(r, p, 1, 64*kib), Tagged{Tag: 1, N: 2000, Size: kib}
+		r.roundTrip(c) // or some would go as for the inbox, whose credit could then be up to an eighth short
 		sent := c.send(strays)
 		r.expect(Tagged{Tag: 1, N: 10, Size: kib}, early.Recv)
 		early.Close()

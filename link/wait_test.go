@@ -19,6 +19,10 @@ func TestSpinKeepsAReceiverFromSleeping(t *testing.T) {
 	for spin, want := range map[time.Duration]error{-1: context.DeadlineExceeded, time.Hour: nil} {
 		t.Run(spin.String(), func(t *testing.T) {
 			everywhere(t, link.Config{Spin: spin}, func(r *rig) {
+				want := want
+				if r.transport == "conn" { // which cannot be polled
+					want = context.DeadlineExceeded
+				}
 				c, _ := r.client("client")
 				r.succeeds(c.run(Job{N: 1, Sizes: []int{8}}))
 				r.steps(1)

@@ -1,6 +1,7 @@
 package carrier
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -14,12 +15,20 @@ import (
 // HearTime is how long the socket may take to carry the cause of a failure.
 const HearTime = 100 * time.Millisecond
 
-// SocketOf is the connection under any TLS.
+// SocketOf is the connection under any TLS, and under other wrappers that show theirs.
 func SocketOf(conn net.Conn) net.Conn {
 	if wrapper, ok := conn.(interface{ NetConn() net.Conn }); ok {
 		return SocketOf(wrapper.NetConn())
 	}
 	return conn
+}
+
+// Close passes over TLS, which would wait to say goodbye again, but over no wrapper of the program's.
+func Close(conn net.Conn) {
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn()
+	}
+	_ = conn.Close() // nothing more is wanted of it
 }
 
 // HangUp closes conn, which has carried only notes. It tells the peer of a failure, if there is one.
@@ -33,7 +42,7 @@ func HangUp(conn net.Conn, failure error) {
 
 // CloseAfter gives conn's last bytes HearTime. They are a courtesy, which may find it broken.
 func CloseAfter(conn net.Conn, last []byte) {
-	closeSocket := sync.OnceFunc(func() { _ = SocketOf(conn).Close() }) // TLS would wait to say goodbye again
+	closeSocket := sync.OnceFunc(func() { Close(conn) })
 	defer closeSocket()
 	if len(last) > 0 {
 		defer time.AfterFunc(HearTime, closeSocket).Stop() // not every net.Conn has deadlines

@@ -49,13 +49,13 @@ type handshake struct {
 
 // run does one side's steps. If they fail, it tells the other side why and closes the socket.
 func (h *handshake) run(ctx context.Context, steps func(context.Context) error) (Agreed, error) {
-	raw := carrier.SocketOf(h.socket)
-	if tcp, ok := raw.(*net.TCPConn); ok {
+	socket := h.socket
+	if tcp, ok := carrier.SocketOf(socket).(*net.TCPConn); ok {
 		_ = tcp.SetKeepAliveConfig(keepAlive) // the handshake finds a broken socket
 	}
 	ctx, cancel := context.WithTimeout(ctx, Time)
 	defer cancel()
-	keep := context.AfterFunc(ctx, func() { _ = raw.Close() })
+	keep := context.AfterFunc(ctx, func() { carrier.Close(socket) })
 	err := steps(ctx)
 	if !keep() && !errors.Is(err, ctx.Err()) {
 		err = fmt.Errorf("link: handshake: %w", ctx.Err())
