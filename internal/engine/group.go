@@ -14,9 +14,9 @@ type membership struct {
 // Member is the worker's place in its group.
 func (w *Worker) Member() *wait.Member { return &w.member }
 
-func (w *Worker) turnForGroup(alone bool) {
+func (w *Worker) turnForGroup(members int) {
 	w.mu.Lock()
-	w.pollForGroup(alone)
+	w.pollForGroup(members == 1)
 	w.mu.Unlock()
 }
 

@@ -23,9 +23,9 @@ type Group struct {
 
 // Member is something that a Group polls. Its own lock guards it.
 type Member struct {
-	// Turn polls for a moment, or for longer if no other member is in use. It runs
+	// Turn polls for a moment, and is told how many members are in use. It runs
 	// without a lock, and calls Exit once polling is no longer worth it.
-	Turn func(alone bool)
+	Turn func(members int)
 	// Fed is woken when the member has brought something.
 	Fed List
 
@@ -68,9 +68,9 @@ func (g *Group) pollNext() {
 	if g.turns >= len(g.inUse) {
 		g.turns = 0
 	}
-	m, alone := g.inUse[g.turns], len(g.inUse) == 1
+	m, members := g.inUse[g.turns], len(g.inUse)
 	g.Unlock()
-	m.Turn(alone)
+	m.Turn(members)
 	g.Lock()
 }
 

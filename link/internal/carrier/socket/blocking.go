@@ -137,7 +137,7 @@ func (b *blocking) wait(ctx context.Context, list *wait.List) error {
 }
 
 // turn leaves the group, since there is nothing to poll.
-func (b *blocking) turn() {
+func (b *blocking) turn(int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.network.Group.Exit(&b.member)

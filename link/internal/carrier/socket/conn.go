@@ -32,7 +32,7 @@ type driver interface {
 	settle()
 	wait(ctx context.Context, list *wait.List) error
 	// turn is the group's, and runs without the lock.
-	turn()
+	turn(members int)
 	// control gives f the socket's descriptor, if it has one.
 	control(f func(fd int))
 	stop()
@@ -75,7 +75,7 @@ func (n *Network) Open(socket net.Conn, first []byte) (_ *Conn, err error) {
 	if c.driver, err = n.driverFor(c, socket); err != nil {
 		return nil, fmt.Errorf("link: take the socket over: %w", err)
 	}
-	c.member.Turn = func(bool) { c.driver.turn() }
+	c.member.Turn = c.driver.turn
 	c.out.add(first)
 	return c, nil
 }

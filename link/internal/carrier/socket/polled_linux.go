@@ -60,6 +60,7 @@ func newPolled(c *Conn, socket net.Conn) (*polled, error) {
 	if err != nil {
 		return nil, err
 	}
+	seats.recount()
 	w := &c.network.watcher
 	p := &polled{Conn: c, fd: fd, stream: stream}
 	p.spinner = wait.NewSpinner(c.network.Spin)

@@ -20,7 +20,6 @@ const putOffsPerYield = 4
 // waiters is the part of a polled socket that its waiting goroutines share.
 type waiters struct {
 	polling bool // a goroutine is, and has only dropped the lock for a moment
-	oneProc bool // GOMAXPROCS is 1: no other goroutine runs unless we yield
 	putOffs int
 	spinner wait.Spinner
 	absence wait.Absence
@@ -33,18 +32,29 @@ func (p *polled) wait(ctx context.Context, list *wait.List) (err error) {
 		p.send()
 	}
 	if list.Wakes() == seen && p.admitPoller() {
-		p.spinner.Restart()
-		list.SetPolled(true)
-		for again := true; again; {
-			again = p.poll(list) && ctx.Err() == nil
-		}
-		list.SetPolled(false)
+		p.spin(ctx, list)
 	}
 	if list.Wakes() == seen {
 		err = p.sleep(ctx, list)
 	}
 	p.leave()
 	return err
+}
+
+// spin polls until list is woken, or that is no longer worth it. A Spin that the user has chosen needs no seat.
+func (p *polled) spin(ctx context.Context, list *wait.List) {
+	if p.network.Spin == 0 {
+		if !seats.take(wait.Now()) {
+			return
+		}
+		defer seats.leave()
+	}
+	p.spinner.Restart()
+	list.SetPolled(true)
+	for again := true; again; {
+		again = p.poll(list) && ctx.Err() == nil
+	}
+	list.SetPolled(false)
 }
 
 // admitPoller leaves the polling to goroutines that have been woken, if there are any.
@@ -87,7 +97,7 @@ func (p *polled) putOffTakeover(now time.Duration) {
 	if p.interest != 0 { // the polling has only just begun
 		return
 	}
-	p.oneProc = runtime.GOMAXPROCS(0) == 1
+	seats.recount()
 	p.putOffs++
 	yield := p.putOffs%putOffsPerYield == 0
 	p.stepAside(func() {
@@ -117,9 +127,10 @@ func (p *polled) pause(now time.Duration, moved bool) bool {
 	}
 	if next == wait.YieldCore {
 		var took time.Duration
-		p.stepAside(func() { took = yieldCore() })
+		var helped bool
+		p.stepAside(func() { took, helped = yieldCore(), p.network.watcher.loop.Help() })
 		next = p.spinner.AfterYield(took)
-		yield = yield || p.oneProc && !p.spinner.Crowded()
+		yield = yield || helped || seats.oneProc() && !p.spinner.Crowded()
 	}
 	if yield {
 		p.stepAside(runtime.Gosched)
@@ -169,14 +180,14 @@ func (p *polled) leave() {
 	}
 }
 
-func (p *polled) turn() {
+func (p *polled) turn(members int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	fed := &p.member.Fed
 	seen := fed.Wakes()
 	p.absence.End()
 	switch {
-	case p.admitPoller() && p.poll(fed):
+	case p.fitsGroup(members) && p.admitPoller() && p.poll(fed):
 	case fed.Wakes() != seen:
 		p.leave()
 	default:
@@ -185,4 +196,13 @@ func (p *polled) turn() {
 			p.park()
 		}
 	}
+}
+
+// fitsGroup reports whether a group that has so many members in use is to poll the socket.
+func (p *polled) fitsGroup(members int) bool {
+	now := wait.Now()
+	if members > mostInTurn {
+		seats.noteCrowd(now)
+	}
+	return p.network.Spin != 0 || !seats.crowded(now)
 }
