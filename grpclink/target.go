@@ -4,19 +4,19 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/ucxrx/ucxrx/internal/target"
+	"github.com/ucxrx/ucxrx/link"
 )
 
 // authorityOf gives the one that grpc-go would send. With ownDialer, any target will do.
 func authorityOf(text string, ownDialer bool) (string, error) {
-	to, err := target.Parse(text)
+	network, addr, err := link.ParseAddress(text)
 	switch {
 	case err != nil && !ownDialer:
 		return "", fmt.Errorf("grpclink: %w", err)
-	case to.Network == "unix":
+	case network == "unix":
 		return "localhost", nil
-	case strings.HasPrefix(to.Address, ":"):
-		return "localhost" + to.Address, nil
+	case strings.HasPrefix(addr, ":"):
+		return "localhost" + addr, nil
 	}
-	return to.Address, nil
+	return addr, nil
 }

@@ -13,7 +13,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/ucxrx/ucxrx/internal/target"
 	"github.com/ucxrx/ucxrx/link/internal/calls"
 	"github.com/ucxrx/ucxrx/link/internal/carrier/socket"
 	"github.com/ucxrx/ucxrx/link/internal/setup"
@@ -26,7 +25,7 @@ const (
 )
 
 // Dial connects to the node that serves at "host:port", at a Unix socket's path, or at
-// "tcp://host:port" or "unix:///path". While nothing answers there, it tries again until
+// another address that ParseAddress takes. While nothing answers there, it tries again until
 // ctx ends. A refusal ends it at once. Where a route fails, it takes the next.
 func (n *Node) Dial(ctx context.Context, addr string) (*Peer, error) {
 	return n.dial(ctx, addr, observer{func(error) {}, func(error) {}})
@@ -39,30 +38,30 @@ type observer struct {
 }
 
 func (n *Node) dial(ctx context.Context, addr string, o observer) (*Peer, error) {
-	to, unread := target.Parse(addr)
+	network, addr, unread := ParseAddress(addr)
 	if unread != nil && n.cfg.Dial == nil {
-		return nil, fmt.Errorf("link: dial: %w", unread)
+		return nil, unread
 	}
 	var last error
 	for failures := 1; ; failures++ {
-		p, err := n.newPeer(to.Address)
+		p, err := n.newPeer(addr)
 		if err != nil {
 			return nil, err
 		}
-		if err = n.try(ctx, p, attempt{Target: to, observer: o, pause: backOff(failures)}); err == nil {
+		if err = n.try(ctx, p, attempt{network: network, addr: addr, observer: o, pause: backOff(failures)}); err == nil {
 			return p, nil
 		}
 		switch over := calls.Expired(ctx); {
 		case n.life.Err() != nil:
 			return nil, errNodeClosed
 		case over != nil && last != nil:
-			return nil, fmt.Errorf("link: dial %s: %w; the last answer was: %w", to.Address, over, last)
+			return nil, fmt.Errorf("link: dial %s: %w; the last answer was: %w", addr, over, last)
 		case over != nil:
-			return nil, fmt.Errorf("link: dial %s: %w", to.Address, errors.Join(over, err))
+			return nil, fmt.Errorf("link: dial %s: %w", addr, errors.Join(over, err))
 		case unread != nil && errors.As(err, new(*net.AddrError)): // Config.Dial cannot read it either
-			return nil, fmt.Errorf("link: dial: %w", unread)
+			return nil, unread
 		case !mayPass(err):
-			return nil, fmt.Errorf("link: dial %s: %w", to.Address, err)
+			return nil, fmt.Errorf("link: dial %s: %w", addr, err)
 		}
 		last = err
 	}
@@ -85,7 +84,7 @@ func pause(ctx context.Context, d time.Duration) {
 
 // attempt is one try of a Dial.
 type attempt struct {
-	target.Target
+	network, addr string
 	observer
 	pause time.Duration // after it, if it is worth repeating
 }
@@ -107,28 +106,28 @@ func (n *Node) reach(ctx context.Context, p *Peer, a attempt) (setup.Agreed, err
 	if err := socket.Room(); err != nil {
 		return setup.Agreed{}, err
 	}
-	a.waiting(fmt.Errorf("the socket to %s is still connecting: check the address, and any firewall", a.Address))
-	conn, err := n.openSocket(ctx, a.Target)
+	a.waiting(fmt.Errorf("the socket to %s is still connecting: check the address, and any firewall", a.addr))
+	conn, err := n.openSocket(ctx, a.network, a.addr)
 	if err != nil {
 		return setup.Agreed{}, err
 	}
-	a.waiting(fmt.Errorf("the socket to %s has connected, but the handshake has not ended: check that a node serves there", a.Address))
+	a.waiting(fmt.Errorf("the socket to %s has connected, but the handshake has not ended: check that a node serves there", a.addr))
 	p.beginHandshake(conn)
 	return n.local.Dial(ctx, conn)
 }
 
-func (n *Node) openSocket(ctx context.Context, to target.Target) (net.Conn, error) {
+func (n *Node) openSocket(ctx context.Context, network, addr string) (net.Conn, error) {
 	dial := n.cfg.Dial
 	if dial == nil {
 		dial = new(net.Dialer).DialContext
 	}
-	conn, err := dial(ctx, to.Network, to.Address)
+	conn, err := dial(ctx, network, addr)
 	if err != nil || n.cfg.TLS == nil {
 		return conn, err
 	}
 	cfg := n.cfg.TLS
 	if cfg.ServerName == "" {
-		host, _, _ := net.SplitHostPort(to.Address) // empty for a path, as for ":7000"
+		host, _, _ := net.SplitHostPort(addr) // empty for a path, as for ":7000"
 		cfg = cfg.Clone()
 		cfg.ServerName = cmp.Or(host, "localhost")
 	}

@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
-	"github.com/ucxrx/ucxrx/internal/target"
 	"github.com/ucxrx/ucxrx/internal/testlink"
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
 	"github.com/ucxrx/ucxrx/link"
@@ -110,8 +109,8 @@ func (r *remote) Dial(addr string, _ *bool) error {
 }
 
 func (r *remote) Listen(addr string, bound *string) error {
-	to, _ := target.Parse(addr) // a bad one fails below
-	l, err := net.Listen(to.Network, to.Address)
+	network, addr, _ := link.ParseAddress(addr) // a bad one fails below
+	l, err := net.Listen(network, addr)
 	if s := r.setup.Load(); err == nil {
 		*bound = l.Addr().String()
 		go func() { _ = r.node.Load().Serve(s.TLS.listener(testlink.Listener(s.Transport, l))) }()

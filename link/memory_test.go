@@ -14,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/ucxrx/ucxrx/internal/recycle"
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
 	"github.com/ucxrx/ucxrx/link"
 )
@@ -149,7 +150,7 @@ func TestMemoryComesBackAfterBursts(t *testing.T) {
 }
 
 // Over RDMA, even the quick run has enough for a leak of their queue pairs to show.
-var churnPeers = flag.Int("churn.peers", tp.Scaled(map[bool]int{false: 20, true: 100}[tp.OnRDMA()], 4000), "how many peers connect and close in turn")
+var churnPeers = flag.Int("churn.peers", tp.Scaled(map[bool]int{false: 20, true: 200}[tp.OnRDMA()], 4000), "how many peers connect and close in turn")
 
 // Churn connects and closes n times.
 type Churn struct {
@@ -178,17 +179,26 @@ func TestPeersThatComeAndGoLeaveNothing(t *testing.T) {
 			return
 		}
 		r.client("stays")
-		c := startChild(r, Setup{Transport: r.transport})
-		var server, client []int
+		// glibc keeps the end of each of its heaps, so a worker's worth would stay for each thread that makes one.
+		c := startChild(r, Setup{Transport: r.transport}, "env", "MALLOC_ARENA_MAX=1")
+		var server, client, mappings []int
 		for range 4 {
 			for left := *churnPeers / 4; left > 0; left -= 500 {
 				tp.Call[bool](c.Process, "Churn", Churn{r.addr, min(left, 500)})
 			}
+			if tp.OnRDMA() { // the client has closed a worker for each peer, whose heap goes back a little later
+				time.Sleep(3 * recycle.Idle)
+			}
 			own, _ := footprint(r)
 			server, client = append(server, own/kib), append(client, c.footprint(r)/kib)
+			mappings = append(mappings, tp.MappingCount(r, os.Getpid()))
 		}
-		r.Logf("after each quarter of %d peers: server %v KiB, client %v KiB", *churnPeers, server, client)
+		r.Logf("after each quarter of %d peers: server %v KiB in %v mappings, client %v KiB", *churnPeers, server, mappings, client)
 		noise := map[bool]int{false: 4 << 10, true: 64 << 10}[tp.Sanitized()]
+		if tp.OnRDMA() { // the server's memory swings by 10 MiB there; a queue pair that stays is 220 KiB, and a mapping
+			noise = 12 << 10
+			require.Less(r, mappings[3]-mappings[1], *churnPeers/8)
+		}
 		require.Less(r, server[3]-server[1], noise)
 		require.Less(r, client[3]-client[1], noise)
 	})

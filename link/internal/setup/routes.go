@@ -103,8 +103,12 @@ func (c *choice) why() string {
 
 func (c *choice) explain(routes []wire.Route) string {
 	var all []string
-	for _, via := range routes {
-		all = append(all, fmt.Sprintf("no %s: %v", via.Name(), c.causes[via]))
+	for i, via := range routes {
+		cause := c.causes[via].Error()
+		if i > 0 && cause == c.causes[routes[i-1]].Error() {
+			cause = "the same"
+		}
+		all = append(all, fmt.Sprintf("no %s: %s", via.Name(), cause))
 	}
 	return strings.Join(all, "; ")
 }

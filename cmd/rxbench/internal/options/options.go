@@ -15,7 +15,7 @@ import (
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/compare"
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/report"
-	"github.com/ucxrx/ucxrx/internal/target"
+	"github.com/ucxrx/ucxrx/link"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
@@ -227,9 +227,9 @@ func (p *parser) role() (Role, string) {
 func (p *parser) address(host string, lowestPort int) string {
 	port := number(p, "port", defaultPort, lowestPort, 65535)
 	if strings.Contains(host, "/") {
-		to, err := target.Parse(host)
-		p.refuseIf(err != nil || to.Network != "tcp", fmt.Sprintf("%q is no TCP address; use host, host:port or tcp://host:port", host))
-		host = to.Address
+		network, addr, err := link.ParseAddress(host)
+		p.refuseIf(err != nil || network != "tcp", fmt.Sprintf("%q is no TCP address; use host, host:port or tcp://host:port", host))
+		host = addr
 	}
 	if h, text, err := net.SplitHostPort(host); err == nil {
 		p.refuseIf(p.flags.Changed("port"), fmt.Sprintf("%q and -p both set the port; keep one", host))
