@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// joinSize is enough frames for one write. More would leave the receiver idle meanwhile.
-	joinSize = 64 << 10
+	// joinSize is enough frames for one write. With the last, they fit a buffer, and twice that fits a window.
+	joinSize = 110 << 10
 	// mostUnsent is far more than flow control allows. It stops a peer that gives
 	// credit or asks for answers, and never reads.
 	mostUnsent = 16 << 20
