@@ -156,10 +156,20 @@ func (p *polled) sleep(ctx context.Context, list *wait.List) error {
 		p.park()
 	}
 	err := p.sleepers.Sleep(ctx, &p.mu, list)
-	if p.sleepers.Waking() == 0 {
-		p.send() // the calls that were held back for those who woke up
+	if p.sleepers.Waking() == 0 && p.out.size() > 0 {
+		p.sendHeldCalls()
 	}
 	return err
+}
+
+// sendHeldCalls is for the last of the goroutines that they were held back for. If such a
+// one has been quick to call again, they wait for that call too.
+func (p *polled) sendHeldCalls() {
+	if p.interest != 0 || !p.absence.Short() { // absences are measured only while the socket is polled
+		p.send()
+	} else if now := wait.Now(); p.holding.isNear(now) {
+		p.holding.set(now)
+	}
 }
 
 // leave makes sure that those who sleep are not left without a poller for long.
