@@ -3,7 +3,7 @@
 //
 // This package only links UCX. Import one of these:
 //
-//   - [github.com/ucxrx/ucxrx/link] has servers, clients, calls and regions.
+//   - [github.com/ucxrx/ucxrx/link] has servers, clients, calls and regions, also without UCX.
 //   - [github.com/ucxrx/ucxrx/ucp] has workers, endpoints and sends, active messages and RMA.
 //   - [github.com/ucxrx/ucxrx/rxpool] receives tagged messages of any size.
 //   - [github.com/ucxrx/ucxrx/job] finds the ranks of a job under a launcher.

@@ -13,7 +13,6 @@ import (
 
 	"github.com/ucxrx/ucxrx/grpclink"
 	"github.com/ucxrx/ucxrx/link"
-	"github.com/ucxrx/ucxrx/ucp"
 )
 
 func logCall(ctx context.Context, request any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
@@ -23,7 +22,7 @@ func logCall(ctx context.Context, request any, info *grpc.UnaryServerInfo, next 
 
 func Example() {
 	server, err := grpclink.NewServer(grpclink.ServerConfig{
-		Link:              link.Config{UCX: ucp.Config{Devices: []string{"lo"}}, Logger: slog.Default()},
+		Link:              link.Config{Logger: slog.Default()},
 		UnaryInterceptors: []grpc.UnaryServerInterceptor{logCall},
 		MaxRecvMsgSize:    16 << 20,
 	})
@@ -39,7 +38,6 @@ func Example() {
 	go func() { _ = server.Serve(listener) }()
 
 	conn, err := grpclink.NewClient(listener.Addr().String(), grpclink.ClientConfig{
-		Link:        link.Config{UCX: ucp.Config{Devices: []string{"lo"}}},
 		CallOptions: []grpc.CallOption{grpc.WaitForReady(true)},
 	})
 	if err != nil {
