@@ -19,7 +19,7 @@ import (
 	"github.com/ucxrx/ucxrx/link"
 )
 
-// The Go blocks of link.md, each in a function that gives it its surroundings.
+// The Go blocks of link.md and deploy.md, each in a function that gives it its surroundings.
 
 const notFound, get = 404, 1
 
@@ -89,6 +89,14 @@ func secure(listener net.Listener, own []tls.Certificate, trusted *x509.CertPool
 	return listener, server, client
 }
 
+func secureNode(own []tls.Certificate, trusted *x509.CertPool) (*link.Node, error) {
+	node, err := link.New(link.Config{TLS: &tls.Config{
+		Certificates: own, RootCAs: trusted,
+		ClientCAs: trusted, ClientAuth: tls.RequireAndVerifyClientCert,
+	}})
+	return node, err
+}
+
 func listen(t *testing.T) net.Listener {
 	t.Setenv("UCX_NET_DEVICES", "lo")
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -124,6 +132,12 @@ func TestTLSAndShutdownSnippetsRun(t *testing.T) {
 	peer, err := server.Accept(tp.Context(t))
 	require.NoError(t, err)
 	require.Equal(t, "reader", peer.Identity())
+	other, err := secureNode(own, trusted)
+	require.NoError(t, err)
+	defer other.Close()
+	peer, err = other.Dial(tp.Context(t), listener.Addr().String())
+	require.NoError(t, err)
+	require.NotNil(t, peer.TLS())
 	require.NoError(t, stopGently(tp.Within(t, 0), server))
 }
 

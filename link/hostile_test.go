@@ -15,6 +15,7 @@ import (
 	"github.com/ucxrx/ucxrx/internal/testlink"
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
 	"github.com/ucxrx/ucxrx/link"
+	"github.com/ucxrx/ucxrx/link/internal/flow"
 	"github.com/ucxrx/ucxrx/link/internal/wire"
 	"github.com/ucxrx/ucxrx/ucp"
 )
@@ -76,11 +77,6 @@ func (raw *rawPeer) await(kind wire.Kind) (payload []byte) {
 			return payload[:size]
 		}
 	}
-}
-
-func (raw *rawPeer) echoes() {
-	raw.send(frame(wire.Call, 0, []byte("\x00\x00\x00\x00\x00\x00\x00\x00hello")))
-	require.Equal(raw.t, "hello", string(raw.await(wire.Reply)))
 }
 
 // repeat sends p after each pause, until the connection ends.
@@ -252,6 +248,40 @@ func TestChatterKeepsNothingFromOthers(t *testing.T) {
 		r.succeeds(chattering)
 		require.Equal(r, link.Failed, p.State())
 	})
+}
+
+func TestBookkeepingForAPeerIsBounded(t *testing.T) {
+	t.Parallel()
+	if tp.MeasuredApart(t) {
+		return
+	}
+	r := newRig(t, "tcp", link.Config{})
+	const streams = flow.InboxWindow / flow.Overhead
+	for name, c := range map[string]struct {
+		most  int
+		frame func(i uint32) []byte
+	}{
+		"streams":   {streams, func(i uint32) []byte { return append(numbers(wire.StreamCall, 0, 0), frame(wire.ToCallee, i, nil)...) }},
+		"mailboxes": {flow.MostMailboxes, func(i uint32) []byte { return numbers(wire.Open, i, 1) }},
+	} {
+		raw, p := r.rawClient(name)
+		before := tp.Settled(t)
+		for i := 0; i < c.most; i += 512 {
+			var frames []byte
+			for j := range 512 {
+				frames = append(frames, c.frame(uint32(i+j))...)
+			}
+			raw.send(frames)
+		}
+		raw.send(frame(wire.Failure, 1<<30, make([]byte, 4))) // which shows when all have arrived
+		tp.Eventually(t, tp.Patience, "it has them all", func() bool { return p.Stats().Drops.LateReplies == 1 || p.Err() != nil })
+		require.NoError(t, p.Err())
+		grown := tp.Settled(t) - before
+		t.Logf("%d %s take %d MiB", c.most, name, grown/mib)
+		require.Less(t, grown, 100*mib)
+		raw.send(c.frame(uint32(c.most)))
+		r.drops(p, link.ErrProtocol, "")
+	}
 }
 
 // FuzzPeer sends a whole node what it will after the handshake. That must end the peer alone, and leave nothing.

@@ -171,7 +171,7 @@ func TestNoPortButTheProgramsOwn(t *testing.T) {
 		return
 	}
 	tp.Shell(t, "mount -r -t sysfs sysfs /sys") // or UCX would look for the machine's devices
-	server, addr := echoServer(t, Setup{})
+	server, addr := echoServer(t, Setup{}, ownProcessIDs(10)...)
 	path := tp.Call[string](server.Process, "Listen", filepath.Join(t.TempDir(), "s"))
 	for _, wrapper := range [][]string{nil, ownProcessIDs(0), tp.OverTCP.Wrapper} {
 		client := startChild(t, Setup{}, wrapper...)

@@ -22,10 +22,9 @@ import (
 const overMemory = "sysv|posix"
 
 // loggingRig is an echo server that may take any route.
-func loggingRig(t *testing.T, cfg link.Config) (*rig, *journal) {
+func loggingRig(t *testing.T) (*rig, *journal) {
 	log := new(journal)
-	cfg.Logger = slog.New(slog.NewTextHandler(log, nil))
-	r := newRig(t, "", cfg)
+	r := newRig(t, "", link.Config{Logger: slog.New(slog.NewTextHandler(log, nil))})
 	go func() { _ = echo(r.node) }() // until the node closes
 	return r, log
 }
@@ -35,7 +34,7 @@ func TestLogSaysWhichRouteAndWhy(t *testing.T) {
 	if tp.RanWithDefaults(t) {
 		return
 	}
-	r, log := loggingRig(t, link.Config{})
+	r, log := loggingRig(t)
 	require.Regexp(t, overMemory, startChild(t, Setup{Name: "near"}).visit(r.addr))
 	log.await(t, `INFO msg="link: connected" peer=near`, `why="the peer has proved that it shares this host"`)
 	require.Equal(t, "tcp", startChild(t, Setup{Name: "far"}, tp.OverTCP.Wrapper...).visit(r.addr))
@@ -57,7 +56,7 @@ func TestUnlikeNodesFallBackToTheSocket(t *testing.T) {
 	if tp.RanWithDefaults(t) {
 		return
 	}
-	r, log := loggingRig(t, link.Config{})
+	r, log := loggingRig(t)
 	require.Equal(t, "tcp", startChild(t, Setup{Name: "version"}, "env", "LD_LIBRARY_PATH="+other).visit(r.addr))
 	log.await(t, `msg="link: connected" peer=version`, "no shared memory: ", "UCX "+ucp.Version()[:len("1.13")])
 
@@ -96,7 +95,7 @@ func TestClaimToShareTheHostIsNotBelieved(t *testing.T) {
 	if tp.RanWithDefaults(t) {
 		return
 	}
-	r, log := loggingRig(t, link.Config{})
+	r, log := loggingRig(t)
 	liar := r.claim("liar", wire.ViaMemory)
 	liar.hear(wire.NoteChallenge)
 	liar.say(wire.Note{Type: wire.NoteProof, Number: 1, Address: []byte("an address")})
@@ -147,7 +146,7 @@ func TestRDMANeedsAPlainSocketOrConsentAtBothEnds(t *testing.T) {
 func TestFabricThatDoesNotAnswerEndsOnTheSocket(t *testing.T) {
 	t.Parallel()
 	onRDMA(t)
-	r, log := loggingRig(t, link.Config{})
+	r, log := loggingRig(t)
 	mute := tp.Start(t, tp.Setup{UCX: tp.Config("rc")})
 	mute.Freeze()
 	raw := r.claim("cut off", wire.ViaRDMA)
@@ -159,4 +158,9 @@ func TestFabricThatDoesNotAnswerEndsOnTheSocket(t *testing.T) {
 	require.Less(t, time.Since(start), tp.Promised(2*time.Second+tp.Slack))
 	raw.echoes()
 	log.await(t, `WARN msg="link: route failed" peer="cut off"`, "RDMA: ")
+}
+
+func (raw *rawPeer) echoes() {
+	raw.send(frame(wire.Call, 0, []byte("\x00\x00\x00\x00\x00\x00\x00\x00hello")))
+	require.Equal(raw.t, "hello", string(raw.await(wire.Reply)))
 }

@@ -16,7 +16,10 @@ const (
 	// A burst begins with burstRun messages that follow each other about as fast as
 	// they can be sent one by one, with nothing received between them.
 	burstRun = 8
-	// These are the longest that each of them may take.
+)
+
+// These are the longest that each message of such a run may take.
+const (
 	PaceOverMemory  = 3 * time.Microsecond
 	PaceOverNetwork = 20 * time.Microsecond
 )
