@@ -83,7 +83,7 @@ func (all *arrivals) add(p *Peer, number uint32, payload []byte) error {
 		return nil
 	}
 	n.group.Lock()
-	granted := p.inbox.account.Reserve(&a.room, size, routeOf(h) == inboxRoute, a.onGrant)
+	granted := p.inbox.account.Reserve(&a.room, n.cfg.claimFor(size), routeOf(h) == inboxRoute, a.onGrant)
 	n.unlockAndGrant()
 	switch {
 	case granted:

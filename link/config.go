@@ -10,6 +10,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/ucxrx/ucxrx/internal/recycle"
 	"github.com/ucxrx/ucxrx/link/internal/wire"
 	"github.com/ucxrx/ucxrx/ucp"
 )
@@ -92,3 +93,6 @@ func (c Config) withDefaults() (Config, error) {
 	}
 	return c, nil
 }
+
+// claimFor is how much of MaxBytes an offered message takes. However short, it has a block of its own.
+func (c *Config) claimFor(size int) int { return max(size, min(recycle.Page, c.MaxBytes)) }

@@ -284,6 +284,22 @@ func TestBookkeepingForAPeerIsBounded(t *testing.T) {
 	}
 }
 
+func TestEmptyOffersFillTheBudget(t *testing.T) {
+	t.Parallel()
+	const pages = 16
+	r := newRig(t, "tcp", link.Config{MaxSize: 1, MaxBytes: pages * 4 * kib})
+	raw, p := r.rawClient("client")
+	for range pages {
+		raw.send(offer(0))
+		raw.await(wire.Pull)
+		raw.send(header(wire.Chunk, 0, 0), numbers(wire.Commit, 1, uint64(wire.Message.With(0)), 0))
+	}
+	raw.send(offer(0))
+	tp.Eventually(t, tp.Patience, "the next has to wait", func() bool { return link.Asks(r.node) == 1 })
+	require.Equal(t, p, r.recv().From())
+	raw.await(wire.Pull)
+}
+
 // FuzzPeer sends a whole node what it will after the handshake. That must end the peer alone, and leave nothing.
 func FuzzPeer(f *testing.F) {
 	message, stream := uint64(wire.Message.With(0)), uint64(wire.ToCallee.With(0))

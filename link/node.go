@@ -67,7 +67,7 @@ func New(cfg Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{cfg: cfg, peers: make(map[*Peer]struct{}), budget: flow.NewBudget(cfg.MaxBytes, cfg.MaxSize)}
+	n := &Node{cfg: cfg, peers: make(map[*Peer]struct{}), budget: flow.NewBudget(cfg.MaxBytes, cfg.claimFor(cfg.MaxSize))}
 	n.local, err = setup.Open(setup.Config{
 		Name: cfg.Name, UCX: cfg.UCX, AllowPlainRDMA: cfg.AllowPlainRDMA, MaxSize: cfg.MaxSize, MaxBytes: cfg.MaxBytes,
 		Spin: cfg.Spin, StallTime: cfg.StallTime, Group: &n.group,
