@@ -206,6 +206,27 @@ func TestHandlersLearnWhoHasConnected(t *testing.T) {
 	requireStatus(t, check("", grpc.PerRPCCredentials(token{secure: true})), codes.Unauthenticated, "not encrypted")
 }
 
+func TestTargetsThatOnlyLinkOrADialerReads(t *testing.T) {
+	t.Parallel()
+	s, l := newServer(t, grpclink.ServerConfig{}), listen(t)
+	go func() { _ = s.Serve(l) }()
+	for target, dialled := range map[string]string{"tcp://" + l.Addr().String(): "", "passthrough:///bufnet": "bufnet", "mesh://store": "mesh://store"} {
+		cfg := linkConfig(tp.Transports()[0])
+		if dialled != "" {
+			cfg.Dial = func(ctx context.Context, network, addr string) (net.Conn, error) {
+				if addr != dialled {
+					return nil, fmt.Errorf("asked for %q", addr)
+				}
+				return new(net.Dialer).DialContext(ctx, network, l.Addr().String())
+			}
+		}
+		conn, err := grpclink.NewClient(target, grpclink.ClientConfig{Link: cfg})
+		require.NoError(t, err)
+		require.NoError(t, second(healthpb.NewHealthClient(conn).Check(tp.Context(t), &healthpb.HealthCheckRequest{})), target)
+		require.NoError(t, conn.Close())
+	}
+}
+
 func TestServersLife(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, grpclink.ServerConfig{})

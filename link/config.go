@@ -40,7 +40,7 @@ type Config struct {
 	MaxBytes int
 	// StallTime is how long a peer may hold a part of MaxBytes, or keep a Reply waiting,
 	// and move nothing while other peers wait. It is then dropped, with
-	// ucp.ErrPeerGone. So is one that stands still for twice as long in the middle of a
+	// ucp.ErrPeerGone. So is one that stands still for 5 s longer in the middle of a
 	// frame on the socket. Zero means 5 s.
 	StallTime time.Duration
 	// Linger is how long Close may take to deliver what was sent. Zero means 2 s.

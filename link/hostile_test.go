@@ -177,8 +177,8 @@ func TestCutFrameEndsItsSenderAfterTheWholeOnes(t *testing.T) {
 
 func TestSlowFrameEndsItsSenderButSilenceDoesNot(t *testing.T) {
 	t.Parallel()
-	stall := tp.Slowed(shortStall)
-	onSockets(t, link.Config{StallTime: stall}, func(r *rig) {
+	const limit = time.Second + 5*time.Second
+	onSockets(t, link.Config{StallTime: time.Second}, func(r *rig) {
 		_, idle := r.rawClient("idle")
 		start := time.Now()
 		var slow []*link.Peer
@@ -186,7 +186,7 @@ func TestSlowFrameEndsItsSenderButSilenceDoesNot(t *testing.T) {
 			raw, p := r.rawClient(name)
 			raw.send(half)
 			if slow = append(slow, p); name != "header" {
-				defer r.succeeds(raw.repeat(stall/10, []byte{0}))
+				defer r.succeeds(raw.repeat(50*time.Millisecond, []byte{0}))
 			}
 		}
 		if r.transport == "tls" {
@@ -195,10 +195,10 @@ func TestSlowFrameEndsItsSenderButSilenceDoesNot(t *testing.T) {
 			slow = append(slow, p)
 		}
 		for _, p := range slow {
-			r.drops(p, ucp.ErrPeerGone, "it began a frame, and then sent under 16 KiB in twice the StallTime")
+			r.drops(p, ucp.ErrPeerGone, "it began a frame, and then sent under 16 KiB in the StallTime of 1s and 5s more")
 		}
-		require.Greater(r, time.Since(start), stall)
-		require.Less(r, time.Since(start), 3*stall+tp.Promised(tp.Slack))
+		require.Greater(r, time.Since(start), limit-time.Second)
+		require.Less(r, time.Since(start), limit+time.Second+tp.Promised(tp.Slack))
 		require.NoError(r, idle.Err())
 		require.Zero(r, r.node.Stats().QueuedBytes)
 	})

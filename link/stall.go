@@ -10,7 +10,8 @@ import (
 
 // watchdog looks at a peer while that may hold something: a part of the budget for a message
 // that it has offered, or a goroutine that waits in Reply. The peer is dropped if it moves
-// nothing for StallTime, or too little for paceStalls times as long, while another peer waits for that.
+// nothing for StallTime, or too little for paceStalls times as long, while another peer
+// waits for that.
 type watchdog struct {
 	timer   *time.Timer
 	running bool

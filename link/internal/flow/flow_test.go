@@ -378,3 +378,11 @@ func TestStall(t *testing.T) {
 	s.Move()
 	require.Zero(t, s.Check(1))
 }
+
+func TestPaceCountsOnlyWhileInTheWay(t *testing.T) {
+	var p Pace
+	require.Equal(t, []time.Duration{0, 1, 2, 0, 1, 0}, []time.Duration{
+		p.Check(1, 5, false), p.Check(1, 6, true), p.Check(1, 4+LeastPace, true), p.Check(1, 5+LeastPace, true),
+		p.Check(1, 6+LeastPace, true), p.Check(1, 6+LeastPace, false),
+	})
+}

@@ -7,9 +7,14 @@ import (
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
-// A frame that has begun must end, or grow by leastGrowth, within twice StallTime.
-// That is the most that TLS sends as one record.
-const leastGrowth = 16 << 10
+const (
+	// A frame that has begun must end, or grow by leastGrowth, within StallTime and resendTime.
+	// That is the most that TLS sends as one record.
+	leastGrowth = 16 << 10
+	// resendTime is for TCP to repeat lost packets, however short StallTime is.
+	resendTime  = 5 * time.Second
+	guardPeriod = time.Second
+)
 
 // guard looks at a connection while it is in the middle of a frame, or has written bytes
 // that the other host has not confirmed. It adds up its own periods, and reads no
@@ -29,10 +34,6 @@ func (g *guard) stop() {
 	}
 }
 
-func (n *Network) guardPeriod() time.Duration {
-	return max(min(time.Second, n.StallTime/2), time.Millisecond)
-}
-
 // startGuard does nothing if it is running.
 func (c *Conn) startGuard() {
 	g := &c.guard
@@ -42,9 +43,9 @@ func (c *Conn) startGuard() {
 	g.running = true
 	g.moved(&c.in)
 	if g.timer == nil {
-		g.timer = time.AfterFunc(c.network.guardPeriod(), c.check)
+		g.timer = time.AfterFunc(guardPeriod, c.check)
 	} else {
-		g.timer.Reset(c.network.guardPeriod())
+		g.timer.Reset(guardPeriod)
 	}
 }
 
@@ -56,21 +57,21 @@ func (c *Conn) check() {
 	if c.stopped {
 		return
 	}
-	g, r, period := &c.guard, &c.in, c.network.guardPeriod()
-	g.still += period
+	g, r := &c.guard, &c.in
+	g.still += guardPeriod
 	if !r.inMidFrame() || r.steps != g.steps || r.bytes-g.bytes >= leastGrowth {
 		g.moved(r)
 	}
 	var unconfirmed, silent bool
-	c.driver.control(func(fd int) { unconfirmed, silent = g.silence.check(fd, period) })
+	c.driver.control(func(fd int) { unconfirmed, silent = g.silence.check(fd, guardPeriod) })
 	switch {
 	case silent:
 		c.fail(fmt.Errorf("link: %w: its host has stopped answering over TCP: it is down, or the network is cut", ucp.ErrPeerGone))
-	case g.still/2 >= c.network.StallTime:
-		c.fail(fmt.Errorf("link: %w: it began a frame, and then sent under %d KiB in twice the StallTime of %v: "+
-			"it is stopped, or its network too slow", ucp.ErrPeerGone, leastGrowth>>10, c.network.StallTime))
+	case g.still-resendTime >= c.network.StallTime:
+		c.fail(fmt.Errorf("link: %w: it began a frame, and then sent under %d KiB in the StallTime of %v and %v more: "+
+			"it is stopped, or its network too slow", ucp.ErrPeerGone, leastGrowth>>10, c.network.StallTime, resendTime))
 	case unconfirmed || r.inMidFrame():
-		g.timer.Reset(period)
+		g.timer.Reset(guardPeriod)
 	default:
 		g.running = false
 	}

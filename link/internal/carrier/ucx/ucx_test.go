@@ -29,14 +29,6 @@ func newLocal(transport string) (*setup.Local, error) {
 	return setup.Open(setup.Config{UCX: tp.Config(transport), MaxSize: 1, MaxBytes: 1 << 20, Group: new(wait.Group)})
 }
 
-// sharedTransport is one whose connections share lanes.
-func sharedTransport(t *testing.T) string {
-	if !tp.OnRDMA() {
-		t.Skip("only RDMA shares lanes; scripts/test-rdma runs this")
-	}
-	return "rc"
-}
-
 // remote is a client in a child. Its methods have the shape that net/rpc wants.
 type remote struct {
 	local *setup.Local
@@ -155,13 +147,15 @@ func TestViolatorIsDroppedAlone(t *testing.T) {
 
 func TestReceiveThatFailsWithoutATagFailsItsLane(t *testing.T) {
 	t.Parallel()
-	s := newServer(t, sharedTransport(t))
+	s := newServer(t, tp.Transports()[0])
 	first, second := s.accept(), s.accept()
-	require.True(t, ucx.SameLane(first.Conn, second.Conn))
+	require.Equal(t, tp.OnRDMA(), ucx.SameLane(first.Conn, second.Conn))
 	tp.Call[bool](s.client, "SendUntagged", true)
-	for _, a := range []accepted{first, second} {
-		require.ErrorContains(t, tp.Await(t, a.failed), "truncated")
+	require.ErrorContains(t, tp.Await(t, second.failed), "truncated")
+	if tp.OnRDMA() {
+		require.ErrorContains(t, tp.Await(t, first.failed), "truncated")
 	}
+	require.Empty(t, first.failed)
 	next := s.accept()
 	require.False(t, ucx.SameLane(first.Conn, next.Conn))
 	s.works(next)
@@ -169,7 +163,10 @@ func TestReceiveThatFailsWithoutATagFailsItsLane(t *testing.T) {
 
 func TestWornLaneGetsNoNewConnections(t *testing.T) {
 	t.Parallel()
-	s := newServer(t, sharedTransport(t))
+	if !tp.OnRDMA() {
+		t.Skip("only RDMA shares lanes; scripts/test-rdma runs this")
+	}
+	s := newServer(t, "rc")
 	first := s.accept()
 	ucx.WearOut(first.Conn, 2)
 	for _, same := range []bool{true, true, false} {
