@@ -185,7 +185,8 @@ func TestSlowFrameEndsItsSenderButSilenceDoesNot(t *testing.T) {
 		for name, half := range halves {
 			raw, p := r.rawClient(name)
 			raw.send(half)
-			if slow = append(slow, p); name != "header" {
+			slow = append(slow, p)
+			if name != "header" {
 				defer r.succeeds(raw.repeat(50*time.Millisecond, []byte{0}))
 			}
 		}

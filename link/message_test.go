@@ -94,6 +94,7 @@ func TestOversizeFailsAtTheSender(t *testing.T) {
 		require.ErrorContains(r, m.Reply(ctx, m.Bytes()), "answered already")
 		m.Release()
 		m.Release()
+		require.NoError(r, p.Close()) // or the misuse would race with the block's next use
 		require.Panics(r, func() { m.Bytes() })
 		require.ErrorContains(r, link.Message{}.Reply(ctx, nil), "not a call")
 		link.Message{}.Release()

@@ -2,7 +2,7 @@
 // ready file descriptors, and tasks posted from other goroutines.
 //
 // Its epoll set is parked in Go's netpoller, so an idle loop holds no thread.
-// Handlers and tasks run one at a time and must not block.
+// Handlers and tasks run one at a time, there or in Help, and must not block.
 package evloop
 
 import (

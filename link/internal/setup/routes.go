@@ -23,7 +23,7 @@ type choice struct {
 	failures []error // the causes of those that both sides had offered
 }
 
-// greet gives each route with the reason why this side does not offer it, or with none.
+// greet makes this side's greeting. That has each route, with any reason not to offer it.
 func (h *handshake) greet(t wire.NoteType) {
 	h.ours = wire.Note{Type: t, Name: h.cfg.Name, MaxSize: h.cfg.MaxSize, Routes: map[wire.Route]string{wire.ViaSocket: ""}}
 	routes := h.ours.Routes

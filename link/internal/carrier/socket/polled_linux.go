@@ -177,11 +177,13 @@ func (p *polled) readOnce() (n int) {
 	clear(p.spans)
 	if n > 0 {
 		p.took(n)
-		if p.unanswered = p.in.calls; p.unanswered > 1 {
+		p.unanswered = p.in.calls
+		if p.unanswered > 1 {
 			p.calledAt = wait.Now()
 		}
 	}
-	if p.in.inMidRecord = p.stream.inMidRecord(); p.in.inMidRecord {
+	p.in.inMidRecord = p.stream.inMidRecord()
+	if p.in.inMidRecord {
 		p.startGuard()
 	}
 	if err != nil {
@@ -193,7 +195,8 @@ func (p *polled) readOnce() (n int) {
 func (p *polled) settle() {
 	const mostInKernel = 16 << 20
 	for end := p.in.bytes + mostInKernel; p.in.bytes < end; {
-		if p.fd.readable = true; !p.read(mostAtOnce) {
+		p.fd.readable = true
+		if !p.read(mostAtOnce) {
 			return
 		}
 	}
@@ -236,8 +239,9 @@ func (p *polled) write() {
 		p.out.advance(n)
 		p.startGuard()
 		left -= n
-		if p.full = full || left == 0 && p.out.size() > 0; p.full && p.interest != 0 {
-			p.park()
+		p.full = full || left == 0 && p.out.size() > 0
+		if p.full && p.interest != 0 {
+			p.park() // now also to write
 		}
 	}
 }

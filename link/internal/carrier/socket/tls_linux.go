@@ -59,7 +59,8 @@ func (c *ciphertext) grow(n int) { c.bytes = c.bytes[:len(c.bytes)+n] }
 
 // advance removes the first n bytes.
 func (c *ciphertext) advance(n int) {
-	if c.bytes = c.bytes[n:]; len(c.bytes) == 0 && c.buffer != nil {
+	c.bytes = c.bytes[n:]
+	if len(c.bytes) == 0 && c.buffer != nil {
 		c.pool.Put(c.buffer)
 		c.buffer, c.bytes = nil, nil
 	}
@@ -114,7 +115,7 @@ func (b *beneathTLS) fill() error {
 	}
 	n, err := b.fd.read([][]byte{room})
 	b.in.grow(n)
-	b.in.advance(0)
+	b.in.advance(0) // gives the buffer back if nothing has come
 	return err
 }
 
@@ -184,7 +185,8 @@ func (s *tlsStream) write(spans [][]byte) (total int, full bool, err error) {
 	}
 	for _, span := range spans {
 		n, err := s.conn.Write(span[:min(len(span), mostSealed-total)])
-		if total += n; err != nil {
+		total += n
+		if err != nil {
 			return total, false, err
 		}
 	}

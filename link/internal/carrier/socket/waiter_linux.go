@@ -128,7 +128,10 @@ func (p *polled) pause(now time.Duration, moved bool) bool {
 	if next == wait.YieldCore {
 		var took time.Duration
 		var helped bool
-		p.stepAside(func() { took, helped = yieldCore(), p.network.watcher.loop.Help() })
+		p.stepAside(func() {
+			took = yieldCore()
+			helped = p.network.watcher.loop.Help()
+		})
 		next = p.spinner.AfterYield(took)
 		yield = yield || helped || seats.oneProc() && !p.spinner.Crowded()
 	}

@@ -114,7 +114,8 @@ func (r *reminder) cancel() {
 	defer a.mu.Unlock()
 	r.due = 0
 	if r.spot.InLine() {
-		if a.set.Remove(&r.spot); a.set.Empty() {
+		a.set.Remove(&r.spot)
+		if a.set.Empty() {
 			a.timer.Stop()
 		}
 	}
