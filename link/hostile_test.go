@@ -144,7 +144,8 @@ func TestBadFramesEndTheirSenderAtOnce(t *testing.T) {
 			raw, p := r.rawClient(cause)
 			raw.send(bytes)
 			r.drops(p, link.ErrProtocol, cause)
-			if !strings.Contains(cause, "another size") { // whose Pull may still be on its way out
+			// A socket that is not polled has only 100 ms for this, and its Pull may not have left.
+			if r.transport != "conn" || tp.Full() && !strings.Contains(cause, "another size") {
 				require.Contains(r, string(raw.await(wire.Abort)), cause, "the peer is told")
 			}
 		}

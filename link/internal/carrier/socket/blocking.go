@@ -5,6 +5,7 @@ import (
 	"net"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/ucxrx/ucxrx/internal/wait"
 	"github.com/ucxrx/ucxrx/link/internal/carrier"
@@ -19,11 +20,11 @@ const idleRead = 4 << 10
 // program's memory while it blocks. Frames that come during a write share the next.
 type blocking struct {
 	*Conn
-	socket   net.Conn
-	running  sync.WaitGroup
-	writing  bool
-	writeAll func() // made once, as each go statement would allocate it
-	spans    [][]byte
+	socket         net.Conn
+	reader, writer sync.WaitGroup
+	writing        bool
+	writeAll       func() // made once, as each go statement would allocate it
+	spans          [][]byte
 }
 
 func newBlocking(c *Conn, socket net.Conn) *blocking {
@@ -33,13 +34,13 @@ func newBlocking(c *Conn, socket net.Conn) *blocking {
 }
 
 func (b *blocking) start() error {
-	b.running.Add(1)
+	b.reader.Add(1)
 	go b.runReader()
 	return nil
 }
 
 func (b *blocking) runReader() {
-	defer b.running.Done()
+	defer b.reader.Done()
 	small := make([]byte, idleRead)
 	for open, more := true, false; open; {
 		if !more {
@@ -86,13 +87,13 @@ func (b *blocking) hold(wire.Header, int) bool { return false }
 func (b *blocking) write() {
 	if !b.writing && b.out.size() > 0 {
 		b.writing = true
-		b.running.Add(1)
+		b.writer.Add(1)
 		go b.writeAll()
 	}
 }
 
 func (b *blocking) runWriter() {
-	defer b.running.Done()
+	defer b.writer.Done()
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for b.out.size() > 0 && b.broken == nil {
@@ -151,9 +152,16 @@ func (b *blocking) control(f func(fd int)) {
 	}
 }
 
-func (b *blocking) stop() { b.cutShort = b.cutShort || b.writing }
+func (b *blocking) stop() {}
 
+// close lets a write that is under way end first, since last must follow it.
 func (b *blocking) close(last []byte) {
+	if len(last) > 0 {
+		giveUp := time.AfterFunc(carrier.HearTime, func() { carrier.Close(b.socket) })
+		b.writer.Wait()
+		giveUp.Stop()
+	}
 	carrier.CloseAfter(b.socket, last)
-	b.running.Wait()
+	b.reader.Wait()
+	b.writer.Wait()
 }
