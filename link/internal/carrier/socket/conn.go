@@ -9,6 +9,7 @@ package socket
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -17,6 +18,7 @@ import (
 	"github.com/ucxrx/ucxrx/internal/wait"
 	"github.com/ucxrx/ucxrx/link/internal/carrier"
 	"github.com/ucxrx/ucxrx/link/internal/wire"
+	"github.com/ucxrx/ucxrx/ucp"
 )
 
 // driver moves a connection's bytes. Its methods need the lock, unless they say otherwise.
@@ -168,9 +170,12 @@ func (c *Conn) failSoon(cause error) {
 	})
 }
 
-// failAfterReading first delivers what the peer sent before it went.
+// failAfterReading first delivers what a peer sent before it went. One that is still
+// there could keep that going.
 func (c *Conn) failAfterReading() {
-	c.driver.settle()
+	if errors.Is(c.broken, ucp.ErrPeerGone) {
+		c.driver.settle()
+	}
 	c.fail(c.broken)
 }
 

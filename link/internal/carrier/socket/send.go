@@ -96,7 +96,10 @@ func (c *Conn) drained() {
 
 // SendChunk takes nil for an empty chunk.
 func (c *Conn) SendChunk(id wire.ChunkID, m *carrier.Memory, spans [][]byte) error {
-	if c.saidDone {
+	switch {
+	case c.broken != nil:
+		return c.broken
+	case c.saidDone:
 		return net.ErrClosed
 	}
 	if err := c.out.chunk(id, m, spans); err != nil {
