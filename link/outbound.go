@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/ucxrx/ucxrx/internal/iov"
 	"github.com/ucxrx/ucxrx/internal/wait"
 	"github.com/ucxrx/ucxrx/link/internal/bulk"
 	"github.com/ucxrx/ucxrx/link/internal/calls"
@@ -67,13 +68,6 @@ func (out *outbound) barrier(k wire.Kind) error {
 	return nil
 }
 
-func sizeOf(parts [][]byte) (size int) {
-	for _, part := range parts {
-		size += len(part)
-	}
-	return size
-}
-
 func (out *outbound) tooLarge(size, parts int) error {
 	if parts > maxParts {
 		return fmt.Errorf("link: %w: %d parts are over the limit of %d: join some, or send several", ErrTooLarge, parts, maxParts)
@@ -84,7 +78,7 @@ func (out *outbound) tooLarge(size, parts int) error {
 
 // send takes c for a call, and else nil.
 func (out *outbound) send(ctx context.Context, h wire.Header, c *call, parts [][]byte) error {
-	k, size := h.Kind(), sizeOf(parts)
+	k, size := h.Kind(), iov.Size(parts)
 	if err := out.barrier(k); err != nil {
 		return err
 	}

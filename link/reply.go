@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/ucxrx/ucxrx/internal/iov"
 	"github.com/ucxrx/ucxrx/link/internal/wire"
 )
 
@@ -60,8 +61,8 @@ func (p *Peer) reply(ctx context.Context, h wire.Header, parts ...[]byte) error 
 	}
 	err := p.out.send(ctx, h, nil, parts)
 	sent := wasSent(err)
-	if !sent && sizeOf(parts) > p.out.maxSize && errors.Is(err, ErrTooLarge) {
-		why := fmt.Sprintf("it has %d bytes, and the caller's MaxSize is %d: ask for less, or raise that", sizeOf(parts), p.out.maxSize)
+	if !sent && iov.Size(parts) > p.out.maxSize && errors.Is(err, ErrTooLarge) {
+		why := fmt.Sprintf("it has %d bytes, and the caller's MaxSize is %d: ask for less, or raise that", iov.Size(parts), p.out.maxSize)
 		sent = wasSent(p.out.send(ctx, wire.TooLarge.With(h.Value()), nil, [][]byte{wire.NewFailure(0, why)}))
 	}
 	p.requests.EndAnswer(answer, sent)

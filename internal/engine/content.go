@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 
+	"github.com/ucxrx/ucxrx/internal/iov"
 	"github.com/ucxrx/ucxrx/internal/ucx"
 )
 
@@ -27,7 +28,7 @@ func Gather(parts [][]byte) (Content, error) {
 	if err := checkParts(len(parts)); err != nil {
 		return Content{}, err
 	}
-	g, size := spareGathered.Get().(*gathered), sizeOf(parts)
+	g, size := spareGathered.Get().(*gathered), iov.Size(parts)
 	if size <= smallMax {
 		return Content{Whole: join(g.joined[:0], parts), held: g}, nil
 	}
@@ -51,13 +52,6 @@ func (ep *Endpoint) SendContentLocked(ctx context.Context, tag uint64, c Content
 		return ep.sendLarge(ctx, ucx.Label{Tag: tag}, c.held.parts)
 	}
 	return ep.SendLocked(ctx, tag, c.Whole)
-}
-
-func sizeOf(parts [][]byte) (size int) {
-	for _, p := range parts {
-		size += len(p)
-	}
-	return size
 }
 
 func join(to []byte, parts [][]byte) []byte {

@@ -3,6 +3,7 @@ package engine
 import (
 	"runtime"
 
+	"github.com/ucxrx/ucxrx/internal/iov"
 	"github.com/ucxrx/ucxrx/internal/ucx"
 )
 
@@ -51,7 +52,7 @@ func (m *Move) SendPooled(ep *Endpoint, tag uint64, buffer []byte, size int) err
 // a Send, it keeps the lock for that, so that no other message can take its place in the order.
 func (m *Move) SendSlices(ep *Endpoint, tag uint64, slices [][]byte) error {
 	if !ep.canPack() {
-		stage, err := ep.w.stages.Get(sizeOf(slices))
+		stage, err := ep.w.stages.Get(iov.Size(slices))
 		if err == nil {
 			return m.sendStage(ep, tag, join(stage[:0], slices))
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 
+	"github.com/ucxrx/ucxrx/internal/iov"
 	"github.com/ucxrx/ucxrx/internal/ucx"
 )
 
@@ -192,7 +193,7 @@ func (ep *Endpoint) sendStaged(ctx context.Context, label ucx.Label, parts [][]b
 	if err != nil {
 		return ep.sendWithoutStage(ctx, label, parts, err)
 	}
-	size := sizeOf(parts)
+	size := iov.Size(parts)
 	o, err := ep.admit()
 	if err == nil {
 		o, err = ep.begun(o, opSend, ep.c.SendDirect(o.c, label, stage[:size]))
@@ -222,7 +223,7 @@ func (ep *Endpoint) sendWithoutStage(ctx context.Context, label ucx.Label, parts
 func (w *Worker) stage(parts [][]byte) ([]byte, error) {
 	w.mu.Unlock()
 	defer w.mu.Lock()
-	stage, err := w.stages.Get(sizeOf(parts))
+	stage, err := w.stages.Get(iov.Size(parts))
 	if err == nil {
 		join(stage[:0], parts)
 	}

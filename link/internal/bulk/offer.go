@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/ucxrx/ucxrx/internal/iov"
 	"github.com/ucxrx/ucxrx/internal/room"
 	"github.com/ucxrx/ucxrx/link/internal/carrier"
 	"github.com/ucxrx/ucxrx/link/internal/wire"
@@ -105,7 +106,8 @@ func (m *Mover) serveOffer(slot uint32, request wire.Request, size int) error {
 	if size > o.size-o.served {
 		return errOutOfTurn
 	}
-	m.spans = o.take(m.spans[:0], size)
+	m.spans = iov.AppendFront(m.spans[:0], o.left, size)
+	o.left = iov.Skip(o.left, size)
 	if err := m.carrier.SendChunk(wire.ChunkOf(wire.Pull, slot), &o.memory, m.spans); isFatal(err) {
 		return err
 	} else if err != nil {
@@ -121,20 +123,6 @@ func (m *Mover) serveOffer(slot uint32, request wire.Request, size int) error {
 		o.wake()
 	}
 	return nil
-}
-
-// take moves size bytes from what is left to the end of spans.
-func (o *Offer) take(spans [][]byte, size int) [][]byte {
-	for size > 0 {
-		n := min(size, len(o.left[0]))
-		spans = append(spans, o.left[0][:n])
-		size -= n
-		o.left[0] = o.left[0][n:]
-		if len(o.left[0]) == 0 {
-			o.left = o.left[1:]
-		}
-	}
-	return spans
 }
 
 var shortages = map[wire.Denial]error{

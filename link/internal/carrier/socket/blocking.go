@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/ucxrx/ucxrx/internal/iov"
 	"github.com/ucxrx/ucxrx/internal/wait"
 	"github.com/ucxrx/ucxrx/link/internal/carrier"
 	"github.com/ucxrx/ucxrx/link/internal/wire"
@@ -75,7 +76,7 @@ func (b *blocking) feed(p []byte) {
 			b.fail(err)
 			return
 		}
-		n := scatter(b.spans, p)
+		n := iov.Scatter(b.spans, p)
 		clear(b.spans)
 		b.took(n)
 		p = p[n:]

@@ -3,6 +3,7 @@ package socket
 import (
 	"slices"
 
+	"github.com/ucxrx/ucxrx/internal/iov"
 	"github.com/ucxrx/ucxrx/link/internal/carrier"
 	"github.com/ucxrx/ucxrx/link/internal/wire"
 )
@@ -41,7 +42,7 @@ func (c *Conn) Expect(id wire.ChunkID, m *carrier.Memory, spans [][]byte) error 
 	}
 	e := r.expected[id]
 	e.spans = slices.DeleteFunc(append(e.spans[:0], spans...), func(span []byte) bool { return len(span) == 0 })
-	e.open, e.memory, e.left, e.size = true, m, e.spans, sizeOf(spans)
+	e.open, e.memory, e.left, e.size = true, m, e.spans, iov.Size(spans)
 	r.expecting++
 	return nil
 }
@@ -90,20 +91,14 @@ func (all *chunks) beginChunk(id uint32, size int) error {
 // advance notes that n more bytes are in their place.
 func (e *expectation) advance(n int) {
 	e.unread -= n
-	for n > 0 && len(e.left) > 0 {
-		step := min(n, len(e.left[0]))
-		e.left[0], n = e.left[0][step:], n-step
-		if len(e.left[0]) == 0 {
-			e.left = e.left[1:]
-		}
-	}
+	e.left = iov.Skip(e.left, n)
 }
 
 // fillChunk is deliverNext for the bytes of a chunk that were not read straight into their place.
 func (c *Conn) fillChunk(rest []byte) (used int, more bool, err error) {
 	r, e := &c.in, c.in.coming
 	used = min(len(rest), e.unread)
-	scatter(e.left, rest[:used])
+	iov.Scatter(e.left, rest[:used])
 	e.advance(used)
 	if e.unread > 0 {
 		return used, false, nil
@@ -113,12 +108,4 @@ func (c *Conn) fillChunk(rest []byte) (used int, more bool, err error) {
 	r.coming = nil
 	r.steps++
 	return used, true, c.sink.Chunk(e.id, e.size, discarded)
-}
-
-// scatter copies as much of p as fits into spans.
-func scatter(spans [][]byte, p []byte) (n int) {
-	for i := 0; i < len(spans) && n < len(p); i++ {
-		n += copy(spans[i], p[n:])
-	}
-	return n
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ucxrx/ucxrx/internal/evloop"
+	"github.com/ucxrx/ucxrx/internal/iov"
 	"github.com/ucxrx/ucxrx/internal/recycle"
 	"github.com/ucxrx/ucxrx/internal/room"
 	"github.com/ucxrx/ucxrx/internal/silence"
@@ -80,7 +81,7 @@ func (d *descriptor) ready(toWrite bool) (ready evloop.Events) {
 
 func (d *descriptor) read(spans [][]byte) (int, error) {
 	n, errno := d.transfer(unix.SYS_RECVFROM, unix.SYS_RECVMSG, spans)
-	d.readable = errno == unix.EINTR || errno == 0 && n == sizeOf(spans)
+	d.readable = errno == unix.EINTR || errno == 0 && n == iov.Size(spans)
 	switch {
 	case errno == unix.EAGAIN || errno == unix.EINTR:
 		return 0, nil
@@ -96,7 +97,7 @@ func (d *descriptor) write(spans [][]byte) (n int, full bool, err error) {
 	n, errno := d.transfer(unix.SYS_SENDTO, unix.SYS_SENDMSG, spans)
 	switch errno {
 	case 0:
-		return n, n < sizeOf(spans), nil
+		return n, n < iov.Size(spans), nil
 	case unix.EAGAIN, unix.EINTR:
 		return 0, true, nil
 	}

@@ -3,6 +3,7 @@ package socket
 import (
 	"slices"
 
+	"github.com/ucxrx/ucxrx/internal/iov"
 	"github.com/ucxrx/ucxrx/internal/recycle"
 	"github.com/ucxrx/ucxrx/link/internal/carrier"
 	"github.com/ucxrx/ucxrx/link/internal/wire"
@@ -106,7 +107,7 @@ func (o *outbox) chunk(id wire.ChunkID, m *carrier.Memory, spans [][]byte) error
 		region = m.Region
 	}
 	var word [wire.WordSize]byte
-	size := sizeOf(spans)
+	size := iov.Size(spans)
 	wire.PutHeader(word[:], wire.Chunk.With(uint32(id)), size)
 	o.add(word[:])
 	for _, span := range spans {
@@ -127,13 +128,6 @@ func (o *outbox) chunk(id wire.ChunkID, m *carrier.Memory, spans [][]byte) error
 }
 
 func padding(size int) int { return wire.Length(size) - wire.WordSize - size }
-
-func sizeOf(spans [][]byte) (size int) {
-	for _, span := range spans {
-		size += len(span)
-	}
-	return size
-}
 
 // front appends the first bytes, up to most, to spans.
 func (o *outbox) front(spans [][]byte, most int) [][]byte {

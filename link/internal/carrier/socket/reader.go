@@ -3,6 +3,7 @@ package socket
 import (
 	"fmt"
 
+	"github.com/ucxrx/ucxrx/internal/iov"
 	"github.com/ucxrx/ucxrx/link/internal/carrier"
 	"github.com/ucxrx/ucxrx/link/internal/wire"
 )
@@ -40,7 +41,7 @@ func (c *Conn) room(spans [][]byte) (_ [][]byte, err error) {
 	r.direct = 0
 	if e := r.coming; e != nil && len(e.left) > 0 {
 		spans = append(spans, e.left[:min(len(e.left), mostSpans-1)]...)
-		r.direct = sizeOf(spans)
+		r.direct = iov.Size(spans)
 		if len(e.left) >= mostSpans {
 			return spans, nil
 		}
