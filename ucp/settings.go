@@ -15,20 +15,15 @@ import (
 
 // resolve checks the config, and adds the defaults.
 func (cfg Config) resolve() (ucx.Settings, error) {
-	chosen := make(map[string]string)
-	for name, value := range cfg.Settings {
-		name = strings.TrimPrefix(strings.ToUpper(strings.TrimSpace(name)), "UCX_")
-		value = strings.TrimSpace(value)
-		if other, twice := chosen[name]; twice && other != value {
-			return "", fmt.Errorf("ucp: Settings has %s twice, with different values: keep one", name)
-		}
-		chosen[name] = value
+	chosen, err := tuning.Respell(cfg.Settings)
+	if err != nil {
+		return "", err
 	}
 	if len(cfg.Transports) > 0 {
-		chosen["TLS"] = strings.ToLower(joinNames(cfg.Transports))
+		chosen["TLS"] = strings.ToLower(tuning.List(cfg.Transports))
 	}
 	if len(cfg.Devices) > 0 {
-		chosen["NET_DEVICES"] = joinNames(cfg.Devices)
+		chosen["NET_DEVICES"] = tuning.List(cfg.Devices)
 	}
 	cfg.addDefaults(chosen)
 
@@ -64,10 +59,6 @@ func (cfg Config) addDefaults(chosen map[string]string) {
 			chosen[name] = value
 		}
 	}
-}
-
-func joinNames(names []string) string {
-	return strings.Join(strings.Fields(strings.ReplaceAll(strings.Join(names, " "), ",", " ")), ",")
 }
 
 // namesMissing reports whether UCX went on without something that cfg names. Only

@@ -30,11 +30,19 @@ func namespace(kind string) uint64 {
 	return st.Ino
 }
 
+// Place is equal for two processes that share the running kernel and these kinds of namespace.
+func Place(kinds ...string) ([16]byte, error) {
+	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	for _, kind := range kinds {
+		id = fmt.Appendln(id, namespace(kind))
+	}
+	sum := sha256.Sum256(id)
+	return [16]byte(sum[:]), err
+}
+
 var here = sync.OnceValue(func() (o Origin) {
-	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	if err == nil {
-		sum := sha256.Sum256(fmt.Append(boot, namespace("pid")))
-		o = Origin{Machine: [16]byte(sum[:]), Network: namespace("net"), PID: uint32(os.Getpid())}
+	if machine, err := Place("pid"); err == nil {
+		o = Origin{Machine: machine, Network: namespace("net"), PID: uint32(os.Getpid())}
 	}
 	return o
 })

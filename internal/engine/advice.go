@@ -22,8 +22,7 @@ var (
 	errOtherUser      = errors.New("the peer's shared memory belongs to another user: run both as one, or add tcp to Transports at both ends")
 	errLockedMemory   = errors.New("raise the locked-memory limit (ulimit -l)")
 	errSystemFiles    = errors.New("the system is out of descriptors: raise fs.file-max")
-	errSegments       = errors.New("the System V segments are used up: raise kernel.shmmni or kernel.shmall, or set Transports to tcp")
-	errMemory         = pages.ErrMemory
+	errSegments       = fmt.Errorf("%w, or set Transports to tcp", room.ErrSegments)
 	errDevShm         = errors.New("give /dev/shm more room (--shm-size in a container), or set Transports to tcp")
 	errAskForLess     = errors.New("name only what this machine has (Config.Transports and Devices, or UCX_TLS and UCX_NET_DEVICES)")
 )
@@ -53,7 +52,7 @@ func advise(r ucx.Result) error {
 		if (shared || r.File == "mpool.c") && devShmIsLow() {
 			return errDevShm
 		}
-		return errMemory
+		return pages.ErrMemory
 	case ucx.Unreachable:
 		return errNoWay
 	case ucx.NoDevice:

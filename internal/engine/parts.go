@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 
+	"github.com/ucxrx/ucxrx/internal/pages"
 	"github.com/ucxrx/ucxrx/internal/ucx"
 )
 
@@ -33,7 +34,7 @@ func checkParts(count int) error {
 // resetSpans makes room for a message of count parts.
 func (o *op) resetSpans(count int) error {
 	if !o.c.Spans().Reset(count) {
-		return fmt.Errorf("ucp: list %d parts: %w: %w", count, ucx.NoMemory, errMemory)
+		return fmt.Errorf("ucp: list %d parts: %w: %w", count, ucx.NoMemory, pages.ErrMemory)
 	}
 	return nil
 }

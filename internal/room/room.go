@@ -4,6 +4,7 @@
 package room
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
@@ -29,6 +30,9 @@ var (
 	ErrMappings     = fmt.Errorf("%w: the process has too many memory mappings: raise vm.max_map_count", unix.ENOMEM)
 	ErrAddressSpace = fmt.Errorf("%w: raise the address-space limit (ulimit -v)", unix.ENOMEM)
 )
+
+// ErrSegments is for ENOSPC from shmget, whose own text would mislead.
+var ErrSegments = errors.New("the System V segments are used up: raise kernel.shmmni or kernel.shmall")
 
 // Check fails unless the process can take need, and then still has spare.
 func Check(need, spare Need) error {

@@ -1,5 +1,5 @@
-// Package tuning holds the UCX settings that ucp applies by default, so that
-// rxbench's C loop runs on the same ones.
+// Package tuning knows UCX's settings, and needs no UCX: how they are spelt, and which
+// ucp applies by default, so that rxbench's C loop runs on the same ones.
 package tuning
 
 import "maps"

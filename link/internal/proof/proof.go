@@ -23,20 +23,16 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ucxrx/ucxrx/internal/address"
+	"github.com/ucxrx/ucxrx/internal/room"
 )
 
 // Host is equal for two processes that could prove it. It is only a hint, which spares others the attempt.
 func Host() (string, error) {
-	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	place, err := address.Place("ipc", "net")
 	if err != nil {
 		return "", err
 	}
-	id := fmt.Append(boot, os.Geteuid())
-	for _, kind := range []string{"ipc", "net"} {
-		namespace, _ := os.Readlink("/proc/self/ns/" + kind) // empty on a kernel without them
-		id = append(id, namespace...)
-	}
-	return fmt.Sprintf("%.16x", sha256.Sum256(id)), nil
+	return fmt.Sprintf("%.16x", sha256.Sum256(fmt.Append(place[:], os.Geteuid()))), nil
 }
 
 type content struct {
@@ -65,7 +61,7 @@ var errNoProof = errors.New("the peer has not proved that it shares this host, t
 func New(host string) (*Segment, error) {
 	id, err := unix.SysvShmGet(unix.IPC_PRIVATE, segmentSize, ownerOnly)
 	if errors.Is(err, unix.ENOSPC) {
-		return nil, errors.New("the System V segments are used up: raise kernel.shmmni or kernel.shmall")
+		return nil, room.ErrSegments
 	} else if err != nil {
 		return nil, fmt.Errorf("make a System V segment: %w", err)
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ucxrx/ucxrx/internal/errs"
+	"github.com/ucxrx/ucxrx/internal/tuning"
 	"github.com/ucxrx/ucxrx/internal/wait"
 	"github.com/ucxrx/ucxrx/link/internal/carrier"
 	"github.com/ucxrx/ucxrx/link/internal/carrier/socket"
@@ -34,6 +35,9 @@ type Local struct {
 
 // Open fails for a mistake in cfg, or if that leaves no route. Any other failure of UCX leaves the socket.
 func Open(cfg Config) (_ *Local, err error) {
+	if cfg.UCX.Settings, err = tuning.Respell(cfg.UCX.Settings); err != nil {
+		return nil, err
+	}
 	l := &Local{cfg: cfg}
 	if l.allowed, err = readTransports(cfg.UCX); err != nil {
 		return nil, err

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ucxrx/ucxrx/internal/tuning"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
@@ -21,16 +22,17 @@ type allowed struct {
 	given  string // for messages
 }
 
+// readTransports takes a config whose Settings have been respelt.
 func readTransports(cfg ucp.Config) (allowed, error) {
 	source, list := "UCX.Transports", strings.Join(cfg.Transports, ",")
 	typed := list != ""
 	if !typed {
-		source, list = "UCX_TLS", cmp.Or(settingsOf(cfg)["TLS"], os.Getenv("UCX_TLS"))
+		source, list = "UCX_TLS", cmp.Or(cfg.Settings["TLS"], os.Getenv("UCX_TLS"))
 	}
 	a := allowed{given: fmt.Sprintf("%s is %q", source, list)}
 	list, denies := strings.CutPrefix(strings.ToLower(strings.TrimSpace(list)), "^")
 	var others []string
-	for _, name := range strings.Fields(strings.ReplaceAll(list, ",", " ")) {
+	for _, name := range tuning.Names(list) {
 		name = strings.TrimPrefix(name, `\`)
 		family := name[:strings.IndexAny(name+":", "_:")]
 		switch {
@@ -51,13 +53,4 @@ func readTransports(cfg ucp.Config) (allowed, error) {
 		a.ucx = strings.Join(others, ",")
 	}
 	return a, nil
-}
-
-// settingsOf gives a copy, with UCX's own spelling of each name.
-func settingsOf(cfg ucp.Config) map[string]string {
-	settings := make(map[string]string)
-	for name, value := range cfg.Settings {
-		settings[strings.TrimPrefix(strings.ToUpper(strings.TrimSpace(name)), "UCX_")] = value
-	}
-	return settings
 }

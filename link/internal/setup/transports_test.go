@@ -15,7 +15,7 @@ func TestUCXIsNeverLeftItsTCP(t *testing.T) {
 		"^mm": {socket: true, ucx: "^mm,tcp"}, "^tcp,posix": {ucx: "^posix,tcp"}, "^tcp": {ucx: "^tcp"},
 	} {
 		t.Setenv("UCX_TLS", list)
-		for _, cfg := range []ucp.Config{{}, {Transports: []string{list}}, {Settings: map[string]string{"ucx_tls": list}}} {
+		for _, cfg := range []ucp.Config{{}, {Transports: []string{list}}, {Settings: map[string]string{"TLS": list}}} {
 			got, err := readTransports(cfg)
 			require.NoError(t, err)
 			got.given = ""
@@ -32,4 +32,13 @@ func TestConfigBeatsTheEnvironment(t *testing.T) {
 	got, err = readTransports(ucp.Config{Settings: map[string]string{"TLS": "tcp"}})
 	require.NoError(t, err)
 	require.True(t, got.socket)
+}
+
+func TestSettingsAreReadAsPeopleTypeThem(t *testing.T) {
+	l, err := Open(Config{UCX: ucp.Config{Settings: map[string]string{" ucx_tls": "tcp\r\n"}}})
+	require.NoError(t, err)
+	require.Equal(t, allowed{socket: true, given: `UCX_TLS is "tcp"`}, l.allowed)
+	require.NoError(t, l.Close())
+	_, err = Open(Config{UCX: ucp.Config{Settings: map[string]string{"tls": "tcp", "UCX_TLS": "sm"}}})
+	require.ErrorContains(t, err, "has TLS twice")
 }

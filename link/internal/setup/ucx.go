@@ -5,10 +5,11 @@ package setup
 import (
 	"errors"
 	"fmt"
-	"strings"
+	"maps"
 
 	"github.com/ucxrx/ucxrx/internal/engine"
 	"github.com/ucxrx/ucxrx/internal/recycle"
+	"github.com/ucxrx/ucxrx/internal/tuning"
 	"github.com/ucxrx/ucxrx/link/internal/carrier/ucx"
 	"github.com/ucxrx/ucxrx/link/internal/proof"
 	"github.com/ucxrx/ucxrx/link/internal/wire"
@@ -26,10 +27,10 @@ type ucxRoutes struct {
 
 func openUCX(cfg Config, a allowed, buffers *recycle.Pool) (*ucxRoutes, error) {
 	// As settings, it is no error that the host or a route lacks some of what they name.
-	lenient := ucp.Config{Settings: settingsOf(cfg.UCX)}
+	lenient := ucp.Config{Settings: maps.Clone(cfg.UCX.Settings)}
 	lenient.Settings["TLS"] = a.ucx
 	if len(cfg.UCX.Devices) > 0 {
-		lenient.Settings["NET_DEVICES"] = strings.Join(strings.Fields(strings.ReplaceAll(strings.Join(cfg.UCX.Devices, " "), ",", " ")), ",")
+		lenient.Settings["NET_DEVICES"] = tuning.List(cfg.UCX.Devices)
 	}
 	probe := lenient
 	if !a.socket && len(cfg.UCX.Transports) > 0 {
