@@ -34,7 +34,7 @@ func namespace(kind string) uint64 {
 func Place(kinds ...string) ([16]byte, error) {
 	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	for _, kind := range kinds {
-		id = fmt.Appendln(id, namespace(kind))
+		id = fmt.Append(id, namespace(kind))
 	}
 	sum := sha256.Sum256(id)
 	return [16]byte(sum[:]), err
