@@ -3,7 +3,6 @@ package pages
 import (
 	"bufio"
 	"bytes"
-	"fmt"
 	"os"
 	"strconv"
 	"unsafe"
@@ -32,7 +31,7 @@ func Protection(p []byte) (readOnly bool, err error) {
 		checked, readOnly = m.end, readOnly || !m.writable
 	}
 	if err = lines.Err(); err == nil && checked < end {
-		err = fmt.Errorf("the memory cannot be read at offset %d: keep all of it mapped, with PROT_READ", checked-start)
+		err = unreadableAt(int(checked - start))
 	}
 	return readOnly, err
 }

@@ -1,11 +1,11 @@
-//go:build !linux
-
 package socket
 
 import (
 	"crypto/tls"
 	"net"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // Polling needs Linux's epoll and timerfd, so here every socket is driven by blocking.
@@ -23,7 +23,14 @@ func Secure(socket net.Conn, side func(net.Conn, *tls.Config) *tls.Conn, cfg *tl
 	return side(socket, cfg)
 }
 
-// hostSilence leaves a silent host to the kernel.
-type hostSilence struct{}
+// hostSilence has the kernel give up on a host that confirms nothing. Keepalive does so only while nothing is in flight.
+type hostSilence struct{ limited bool }
 
-func (*hostSilence) check(int, time.Duration) (unconfirmed, silent bool) { return false, false }
+func (s *hostSilence) check(fd int, _ time.Duration) (unconfirmed, silent bool) {
+	const seconds = 9
+	if !s.limited {
+		s.limited = true
+		_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_RXT_CONNDROPTIME, seconds) // a Unix socket refuses
+	}
+	return false, false
+}
