@@ -156,15 +156,34 @@ func TestDialOutlastsASocketsTimeoutButNotItsOwn(t *testing.T) {
 func TestUnixSocketTakesOnlyItsOwnUser(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, tp.Transports()[0], link.Config{})
+	listen := func() net.Listener {
+		l, err := net.Listen("unix", "@ucxrx-test-"+rand.Text())
+		require.NoError(t, err)
+		return l
+	}
 	r.addr = r.serve(net.Listen("unix", filepath.Join(t.TempDir(), "s")))
 	r.stillServes()
+	r.addr = r.serve(testlink.Listener("conn", listen()), nil)
+	r.stillServes()
+	hidden := r.serve(hidingListener{listen()}, nil)
+	require.ErrorContains(t, second(newNode(t, r.transport, link.Config{}).Dial(tp.Context(t), hidden)), "hides its Unix socket")
 	if os.Geteuid() != 0 {
 		t.Skip("the other user's half needs root")
 	}
-	open := r.serve(net.Listen("unix", "@ucxrx-test-"+rand.Text()))
 	other := startChild(t, Setup{Transport: r.transport},
 		"setpriv", "--reuid=65534", "--inh-caps=+dac_override", "--ambient-caps=+dac_override", "--pdeathsig=KILL")
-	require.ErrorContains(t, tp.Await(t, other.dial(open)), "user 65534 is not the server's user")
+	for _, l := range []net.Listener{listen(), testlink.Listener("conn", listen())} {
+		require.ErrorContains(t, tp.Await(t, other.dial(r.serve(l, nil))), "user 65534 is not the server's user")
+	}
+}
+
+// hidingListener's connections show no socket.
+type hidingListener struct{ net.Listener }
+
+func (l hidingListener) Accept() (net.Conn, error) {
+	type hidden = net.Conn
+	conn, err := l.Listener.Accept()
+	return struct{ hidden }{conn}, err
 }
 
 func TestAcceptRefusesWithAReason(t *testing.T) {

@@ -37,16 +37,20 @@ func TestTwoHostsAndAPulledCable(t *testing.T) {
 	// The kernel's unanswered probes, and some more for a busy machine.
 	limit := tp.Promised(14 * time.Second)
 	type cut struct {
-		busy bool
-		tls  tlsWay
+		busy  bool
+		setup Setup
 	}
-	for name, c := range map[string]cut{"idle": {}, "calling": {busy: true}, "calling under the program's TLS": {true, tlsOfProgram}} {
+	for name, c := range map[string]cut{
+		"idle": {}, "calling": {busy: true},
+		"calling under the program's TLS": {true, Setup{TLS: tlsOfProgram}},
+		"calling beneath a wrapper":       {true, Setup{Transport: "conn"}},
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			hosts, busy := tp.Hosts(t), c.busy
 			var ends [2]*tp.Process
 			for i, h := range hosts {
-				ends[i] = startChild(t, Setup{TLS: c.tls}, h.Enter()...).Process
+				ends[i] = startChild(t, c.setup, h.Enter()...).Process
 			}
 			server, client := ends[0], ends[1]
 			tp.Call[bool](client, "Dial", tp.Call[string](server, "Listen", hosts[0].IP+":0"))

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"strings"
+	"syscall"
 
 	"github.com/ucxrx/ucxrx/link/internal/carrier"
 	"github.com/ucxrx/ucxrx/link/internal/wire"
@@ -63,11 +65,18 @@ func (n *Node) identify(p *Peer, conn net.Conn, name string) error {
 	return nil
 }
 
+var errHiddenUser = errors.New("the server's listener hides its Unix socket, and so the client's user: " +
+	"give its connections a method NetConn() net.Conn, or set Config.Accept")
+
 // sameUser is the default of Config.Accept.
 func sameUser(conn net.Conn, _ string) error {
-	socket, ok := carrier.SocketOf(conn).(*net.UnixConn)
-	if !ok {
+	beneath := carrier.SocketOf(conn)
+	if local := beneath.LocalAddr(); local == nil || !strings.HasPrefix(local.Network(), "unix") {
 		return nil
+	}
+	socket, ok := beneath.(syscall.Conn)
+	if !ok {
+		return errHiddenUser
 	}
 	var user int
 	var userErr error

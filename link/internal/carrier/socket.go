@@ -15,14 +15,6 @@ import (
 // HearTime is how long the socket may take to carry the cause of a failure.
 const HearTime = 100 * time.Millisecond
 
-// SocketOf is the connection under any TLS, and under other wrappers that show theirs.
-func SocketOf(conn net.Conn) net.Conn {
-	if wrapper, ok := conn.(interface{ NetConn() net.Conn }); ok {
-		return SocketOf(wrapper.NetConn())
-	}
-	return conn
-}
-
 // Close passes over TLS, which would wait to say goodbye again, but over no wrapper of the program's.
 func Close(conn net.Conn) {
 	if secure, ok := conn.(*tls.Conn); ok {
@@ -33,21 +25,19 @@ func Close(conn net.Conn) {
 
 // HangUp closes conn, which has carried only notes. It tells the peer of a failure, if there is one.
 func HangUp(conn net.Conn, failure error) {
-	var last []byte
-	if failure != nil {
-		last = wire.Note{Type: wire.NoteRefusal, Reason: failure.Error()}.Bytes()
-	}
-	CloseAfter(conn, last)
+	CloseAfter(conn, func() {
+		if failure != nil {
+			_ = wire.WriteNote(conn, wire.Note{Type: wire.NoteRefusal, Reason: failure.Error()})
+		}
+	})
 }
 
-// CloseAfter gives conn's last bytes HearTime. They are a courtesy, which may find it broken.
-func CloseAfter(conn net.Conn, last []byte) {
+// CloseAfter gives conn's last write HearTime. That is a courtesy, which may find it broken.
+func CloseAfter(conn net.Conn, write func()) {
 	closeSocket := sync.OnceFunc(func() { Close(conn) })
 	defer closeSocket()
-	if len(last) > 0 {
-		defer time.AfterFunc(HearTime, closeSocket).Stop() // not every net.Conn has deadlines
-		_, _ = conn.Write(last)
-	}
+	defer time.AfterFunc(HearTime, closeSocket).Stop() // not every net.Conn has deadlines
+	write()
 }
 
 // SocketError is the failure of a connection whose socket has given err. It does not

@@ -5,7 +5,6 @@ import (
 	"net"
 	"sync"
 	"syscall"
-	"time"
 
 	"github.com/ucxrx/ucxrx/internal/iov"
 	"github.com/ucxrx/ucxrx/internal/wait"
@@ -22,6 +21,7 @@ const idleRead = 4 << 10
 type blocking struct {
 	*Conn
 	socket         net.Conn
+	raw            syscall.RawConn // beneath it, or nil
 	reader, writer sync.WaitGroup
 	writing        bool
 	writeAll       func() // made once, as each go statement would allocate it
@@ -31,6 +31,9 @@ type blocking struct {
 func newBlocking(c *Conn, socket net.Conn) *blocking {
 	b := &blocking{Conn: c, socket: socket}
 	b.writeAll = b.runWriter
+	if plain, ok := carrier.SocketOf(socket).(syscall.Conn); ok {
+		b.raw, _ = plain.SyscallConn() // nil if it has no descriptor
+	}
 	return b
 }
 
@@ -132,6 +135,7 @@ func (b *blocking) writeFront() {
 
 func (b *blocking) written() bool { return !b.writing }
 
+// settle leaves that to the reader, which is always at work.
 func (b *blocking) settle() {}
 
 func (b *blocking) wait(ctx context.Context, list *wait.List) error {
@@ -146,23 +150,21 @@ func (b *blocking) turn(int) {
 }
 
 func (b *blocking) control(f func(fd int)) {
-	if conn, ok := carrier.SocketOf(b.socket).(syscall.Conn); ok {
-		if raw, err := conn.SyscallConn(); err == nil {
-			_ = raw.Control(func(fd uintptr) { f(int(fd)) }) // the reader finds a closed socket
-		}
+	if b.raw != nil {
+		_ = b.raw.Control(func(fd uintptr) { f(int(fd)) }) // the reader finds a closed socket
 	}
 }
 
+// stop leaves it to close to end the goroutines.
 func (b *blocking) stop() {}
 
-// close lets a write that is under way end first, since last must follow it.
 func (b *blocking) close(last []byte) {
-	if len(last) > 0 {
-		giveUp := time.AfterFunc(carrier.HearTime, func() { carrier.Close(b.socket) })
-		b.writer.Wait()
-		giveUp.Stop()
-	}
-	carrier.CloseAfter(b.socket, last)
+	carrier.CloseAfter(b.socket, func() {
+		if len(last) > 0 {
+			b.writer.Wait() // for a write that is under way
+			_, _ = b.socket.Write(last)
+		}
+	})
 	b.reader.Wait()
 	b.writer.Wait()
 }

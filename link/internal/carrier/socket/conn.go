@@ -121,7 +121,7 @@ func (c *Conn) Start(sink carrier.Sink) {
 	c.send()
 }
 
-// Wait sends what is held back, since the caller may be waiting for the answer to it.
+// Wait polls only a socket of a kind that allows it.
 func (c *Conn) Wait(ctx context.Context, list *wait.List) error { return c.driver.wait(ctx, list) }
 
 // Finish leaves nothing unread in either socket, so closing them resets neither.
@@ -192,12 +192,19 @@ func (c *Conn) Stop() {
 
 // Close can tell the peer of a failure only between two frames.
 func (c *Conn) Close(failure error) {
+	c.mu.Lock()
+	betweenFrames := !c.cutShort && !c.saidDone
+	c.mu.Unlock()
 	var last []byte
-	if failure != nil && !c.cutShort && !c.saidDone { // neither changes after Stop
-		text := wire.CutText(failure.Error(), wire.MaxText)
-		var payload []byte
-		last, payload = wire.Grow(make([]byte, 0, wire.Length(len(text))), wire.Abort.With(0), len(text))
-		copy(payload, text)
+	if failure != nil && betweenFrames {
+		last = abortFrame(failure)
 	}
 	c.driver.close(last)
+}
+
+func abortFrame(failure error) []byte {
+	text := wire.CutText(failure.Error(), wire.MaxText)
+	frame, payload := wire.Grow(make([]byte, 0, wire.Length(len(text))), wire.Abort.With(0), len(text))
+	copy(payload, text)
+	return frame
 }

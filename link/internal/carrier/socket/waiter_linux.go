@@ -25,6 +25,7 @@ type waiters struct {
 	absence wait.Absence
 }
 
+// wait sends what is held back, since the caller may be waiting for the answer to it.
 func (p *polled) wait(ctx context.Context, list *wait.List) (err error) {
 	seen := list.Wakes()
 	p.absence.End()
