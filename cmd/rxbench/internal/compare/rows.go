@@ -133,14 +133,14 @@ func socketRows(tls bool) []Row {
 	if tls {
 		name = "tls"
 	}
-	rows := []Row{
+	return []Row{
 		{name + "-call", call, with(link, one), with(bufio, one), TimeRatio, Target{AtMost, 0.4}},
 		{name + "-callers", call, with(link, many), with(bufio, many), TimeRatio, Target{AtMost, 0.5}},
 		{name + "-paced", paced(call[0], time.Millisecond), with(link, one), with(bufio, one), ServerCPURatio, Target{AtMost, 1.1}},
 		{name + "-stream", works(stream, 64, 2<<10, 16<<10, 1<<20), with(link, one), with(bufio, one), TimeRatio, Target{AtMost, 1.4}},
 		{name + "-read", works(stream, 64<<20), with(read, one), with(bufio, one), TimeRatio, Target{AtMost, 1.1}},
+		{name + "-allocs", slices.Concat(call, works(stream, 64, 2<<10)), with(link, one), nobody, Allocations, noAllocs},
 	}
-	return append(rows, Row{name + "-allocs", append(call, works(stream, 64, 2<<10)...), with(link, one), nobody, Allocations, noAllocs})
 }
 
 func bulkRows() []Row {
