@@ -258,19 +258,18 @@ func TestBookkeepingForAPeerIsBounded(t *testing.T) {
 		return
 	}
 	r := newRig(t, "tcp", link.Config{})
-	const streams = flow.InboxWindow / flow.Overhead
 	for name, c := range map[string]struct {
-		most  int
-		frame func(i uint32) []byte
+		most, memory int
+		frame        func(i uint32) []byte
 	}{
-		"streams":   {streams, func(i uint32) []byte { return append(numbers(wire.StreamCall, 0, 0), frame(wire.ToCallee, i, nil)...) }},
-		"mailboxes": {flow.MostMailboxes, func(i uint32) []byte { return numbers(wire.Open, i, 1) }},
+		"streams":   {unreceivedStreams, 8 * mib, func(i uint32) []byte { return append(numbers(wire.StreamCall, 0, 0), frame(wire.ToCallee, i, nil)...) }},
+		"mailboxes": {flow.MostMailboxes, 64 * mib, func(i uint32) []byte { return numbers(wire.Open, i, 1) }},
 	} {
 		raw, p := r.rawClient(name)
 		before := tp.Settled(t)
 		for i := 0; i < c.most; i += 512 {
 			var frames []byte
-			for j := range 512 {
+			for j := range min(512, c.most-i) {
 				frames = append(frames, c.frame(uint32(i+j))...)
 			}
 			raw.send(frames)
@@ -279,8 +278,8 @@ func TestBookkeepingForAPeerIsBounded(t *testing.T) {
 		tp.Eventually(t, tp.Patience, "it has them all", func() bool { return p.Stats().Drops.LateReplies == 1 || p.Err() != nil })
 		require.NoError(t, p.Err())
 		grown := tp.Settled(t) - before
-		t.Logf("%d %s take %d MiB", c.most, name, grown/mib)
-		require.Less(t, grown, 100*mib)
+		t.Logf("%d %s take %d KiB", c.most, name, grown/kib)
+		require.Less(t, grown, c.memory)
 		raw.send(c.frame(uint32(c.most)))
 		r.drops(p, link.ErrProtocol, "")
 	}

@@ -14,6 +14,7 @@ import (
 
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
 	"github.com/ucxrx/ucxrx/link"
+	"github.com/ucxrx/ucxrx/link/internal/flow"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
@@ -164,6 +165,27 @@ func TestStreamEndsWithItsCall(t *testing.T) {
 		r.succeeds(r.shutdown())
 		require.Regexp(r, "^send: .*not processed; recv: .*not processed$", tp.Await(r, ended))
 		require.Zero(r, r.node.Stats().QueuedBytes)
+	})
+}
+
+// unreceivedStreams fill an inbox, if their calls are empty.
+const unreceivedStreams = flow.InboxWindow / (flow.Overhead + flow.StreamCost)
+
+func TestOpenWaitsWhileTheInboxIsFullOfStreams(t *testing.T) {
+	t.Parallel()
+	everywhere(t, link.Config{}, func(r *rig) {
+		c := startChild(r, Setup{Name: "client", Transport: r.transport})
+		r.succeeds(c.dial(r.addr))
+		p := r.peer("client")
+		open := func(ctx context.Context) error { return second(p.Open(ctx, theTag)) }
+		for range unreceivedStreams {
+			require.NoError(r, open(tp.Context(r)))
+		}
+		require.ErrorIs(r, open(tp.Impatient(r)), context.DeadlineExceeded)
+		c.start("Echo")
+		for range 3 * unreceivedStreams {
+			require.NoError(r, open(tp.Context(r)))
+		}
 	})
 }
 

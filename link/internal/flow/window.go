@@ -8,7 +8,10 @@
 // finds the shared window dry, is offered, and the receiver claims its room in the budget.
 package flow
 
-import "github.com/ucxrx/ucxrx/internal/line"
+import (
+	"github.com/ucxrx/ucxrx/internal/line"
+	"github.com/ucxrx/ucxrx/link/internal/wire"
+)
 
 const (
 	// InboxWindow bounds a peer's small messages and calls that Recv has not returned.
@@ -22,10 +25,21 @@ const (
 
 	// Overhead is what a message costs of a window beyond its size.
 	Overhead = 16
+	// StreamCost is what a call with a stream costs more. While it waits in an inbox, its
+	// stream may take a page of memory for a message that costs next to nothing.
+	StreamCost = 1 << 10
 	// Credit goes back an eighth of a window at a time. A sender that is short of
 	// credit has more than that out, so it never waits for the remainder.
 	creditSteps = 8
 )
+
+// costOf is what a message takes of a window.
+func costOf(h wire.Header, size int) int {
+	if h.Kind() == wire.StreamCall {
+		size += StreamCost
+	}
+	return size + Overhead
+}
 
 // window is a limit, and the claims that wait for a part of it.
 type window struct {
