@@ -39,6 +39,7 @@ type Setup struct {
 	MaxSize, MaxBytes int
 	Spin              time.Duration
 	SlowDial          bool
+	SmallBuffers      bool
 	DefaultTimes      bool
 	TLS               tlsWay
 	AllowPlainRDMA    bool
@@ -94,6 +95,9 @@ func (r *remote) Open(s Setup, _ *bool) error {
 	}
 	if s.SlowDial {
 		cfg.Dial = dialSlowly
+	}
+	if s.SmallBuffers {
+		cfg.Dial = (&net.Dialer{Control: smallBuffers}).DialContext
 	}
 	s.TLS.configure(&cfg)
 	r.setup.Store(&s)
@@ -171,6 +175,8 @@ type rig struct {
 	node      *link.Node
 	addr      string
 	next      map[*link.Peer]int // the number of each peer's next message
+
+	smallBuffers bool // in its clients' sockets
 }
 
 func newNode(t testing.TB, transport string, cfg link.Config) *link.Node {
@@ -218,7 +224,7 @@ func defaultRig(t *testing.T, route tp.Route) *rig {
 // client connects a child, and returns the server's view of it.
 func (r *rig) client(name string) (child, *link.Peer) {
 	r.Helper()
-	setup, wrapper := Setup{Name: name, Transport: r.transport}, []string(nil)
+	setup, wrapper := Setup{Name: name, Transport: r.transport, SmallBuffers: r.smallBuffers}, []string(nil)
 	if d := r.defaults; d != nil {
 		setup.Transport, setup.UCX, setup.DefaultTimes, wrapper = "", d.UCX, r.transport != "rc", d.Wrapper
 	}

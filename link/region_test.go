@@ -52,7 +52,8 @@ func eachFate(t *testing.T, f func(r *rig, direction, fate string)) {
 			t.Run(direction+" "+fate, func(t *testing.T) {
 				t.Parallel()
 				everywhere(t, link.Config{Linger: linger}, func(r *rig) {
-					r.addr = r.serve(listenWithSmallBuffers(r))
+					listener := net.ListenConfig{Control: smallBuffers}
+					r.addr, r.smallBuffers = r.serve(listener.Listen(r.Context(), "tcp", "127.0.0.1:0")), true
 					for range tp.Scaled(1, 10) {
 						f(r, direction, fate)
 					}
@@ -62,14 +63,15 @@ func eachFate(t *testing.T, f func(r *rig, direction, fate string)) {
 	}
 }
 
-// listenWithSmallBuffers keeps the kernel from taking a whole window of pieces off a socket's hands.
-func listenWithSmallBuffers(t testing.TB) (net.Listener, error) {
-	cfg := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
-		return raw.Control(func(fd uintptr) {
-			require.NoError(t, unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_SNDBUF, 128*kib))
-		})
-	}}
-	return cfg.Listen(t.Context(), "tcp", "127.0.0.1:0")
+// smallBuffers is for both ends of a socket. Else the kernel grows their buffers, until it
+// takes a whole window of pieces for a peer that is stopped.
+func smallBuffers(_, _ string, raw syscall.RawConn) (err error) {
+	closed := raw.Control(func(fd uintptr) {
+		for _, option := range []int{unix.SO_SNDBUF, unix.SO_RCVBUF} {
+			err = errors.Join(err, unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, option, 128*kib))
+		}
+	})
+	return errors.Join(err, closed)
 }
 
 const stoppedLinger = 300 * time.Millisecond
