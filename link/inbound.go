@@ -16,9 +16,9 @@ var errOversize = wire.Violation("a message over MaxSize")
 // batch is messages that follow each other in a block, and go to one queue.
 type batch struct {
 	run
-	first                        wire.Header
-	to                           *Mailbox // nil for the inbox, and for a stream that has ended
-	count, calls, streams, bytes int
+	first               wire.Header
+	to                  *Mailbox // nil for the inbox, and for a stream that has ended
+	count, calls, bytes int
 }
 
 func (p *Peer) hearPack(pack *carrier.Block) (err error) {
@@ -43,6 +43,7 @@ func (p *Peer) hearPack(pack *carrier.Block) (err error) {
 func (p *Peer) hearBatch(pack *carrier.Block, frames []byte, start int) (end int, err error) {
 	first, size := wire.Peek(frames[start:])
 	b := batch{run: run{block: pack, start: start, end: start}, first: first, to: p.mailboxFor(first)}
+	cost := 0
 	for h, ok := first, true; ok && (h == first || p.joins(h, &b)); h, size, ok = wire.Next(frames[b.end:]) {
 		length := wire.Length(size)
 		if h.Kind().IsCall() {
@@ -50,15 +51,13 @@ func (p *Peer) hearBatch(pack *carrier.Block, frames []byte, start int) (end int
 			size -= wire.WordSize
 			b.calls++
 		}
-		if h.Kind() == wire.StreamCall {
-			b.streams++
-		}
 		if size > p.node.cfg.MaxSize {
 			return 0, errOversize
 		}
 		b.end, b.count, b.bytes = b.end+length, b.count+1, b.bytes+size
+		cost += flow.Cost(h, size)
 	}
-	cost, sentForMailbox := b.bytes+b.count*flow.Overhead+b.streams*flow.StreamCost, first.Kind().ForMailbox()
+	sentForMailbox := first.Kind().ForMailbox()
 	if b.to != nil && !sentForMailbox {
 		if b.to.early += cost; b.to.early > flow.InboxWindow {
 			return 0, wire.Violation("messages past the window of their mailbox")

@@ -68,7 +68,7 @@ func (s *Sender) search(h wire.Header) found {
 // that it gives. Any other needs a Ticket, but for an answer that fits a frame.
 func (s *Sender) Take(h wire.Header, size int) (as wire.Header, ok bool) {
 	r, as := s.find(h)
-	cost := costOf(h, size)
+	cost := Cost(h, size)
 	switch {
 	case r == nil || size > wire.MaxWhole:
 		return as, false
@@ -139,7 +139,7 @@ func (s *Sender) Advance(t *Ticket) Step {
 			c.window.wakeNext(c)
 		}
 	}
-	cost, whole := costOf(t.header, t.size), t.size <= wire.MaxWhole
+	cost, whole := Cost(t.header, t.size), t.size <= wire.MaxWhole
 	switch {
 	case r == &s.replies:
 		return stepIf(t.turn.hold(&r.window, cost), Offer)

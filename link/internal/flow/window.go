@@ -33,8 +33,8 @@ const (
 	creditSteps = 8
 )
 
-// costOf is what a message takes of a window.
-func costOf(h wire.Header, size int) int {
+// Cost is what a message takes of a window.
+func Cost(h wire.Header, size int) int {
 	if h.Kind() == wire.StreamCall {
 		size += StreamCost
 	}
