@@ -6,7 +6,6 @@ import (
 	"io"
 	"net"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -144,10 +143,7 @@ func TestBadFramesEndTheirSenderAtOnce(t *testing.T) {
 			raw, p := r.rawClient(cause)
 			raw.send(bytes)
 			r.drops(p, link.ErrProtocol, cause)
-			// A socket that is not polled has only 100 ms for this, and its Pull may not have left.
-			if r.transport != "conn" || tp.Full() && !strings.Contains(cause, "another size") {
-				require.Contains(r, string(raw.await(wire.Abort)), cause, "the peer is told")
-			}
+			require.Contains(r, string(raw.await(wire.Abort)), cause, "the peer is told")
 		}
 		require.Zero(r, r.node.Stats().QueuedBytes)
 		r.stillServes()

@@ -128,7 +128,7 @@ func (b *blocking) writeFront() {
 	b.mu.Unlock()
 	_, err = b.socket.Write(buffer[:n])
 	b.mu.Lock()
-	if err != nil && !b.stopped {
+	if err != nil {
 		b.writeFailed(err)
 	}
 }
@@ -158,13 +158,15 @@ func (b *blocking) control(f func(fd int)) {
 // stop leaves it to close to end the goroutines.
 func (b *blocking) stop() {}
 
-func (b *blocking) close(last []byte) {
+func (b *blocking) close(last [][]byte) {
 	carrier.CloseAfter(b.socket, func() {
-		if len(last) > 0 {
-			b.writer.Wait() // for a write that is under way
-			_, _ = b.socket.Write(last)
+		b.writer.Wait() // for a write that is under way, which may yet fail half way
+		b.mu.Lock()
+		cutShort := b.cutShort
+		b.mu.Unlock()
+		if !cutShort {
+			_, _ = (*net.Buffers)(&last).WriteTo(b.socket)
 		}
 	})
 	b.reader.Wait()
-	b.writer.Wait()
 }

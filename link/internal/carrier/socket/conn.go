@@ -39,7 +39,7 @@ type driver interface {
 	control(f func(fd int))
 	stop()
 	// close runs without the lock, and makes one short attempt to write last.
-	close(last []byte)
+	close(last [][]byte)
 }
 
 // Conn is a carrier.Carrier.
@@ -56,6 +56,7 @@ type Conn struct {
 	sink     carrier.Sink
 	in       reader
 	out      outbox
+	last     outbox // what Stop has left for Close to write
 	burst    carrier.Burst
 	guard    guard
 
@@ -179,12 +180,16 @@ func (c *Conn) failAfterReading() {
 	c.fail(c.broken)
 }
 
-// Stop gives back all memory, the program's too.
+// Stop gives back the program's memory, and all its own but the frames that are yet to be
+// written. Their senders have returned, so Close gives them a last chance.
 func (c *Conn) Stop() {
 	c.stopped = true
 	c.finished.WakeAll()
 	c.guard.stop()
-	c.dropUnsent()
+	if !c.started || c.cutShort || c.out.holdsAny() {
+		c.dropUnsent()
+	}
+	c.last, c.out = c.out, outbox{pool: c.out.pool}
 	c.in.drop()
 	c.driver.stop()
 	c.network.Group.Exit(&c.member)
@@ -193,18 +198,11 @@ func (c *Conn) Stop() {
 // Close can tell the peer of a failure only between two frames.
 func (c *Conn) Close(failure error) {
 	c.mu.Lock()
-	betweenFrames := !c.cutShort && !c.saidDone
-	c.mu.Unlock()
-	var last []byte
-	if failure != nil && betweenFrames {
-		last = abortFrame(failure)
+	if failure != nil && !c.cutShort && !c.saidDone {
+		text := wire.CutText(failure.Error(), wire.MaxText)
+		copy(c.last.frame(wire.Abort.With(0), len(text)), text)
 	}
-	c.driver.close(last)
-}
-
-func abortFrame(failure error) []byte {
-	text := wire.CutText(failure.Error(), wire.MaxText)
-	frame, payload := wire.Grow(make([]byte, 0, wire.Length(len(text))), wire.Abort.With(0), len(text))
-	copy(payload, text)
-	return frame
+	c.mu.Unlock()
+	c.driver.close(c.last.front(nil, c.last.size()))
+	c.last.advance(c.last.size())
 }

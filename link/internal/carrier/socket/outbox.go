@@ -175,6 +175,10 @@ func (o *outbox) holds(m *carrier.Memory) bool {
 	return slices.ContainsFunc(o.segments[o.head:], func(s segment) bool { return s.memory == m })
 }
 
+func (o *outbox) holdsAny() bool {
+	return slices.ContainsFunc(o.segments[o.head:], func(s segment) bool { return s.memory != nil })
+}
+
 // takeBack copies what lies in m.
 func (o *outbox) takeBack(m *carrier.Memory) {
 	for i := o.head; i < len(o.segments); i++ {

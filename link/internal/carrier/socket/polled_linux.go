@@ -251,7 +251,6 @@ func (p *polled) written() bool { return !p.stream.unwritten() }
 func (p *polled) control(f func(fd int)) { f(p.fd.number) }
 
 func (p *polled) stop() {
-	p.cutShort = p.cutShort || p.stream.unwritten()
 	p.takeover.cancel()
 	p.holding.cancel()
 	if p.watch != nil {
@@ -259,11 +258,11 @@ func (p *polled) stop() {
 	}
 }
 
-func (p *polled) close(last []byte) {
+func (p *polled) close(last [][]byte) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(last) > 0 {
-		_, _, _ = p.stream.write([][]byte{last}) // a courtesy, which may find the socket broken
+		_, _, _ = p.stream.write(last) // a courtesy, which may find the socket broken
 	}
 	p.stream.close()
 }

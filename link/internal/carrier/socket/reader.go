@@ -67,7 +67,6 @@ func (c *Conn) took(n int) {
 	r.delivering = false
 	c.burst.Heard()
 	if err != nil {
-		c.send() // so that the cause can follow
 		c.fail(err)
 	} else if r.inMidFrame() {
 		c.startGuard()
