@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -204,7 +205,19 @@ func TestPeersThatComeAndGoLeaveNothing(t *testing.T) {
 	})
 }
 
-// allocsPerRun leaves out the small object that crypto/tls makes whenever it reads its socket.
+// uncounted are the functions whose allocations are not link's for a message. Those that
+// follow the clock would add up on a slow machine.
+var uncounted = []string{
+	"crypto/tls.(*Conn).readFromUntil", // a small object for each record
+	"socket.(*Conn).check",             // once a second
+	"recycle.(*Pool).retireUnused",     // on a timer too
+	"time.goFunc",                      // the goroutines of timers
+	"runtime.buildTypeAssertCache",     // once for each type, at a random time
+	"runtime.buildInterfaceSwitchCache",
+	"sync.(*Pool).pinSlow", // after the collection that counting needs
+	"link_test.ownAllocs",
+}
+
 func allocsPerRun(runs int64, f func()) int64 {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	runtime.MemProfileRate = 1
@@ -225,7 +238,7 @@ func ownAllocs() (total int64) {
 		for frames, more := runtime.CallersFrames(r.Stack()), true; more; {
 			var frame runtime.Frame
 			frame, more = frames.Next()
-			if frame.Function == "crypto/tls.(*Conn).readFromUntil" || strings.HasSuffix(frame.Function, ".ownAllocs") {
+			if slices.ContainsFunc(uncounted, func(name string) bool { return strings.HasSuffix(frame.Function, name) }) {
 				total -= r.AllocObjects
 				break
 			}
