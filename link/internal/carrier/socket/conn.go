@@ -181,7 +181,8 @@ func (c *Conn) failAfterReading() {
 }
 
 // Stop gives back the program's memory, and all its own but the frames that are yet to be
-// written. Their senders have returned, so Close gives them a last chance.
+// written. Their senders have returned, so Close gives them a last chance. It cannot before
+// Start, after a gap in the bytes, or if they are mixed with a chunk in the program's memory.
 func (c *Conn) Stop() {
 	c.stopped = true
 	c.finished.WakeAll()
