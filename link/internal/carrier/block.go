@@ -12,9 +12,9 @@ import (
 // share it. The lock of the carrier that it came from guards it, even after Close.
 type Block struct {
 	Mem   []byte
-	Len   int    // of what is in use
-	Gen   uint32 // rises when the block is recycled
-	Mutex *wait.Mutex
+	Len   int         // of what is in use
+	Gen   uint32      // rises when the block is recycled
+	Mutex *wait.Mutex // set only once, since a second Release reads it while the block is reused
 
 	from  *Blocks
 	users int
@@ -49,7 +49,10 @@ func (all *Blocks) New(size int) (*Block, error) {
 		return nil, fmt.Errorf("link: receive: %w", err)
 	}
 	b := all.spares.Get()
-	b.Mem, b.Len, b.Mutex, b.from, b.users = mem, 0, all.Mutex, all, 1
+	if b.from == nil {
+		b.Mutex, b.from = all.Mutex, all
+	}
+	b.Mem, b.Len, b.users = mem, 0, 1
 	return b, nil
 }
 
