@@ -7,12 +7,14 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/ucxrx/ucxrx/internal/recycle"
+	tp "github.com/ucxrx/ucxrx/internal/testpeer"
 	"github.com/ucxrx/ucxrx/internal/wait"
 	"github.com/ucxrx/ucxrx/link/internal/carrier"
 	"github.com/ucxrx/ucxrx/link/internal/wire"
@@ -20,16 +22,16 @@ import (
 
 // newPool fails the test unless every buffer has come back by its end.
 func newPool(t *testing.T) *recycle.Pool {
-	out := 0
+	var out atomic.Int32 // the pool's timer unmaps too, even as it closes
 	pool := recycle.New(0, recycle.System{
-		Map:     func(size int) ([]byte, error) { out++; return make([]byte, size), nil },
+		Map:     func(size int) ([]byte, error) { out.Add(1); return make([]byte, size), nil },
 		MapSlab: func(int) ([]byte, error) { return nil, errors.ErrUnsupported },
 		Trim:    func([]byte) {},
-		Unmap:   func([]byte) { out-- },
+		Unmap:   func([]byte) { out.Add(-1) },
 	})
 	t.Cleanup(func() {
 		pool.Close()
-		require.Zero(t, out, "buffers that have not come back")
+		tp.Eventually(t, tp.Patience, "every buffer has come back", func() bool { return out.Load() == 0 })
 	})
 	return pool
 }
