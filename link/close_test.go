@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -79,6 +80,32 @@ func TestDialOutlastsAServerThatIsGoing(t *testing.T) {
 		}
 		require.Empty(t, flickers)
 	})
+}
+
+// slowListener ends its Accept well before its Close is over, as any may on a busy machine.
+type slowListener struct {
+	net.Listener
+	closed atomic.Bool
+}
+
+func (l *slowListener) Close() error {
+	err := l.Listener.Close()
+	if err == nil {
+		time.Sleep(50 * time.Millisecond)
+		l.closed.Store(true)
+	}
+	return err
+}
+
+func TestPortIsFreeWhenCloseReturns(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "tcp", link.Config{})
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	slow := &slowListener{Listener: l}
+	addr := r.serve(slow, err)
+	require.NoError(t, dial(t, newNode(t, "tcp", link.Config{}), addr).Close())
+	require.NoError(t, r.node.Close())
+	require.True(t, slow.closed.Load())
 }
 
 func TestCloseWithHundredsOfPeersIsQuick(t *testing.T) {

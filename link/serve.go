@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -25,12 +26,14 @@ const (
 // fails, either is closed or Shutdown begins. It closes l, and its error is then
 // ucp.ErrClosed. A client's messages go to Handle or Recv.
 func (n *Node) Serve(l net.Listener) error {
-	defer l.Close()
-	if err := n.enter(); err != nil { // so that the port is free when Close returns
+	closeListener := sync.OnceFunc(func() { _ = l.Close() }) // a second call waits for the first
+	if err := n.enter(); err != nil {
+		closeListener()
 		return err
 	}
 	defer n.running.Done()
-	defer context.AfterFunc(n.listening, func() { _ = l.Close() })()
+	defer closeListener() // so that the port is free when Close returns
+	defer context.AfterFunc(n.listening, closeListener)()
 
 	slots := make(chan struct{}, maxHandshakes)
 	for {
