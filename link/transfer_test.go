@@ -278,23 +278,26 @@ func TestRegionsOver4GiB(t *testing.T) {
 func TestCallsAndSmallTransfersPassALongRead(t *testing.T) {
 	t.Parallel()
 	everywhere(t, link.Config{}, func(r *rig) {
-		const size = 1 << 30
+		// The read repeats one extent, since touching 1 GiB of new memory takes a virtual machine many seconds.
+		const extent, repeats = 128 * mib, 8
 		o := r.owner()
 		o.start("Echo")
-		key, local := o.offer(Offer{Size: size, Access: link.Readable, Sparse: true}), r.register(tp.Mapped(r, size), 0)
+		key, local := o.offer(Offer{Size: extent, Access: link.Readable, Sparse: true}), r.register(tp.Mapped(r, extent), 0)
 		small := r.register(make([]byte, 8), 0)
-		read := later(func() error { return o.Read(tp.Context(r), local, key, whole(size)) })
+		read := later(func() error { return o.Read(tp.Context(r), local, key, slices.Repeat(whole(extent), repeats)) })
 		passed := 0
 		for ctx := tp.Context(r); len(read) == 0; {
 			_, err := callText(ctx, o.Peer, 0, "hello")
-			require.NoError(r, errors.Join(err, o.Read(ctx, small, key, whole(8))))
-			if arrived := o.Stats().RegionBytesReceived; arrived > mib && arrived < size {
+			err = errors.Join(err, o.Read(ctx, small, key, whole(8)))
+			arrived := o.Stats().RegionBytesReceived
+			require.NoError(r, err, "after %d calls and %d bytes", passed, arrived)
+			if arrived > mib && arrived < extent*repeats {
 				passed++
 			}
 		}
 		r.succeeds(read)
 		r.Logf("%d calls and as many small reads passed", passed)
-		require.GreaterOrEqual(r, passed, 16)
+		require.GreaterOrEqual(r, passed, 2*repeats)
 	})
 }
 
