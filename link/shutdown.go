@@ -12,7 +12,8 @@ import (
 
 // Close closes the listeners and all peers at once, as Peer.Close does, and
 // wakes every Recv with ucp.ErrClosed. Messages that Recv has returned stay
-// valid, and regions are closed. Later calls wait for the first and return nil.
+// valid, regions are closed, and the ports are free. Later calls wait for the
+// first and return nil.
 func (n *Node) Close() (err error) {
 	if n.life == nil {
 		return errZeroNode
