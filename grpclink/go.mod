@@ -7,7 +7,7 @@ go 1.24.0
 replace github.com/ucxrx/ucxrx => ../
 
 require (
-	github.com/ucxrx/ucxrx v0.0.0-20270102114915-7a8ae189af42
+	github.com/ucxrx/ucxrx v0.0.0-20270102135010-99bdd747c2ac
 	github.com/stretchr/testify v1.11.1
 	go.uber.org/goleak v1.3.0
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20260120221211-b8f7ae30c516
