@@ -53,7 +53,7 @@ type Config struct {
 	// Nil means a net.Dialer.
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
 	// Accept may refuse a client, which is told the error's text. It runs before
-	// any route is tried, and must not keep conn. Nil refuses only another user on a Unix socket.
+	// any route is tried, and must not keep conn. Nil means SameUser.
 	Accept func(conn net.Conn, name string) error
 	// Identify says who a client is that Accept has passed, for Peer.Identity. It
 	// runs before any of the client's messages can come, and may refuse it too.
@@ -72,7 +72,7 @@ func (c Config) withDefaults() (Config, error) {
 		c.Logger = slog.New(slog.DiscardHandler)
 	}
 	if c.Accept == nil {
-		c.Accept = sameUser
+		c.Accept = SameUser
 	}
 	switch {
 	case c.UCX.RMA:

@@ -91,9 +91,8 @@ type attempt struct {
 
 func (n *Node) try(ctx context.Context, p *Peer, a attempt) error {
 	defer n.running.Done()
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := p.within(ctx)
 	defer cancel()
-	defer context.AfterFunc(p.life, cancel)()
 	agreed, err := n.reach(ctx, p, a)
 	if mayPass(err) {
 		a.setback(err)
@@ -131,7 +130,7 @@ func (n *Node) openSocket(ctx context.Context, network, addr string) (net.Conn, 
 		cfg = cfg.Clone()
 		cfg.ServerName = cmp.Or(host, "localhost")
 	}
-	return socket.Secure(conn, tls.Client, cfg), nil
+	return tls.Client(BeneathTLS(conn), cfg), nil
 }
 
 // mayPass is true of what a server that is starting or going, or a network, may cause.

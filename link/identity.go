@@ -49,13 +49,15 @@ type turnedAway struct{ error }
 
 func (e turnedAway) Unwrap() error { return e.error }
 
-func (n *Node) identify(p *Peer, conn net.Conn, name string) error {
-	cfg := &n.cfg
-	var identity any
-	err := cfg.Accept(conn, name)
-	if err == nil && cfg.Identify != nil {
-		identity, err = cfg.Identify(conn, name)
+func (c *Config) identify(conn net.Conn, name string) (any, error) {
+	if err := c.Accept(conn, name); err != nil || c.Identify == nil {
+		return nil, err
 	}
+	return c.Identify(conn, name)
+}
+
+func (p *Peer) admit(name string, identify func(name string) (any, error)) error {
+	identity, err := identify(name)
 	defer p.lock().Unlock()
 	p.name = wire.CutText(name, wire.MaxName)
 	if err != nil {
@@ -68,8 +70,8 @@ func (n *Node) identify(p *Peer, conn net.Conn, name string) error {
 var errHiddenUser = errors.New("the server's listener hides its Unix socket, and so the client's user: " +
 	"give its connections a method NetConn() net.Conn, or set Config.Accept")
 
-// sameUser is the default of Config.Accept.
-func sameUser(conn net.Conn, _ string) error {
+// SameUser is the default of Config.Accept. It refuses only another user on a Unix socket.
+func SameUser(conn net.Conn, _ string) error {
 	beneath := carrier.SocketOf(conn)
 	if local := beneath.LocalAddr(); local == nil || !strings.HasPrefix(local.Network(), "unix") {
 		return nil

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"context"
 	"log/slog"
 	"net"
 	"strings"
@@ -11,6 +12,16 @@ import (
 )
 
 // These are the beginning and the end of a peer. goodbye.go has the clean way to the end.
+
+// within gives a context that ends with the peer too.
+func (p *Peer) within(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(p.life, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}
 
 func (p *Peer) beginHandshake(socket net.Conn) {
 	local, remote := socket.LocalAddr(), socket.RemoteAddr()
@@ -50,6 +61,7 @@ func (p *Peer) start(agreed setup.Agreed) {
 	p.guard.Store(c.Mutex())
 	n.running.Add(1) // until the carrier has been closed
 	p.conn = connection{phase: connected, carrier: c}
+	p.route = agreed.Route
 	p.name, p.out.name, p.out.maxSize = agreed.Name, agreed.Name, agreed.MaxSize
 	p.mover.Start(c, &n.regions, agreed.Name)
 	for _, b := range p.mailboxes {

@@ -83,6 +83,7 @@ type Peer struct {
 	// It guards these.
 	conn          connection
 	name          string
+	route         wire.Route
 	socket        net.Conn
 	local, remote net.Addr
 	identity      any
@@ -145,6 +146,12 @@ func (p *Peer) Name() string {
 func (p *Peer) State() State {
 	defer p.lock().Unlock()
 	return states[p.conn.phase]
+}
+
+// Route is "memory", "rdma" or "socket" once the peer has connected, and empty before.
+func (p *Peer) Route() string {
+	defer p.lock().Unlock()
+	return string(p.route)
 }
 
 // Transports names the route that the messages take. Over shared memory and RDMA these are

@@ -5,14 +5,13 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/ucxrx/ucxrx/link/internal/carrier/socket"
 )
 
 const (
@@ -60,13 +59,19 @@ func (n *Node) Serve(l net.Listener) error {
 
 func (n *Node) accept(p *Peer, conn net.Conn) {
 	if n.cfg.TLS != nil {
-		conn = socket.Secure(conn, tls.Server, n.cfg.TLS)
+		conn = tls.Server(BeneathTLS(conn), n.cfg.TLS)
 	}
+	_ = n.welcome(p, conn, conn, func(name string) (any, error) { return n.cfg.identify(conn, name) }) // it is logged
+}
+
+// welcome is a server's handshake. It reads the client's hello from first.
+func (n *Node) welcome(p *Peer, conn net.Conn, first io.Reader, identify func(name string) (any, error)) error {
 	p.beginHandshake(conn)
-	agreed, err := n.local.Accept(p.life, conn, func(name string) error { return n.identify(p, conn, name) })
-	if p.endHandshake(agreed, err) == nil {
+	agreed, err := n.local.Accept(p.life, conn, first, func(name string) error { return p.admit(name, identify) })
+	if err = p.endHandshake(agreed, err); err == nil {
 		agreed.Confirm()
 	}
+	return err
 }
 
 func isShortage(err error) bool {

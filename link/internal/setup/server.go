@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"io"
 	"net"
 	"time"
 
@@ -14,11 +15,12 @@ import (
 var accepted = wire.Note{Type: wire.NoteAccepted}
 
 // Accept is the server's side, but for Confirm. Admit gets the client's name, and may
-// refuse it before it learns anything of this node.
-func (l *Local) Accept(ctx context.Context, conn net.Conn, admit func(name string) error) (Agreed, error) {
+// refuse it before it learns anything of this node. The hello is read from first, which is conn
+// behind any bytes that have been taken from it.
+func (l *Local) Accept(ctx context.Context, conn net.Conn, first io.Reader, admit func(name string) error) (Agreed, error) {
 	h := &handshake{Local: l, socket: conn}
-	agreed, err := h.run(ctx, func(ctx context.Context) error { return h.serverSteps(ctx, admit) })
-	if err == nil && h.left[0] != wire.ViaSocket {
+	agreed, err := h.run(ctx, func(ctx context.Context) error { return h.serverSteps(ctx, first, admit) })
+	if err == nil && agreed.Route != wire.ViaSocket {
 		agreed.unconfirmed = conn
 	}
 	return agreed, err
@@ -32,9 +34,9 @@ func (a Agreed) Confirm() {
 	}
 }
 
-func (h *handshake) serverSteps(ctx context.Context, admit func(name string) error) (err error) {
+func (h *handshake) serverSteps(ctx context.Context, first io.Reader, admit func(name string) error) (err error) {
 	_ = h.socket.SetReadDeadline(time.Now().Add(helloTime)) // the read finds a broken socket
-	if h.theirs, err = wire.ReadNote(h.socket, wire.NoteHello); err != nil {
+	if h.theirs, err = wire.ReadNote(first, wire.NoteHello); err != nil {
 		return h.explainTLS(err)
 	}
 	_ = h.socket.SetReadDeadline(time.Time{})

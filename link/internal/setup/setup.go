@@ -29,6 +29,7 @@ var keepAlive = net.KeepAliveConfig{Enable: true, Idle: 2 * time.Second, Interva
 type Agreed struct {
 	Name    string
 	MaxSize int
+	Route   wire.Route
 	Carrier carrier.Carrier
 	// Why says what stood in the way of each better route. Failures has those that both sides had offered.
 	Why      string
@@ -62,7 +63,8 @@ func (h *handshake) run(ctx context.Context, steps func(context.Context) error) 
 	}
 	if err == nil {
 		return Agreed{
-			Name: h.theirs.Name, MaxSize: h.theirs.MaxSize, Carrier: h.carrier, Why: h.why(), Failures: errors.Join(h.failures...),
+			Name: h.theirs.Name, MaxSize: h.theirs.MaxSize, Route: h.left[0], Carrier: h.carrier,
+			Why: h.why(), Failures: errors.Join(h.failures...),
 		}, nil
 	}
 	refusal := err

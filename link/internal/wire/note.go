@@ -72,7 +72,8 @@ func (r Route) Name() string {
 }
 
 const (
-	magic   = "UCXL"
+	// Magic begins each note.
+	Magic   = "UCXL"
 	version = 3
 	maxNote = 128 << 10
 
@@ -86,7 +87,8 @@ const (
 func (n Note) Bytes() []byte {
 	n.Reason = CutText(n.Reason, MaxText)
 	body, _ := json.Marshal(n) // cannot fail for these types
-	head := binary.BigEndian.AppendUint32(append([]byte(magic), version), uint32(len(body)))
+	body = append(body, '\n')  // so that an HTTP server or proxy refuses it at once, and does not wait for the line's end
+	head := binary.BigEndian.AppendUint32(append([]byte(Magic), version), uint32(len(body)))
 	return append(head, body...)
 }
 
@@ -101,17 +103,17 @@ func Refusal(reason string) error { return fmt.Errorf("link: %w: %.*q", ErrRefus
 
 // ReadNote reads a note of a wanted type, and no byte more. A refusal comes back as an error.
 func ReadNote(r io.Reader, want ...NoteType) (n Note, err error) {
-	var head [len(magic) + 5]byte
-	if _, err = io.ReadFull(r, head[:len(magic)]); err != nil {
+	var head [len(Magic) + 5]byte
+	if _, err = io.ReadFull(r, head[:len(Magic)]); err != nil {
 		return n, err
 	}
-	if string(head[:len(magic)]) != magic {
+	if string(head[:len(Magic)]) != Magic {
 		return n, Violation("the other side does not speak link: check the address, and that both or neither use TLS")
 	}
-	if _, err = io.ReadFull(r, head[len(magic):]); err != nil {
+	if _, err = io.ReadFull(r, head[len(Magic):]); err != nil {
 		return n, err
 	}
-	theirs, size := head[len(magic)], binary.BigEndian.Uint32(head[len(magic)+1:])
+	theirs, size := head[len(Magic)], binary.BigEndian.Uint32(head[len(Magic)+1:])
 	if theirs != version {
 		return n, Violation(fmt.Sprintf("protocol versions %d and %d differ: upgrade the older ucxrx", theirs, version))
 	}

@@ -33,11 +33,8 @@ func canPoll(socket net.Conn) bool {
 		return true
 	case *net.UnixConn:
 		return s.LocalAddr().Network() == "unix"
-	case *tls.Conn:
-		_, own := s.NetConn().(*beneathTLS)
-		return own
 	}
-	return false
+	return pollableBeneath(socket) != nil
 }
 
 // takeOver takes one that canPoll out of the netpoller, by closing it and keeping a duplicate.

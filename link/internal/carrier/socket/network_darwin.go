@@ -1,7 +1,6 @@
 package socket
 
 import (
-	"crypto/tls"
 	"net"
 	"time"
 
@@ -18,10 +17,11 @@ func (*Network) driverFor(c *Conn, socket net.Conn) (driver, error) {
 	return newBlocking(c, socket), nil
 }
 
-// Secure puts TLS on a socket. Side is tls.Client or tls.Server.
-func Secure(socket net.Conn, side func(net.Conn, *tls.Config) *tls.Conn, cfg *tls.Config) net.Conn {
-	return side(socket, cfg)
-}
+// BeneathTLS has nothing to prepare.
+func BeneathTLS(socket net.Conn) net.Conn { return socket }
+
+// NeverPoll has nothing to undo.
+func NeverPoll(net.Conn) {}
 
 // hostSilence has the kernel give up on a host that confirms nothing. Keepalive does so only while nothing is in flight.
 type hostSilence struct{ limited bool }

@@ -15,12 +15,29 @@ import (
 // mostSealed bytes are encrypted for one write. With their records' overhead, they fit a buffer.
 const mostSealed = 96 << 10
 
-// Secure puts TLS on a socket, in a way that lets it be polled. Side is tls.Client or tls.Server.
-func Secure(socket net.Conn, side func(net.Conn, *tls.Config) *tls.Conn, cfg *tls.Config) net.Conn {
-	if _, twice := socket.(*tls.Conn); !twice && canPoll(socket) {
-		socket = &beneathTLS{Conn: socket}
+// BeneathTLS gives what to run TLS on, so that the socket can be polled.
+func BeneathTLS(socket net.Conn) net.Conn {
+	if _, twice := socket.(*tls.Conn); twice || !canPoll(socket) {
+		return socket
 	}
-	return side(socket, cfg)
+	return &beneathTLS{Conn: socket}
+}
+
+// NeverPoll spares a connection the second read that each record costs until it is polled.
+func NeverPoll(conn net.Conn) {
+	if beneath := pollableBeneath(conn); beneath != nil {
+		beneath.unframed = true
+	}
+}
+
+// pollableBeneath gives nil unless conn is TLS straight on the result of BeneathTLS.
+func pollableBeneath(conn net.Conn) *beneathTLS {
+	if secure, ok := conn.(*tls.Conn); ok {
+		if beneath, own := secure.NetConn().(*beneathTLS); own && !beneath.unframed {
+			return beneath
+		}
+	}
+	return nil
 }
 
 // beneathTLS is what crypto/tls reads and writes. At first that is the socket itself. Once
@@ -33,6 +50,8 @@ type beneathTLS struct {
 	fd      *descriptor // nil until it is polled
 	left    int         // of the record that is being read
 	in, out ciphertext
+	// unframed says that reads no longer follow the records, so that it cannot be polled.
+	unframed bool
 }
 
 // ciphertext has a buffer only while it has bytes.
@@ -71,6 +90,11 @@ const recordHead = 5
 
 func recordSize(head []byte) int { return recordHead + int(binary.BigEndian.Uint16(head[3:])) }
 
+func isRecord(head []byte) bool {
+	const firstType, lastType = 20, 24
+	return head[0] >= firstType && head[0] <= lastType
+}
+
 // NetConn is for carrier.SocketOf.
 func (b *beneathTLS) NetConn() net.Conn { return b.Conn }
 
@@ -98,10 +122,17 @@ func (b *beneathTLS) hasRecord() bool {
 }
 
 func (b *beneathTLS) readBlocking(p []byte) (n int, err error) {
-	if b.left > 0 {
+	switch {
+	case b.unframed:
+		return b.Conn.Read(p)
+	case b.left > 0:
 		n, err = b.Conn.Read(p[:min(len(p), b.left)])
-	} else if n, err = io.ReadFull(b.Conn, p[:recordHead]); err == nil { // crypto/tls always has room for 512
-		b.left = recordSize(p)
+	case len(p) < recordHead: // the reader is not crypto/tls, which always has room for 512
+		b.unframed = true
+		return b.Conn.Read(p)
+	default:
+		n, err = io.ReadFull(b.Conn, p[:recordHead])
+		b.left, b.unframed = recordSize(p), err != nil || !isRecord(p)
 	}
 	b.left -= n
 	return n, err

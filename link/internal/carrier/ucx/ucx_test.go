@@ -96,7 +96,7 @@ func (s *server) accept() accepted {
 	dialed := tp.Go(s.client, "Dial", s.listener.Addr().String(), new(bool))
 	socket, err := s.listener.Accept()
 	require.NoError(s, err)
-	agreed, err := s.local.Accept(tp.Context(s), socket, func(string) error { return nil })
+	agreed, err := s.local.Accept(tp.Context(s), socket, socket, func(string) error { return nil })
 	require.NoError(s, err)
 	a := accepted{Conn: agreed.Carrier.(*ucx.Conn), frames: make(chan wire.Header, 1), failed: make(chan error, 1)}
 	stop := sync.OnceFunc(a.Stop)
