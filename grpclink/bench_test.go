@@ -22,40 +22,63 @@ const passTime = 200 * time.Millisecond
 // work does n calls, or moves n messages.
 type work func(ctx context.Context, conn anyConn, n int) error
 
-// BenchmarkAgainstGRPCGo sets grpclink against grpc-go over loopback TCP, each with
-// its server in another process. An iteration is a round, in which they take turns.
+// BenchmarkAgainstGRPCGo sets grpclink against grpc-go over loopback TCP, and TLS against
+// TLS, each with its server in another process. An iteration is a round, in which they take turns.
 // It reports medians, and fails if a ratio of times is over its target.
 func BenchmarkAgainstGRPCGo(b *testing.B) {
-	type targets map[string]float64 // by transport
+	type targets struct{ sm, socket float64 } // zero for none
+	streams := targets{0.8, 1}
 	for _, row := range []struct {
 		name    string
 		work    work
 		targets targets
 	}{
-		{"unary-64B", unaryCalls(64, 1), targets{"sm": 0.1, "tcp": 0.3}},
-		{"unary-64B-16-callers", unaryCalls(64, 16), targets{"sm": 0.3, "tcp": 0.6}},
-		{"unary-1MiB", unaryCalls(mib, 1), targets{"sm": 0.7, "tcp": 1}},
-		{"server-stream-64B", download(64), targets{"sm": 0.5, "tcp": 1}},
-		{"client-stream-64B", upload(64), targets{"sm": 0.5, "tcp": 1}},
-		{"ping-pong-64B", pingPong(64), targets{"sm": 0.5, "tcp": 1}},
-		{"unary-64B-metadata", callsWithMetadata, nil},
-		{"server-stream-16KiB", download(16 * kib), nil},
-		{"server-stream-1MiB", download(mib), nil},
-		{"new-stream", newStreams, nil},
+		{"unary-64B", unaryCalls(64, 1), targets{0.1, 0.25}},
+		{"unary-64B-16-callers", unaryCalls(64, 16), targets{0.2, 0.35}},
+		{"unary-64B-metadata", callsWithMetadata, targets{}},
+		{"unary-1MiB", unaryCalls(mib, 1), targets{0.7, 1}},
+		{"new-stream", newStreams, targets{0.25, 0.5}},
+		{"ping-pong-64B", pingPong(64), targets{0.5, 1}},
+		{"server-stream-64B", download(64), targets{0.5, 1}},
+		{"client-stream-64B", upload(64), targets{0.5, 1}},
+		{"server-stream-2KiB", download(2 * kib), streams},
+		{"client-stream-2KiB", upload(2 * kib), streams},
+		{"server-stream-16KiB", download(16 * kib), streams},
+		{"client-stream-16KiB", upload(16 * kib), streams},
+		{"server-stream-1MiB", download(mib), streams},
+		{"client-stream-1MiB", upload(mib), streams},
+		{"store-get", storeGets, targets{}},
+		{"store-put", storePuts, targets{}},
+		{"store-scan", storeScans, targets{}},
 	} {
-		for _, transport := range tp.Transports() {
-			b.Run(row.name+"/"+transport, func(b *testing.B) {
-				ratio := compare(b, row.work, transport)
-				if target, ok := row.targets[transport]; ok && ratio > target {
-					b.Errorf("%.2f times grpc-go's time, and the target is %v", ratio, target)
+		for _, ours := range []struct {
+			name string
+			Setup
+			target float64
+		}{
+			{"sm", Setup{Transport: "sm"}, row.targets.sm},
+			{"tcp", Setup{Transport: "tcp"}, row.targets.socket},
+			{"tls", Setup{Transport: "tcp", TLS: true}, row.targets.socket},
+		} {
+			b.Run(row.name+"/"+ours.name, func(b *testing.B) {
+				if ratio := compare(b, row.work, ours.Setup); ours.target > 0 && ratio > ours.target {
+					b.Errorf("%.2f times grpc-go's time, and the target is %v", ratio, ours.target)
 				}
 			})
 		}
 	}
 }
 
-func compare(b *testing.B, w work, transport string) (ratio float64) {
-	theirPass, ourPass := newPass(b, w, grpcGo), newPass(b, w, transport)
+// BenchmarkOverHTTP2 is the price of grpclink at one end, where the other has none.
+func BenchmarkOverHTTP2(b *testing.B) {
+	for _, ours := range []Setup{{Transport: "sm", Client: grpcGo}, {Transport: grpcGo, Client: "sm"}, {Transport: "sm", Client: grpcGo, TLS: true}} {
+		b.Run("unary-64B-16-callers/"+ours.name(), func(b *testing.B) { compare(b, unaryCalls(64, 16), ours) })
+		b.Run("client-stream-16KiB/"+ours.name(), func(b *testing.B) { compare(b, upload(16*kib), ours) })
+	}
+}
+
+func compare(b *testing.B, w work, s Setup) (ratio float64) {
+	theirPass, ourPass := newPass(b, w, Setup{Transport: grpcGo, TLS: s.TLS}), newPass(b, w, s)
 	var theirs, ours, ratios []float64
 	for b.Loop() {
 		their, our := theirPass(), ourPass()
@@ -68,8 +91,8 @@ func compare(b *testing.B, w work, transport string) (ratio float64) {
 }
 
 // newPass warms a contender up. Its result times one pass, in nanoseconds for each operation.
-func newPass(b *testing.B, w work, transport string) func() float64 {
-	_, conn := connected(b, Setup{Transport: transport})
+func newPass(b *testing.B, w work, s Setup) func() float64 {
+	_, conn := connected(b, s)
 	n := 16
 	pass := func() float64 {
 		ctx, cancel := context.WithTimeout(context.Background(), tp.Patience)

@@ -3,13 +3,10 @@ package grpclink
 import (
 	"context"
 	"errors"
-	"strings"
+	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/status"
 
 	"github.com/ucxrx/ucxrx/link"
 )
@@ -18,174 +15,98 @@ import (
 type clientCall struct {
 	conn    *Conn
 	method  string
+	desc    *grpc.StreamDesc
 	options []grpc.CallOption
 	settings
 	metadata metadata.MD
-	peer     *link.Peer // of the latest attempt
+
+	ctx        context.Context    // the program's, with the service config's timeout
+	release    context.CancelFunc // of that timeout
+	configured bool
+	unresolved bool // it has had to wait for the resolver
+	attempt
 }
 
 var errClosed = grpc.ErrClientConnClosing //nolint:staticcheck // programs still compare with it
 
-func (c *clientCall) prepare(ctx context.Context) error {
-	c.settings = c.conn.defaults
-	if err := c.apply(c.options); err != nil {
-		return err
-	}
-	if c.credentials != nil && c.credentials.RequireTransportSecurity() {
-		return status.Error(codes.Unauthenticated, "grpclink: the call's credentials require transport security, "+
-			"and some of link's routes are not encrypted: use others, or grpc-go")
-	}
-	c.metadata, _ = metadata.FromOutgoingContext(ctx)
-	return checkMetadata(c.metadata)
+func (c *Conn) newCall(ctx context.Context, desc *grpc.StreamDesc, method string, options []grpc.CallOption) clientCall {
+	return clientCall{conn: c, ctx: ctx, desc: desc, method: method, options: options, settings: c.defaults, release: func() {}}
 }
 
-// attempt runs try on the connection, and on the next one for as long as no
-// server can have seen the call. try's errors are link's; the result is a status.
-// It takes the failure on the connection before, if there has been one.
-func (c *clientCall) attempt(ctx context.Context, o opening, failure error, try func(opening) error) error {
-	for {
-		p, err := c.connect(ctx)
+// start has send put the call on the fast path, and tries again for as long as no server can
+// have seen it. send's errors are link's or statuses. The result is errUseHTTP2, or else a
+// status, and the caller must then end the attempt.
+func (c *clientCall) start(send func(opening) error) error {
+	c.metadata, _ = metadata.FromOutgoingContext(c.ctx)
+	if !c.apply(c.options) || checkMetadata(c.metadata) != nil || c.ctx.Err() != nil {
+		return errUseHTTP2 // where grpc-go has the error, if there is one
+	}
+	for retry := false; ; retry = true {
+		var began time.Time
+		if len(c.conn.cfg.StatsHandlers) > 0 {
+			began = time.Now()
+		}
+		err := c.choose()
+		if errors.Is(err, errUseHTTP2) {
+			return err
+		}
+		c.beginAttempt(began, retry)
 		if err != nil {
 			return err
 		}
-		if p == c.peer { // it lives, so the cause was another
-			return c.failure(ctx, failure)
-		}
-		c.peer = p
-		o.method, o.subtype, o.authority = c.method, c.subtype, c.authority
-		o.maxResponse = c.maxRecv
-		if o.metadata, err = c.withCredentials(ctx); err != nil {
+		o, err := c.openAttempt()
+		if err != nil {
 			return err
 		}
-		failure = try(o)
-		if failure == nil {
+		if err = send(o); err == nil {
 			return nil
 		}
-		if !errors.Is(failure, link.ErrNotProcessed) {
-			return c.failure(ctx, failure)
+		if !c.wasRefused(err) {
+			return c.failure(err)
 		}
+		c.endRefused(err)
+		c.attempt = attempt{}
 	}
 }
 
-func (c *clientCall) connect(ctx context.Context) (*link.Peer, error) {
-	p, err := c.conn.client.TryPeer(ctx)
-	cause := err
-	for err != nil && c.waitForReady && c.interruption(ctx) == nil {
-		cause = err
-		p, err = c.conn.client.Peer(ctx) // link pauses between its dials
+// configure applies the service config, once the resolver has given it. It reports false if the fast path cannot honour it.
+func (c *clientCall) configure() bool {
+	if c.configured {
+		return true
 	}
-	if err == nil {
-		return p, nil
+	config := c.conn.grpc.GetMethodConfig(c.method)
+	if config.RetryPolicy != nil {
+		return false
 	}
-	switch over := c.interruption(ctx); {
-	case over == nil:
-		return nil, status.Errorf(codes.Unavailable, "grpclink: no connection to a grpclink server: %v", cause)
-	case errors.Is(over, errClosed):
-		return nil, over
-	default:
-		return nil, status.Errorf(status.Code(over), "grpclink: the call ended before it had a connection: %v", cause)
+	c.configured = true
+	if config.WaitForReady != nil && !c.waitIsSet {
+		c.waitForReady = *config.WaitForReady
 	}
+	if config.Timeout != nil && *config.Timeout >= 0 {
+		c.ctx, c.release = context.WithTimeout(c.ctx, *config.Timeout)
+	}
+	c.maxSend = strictest(c.maxSend, config.MaxReqSize, maxMessage)
+	c.maxRecv = strictest(c.maxRecv, config.MaxRespSize, defaultMaxRecv)
+	return true
+}
+
+// wasRefused is true if no handler has seen the call, and it is still wanted.
+func (c *clientCall) wasRefused(linkErr error) bool {
+	return errors.Is(linkErr, link.ErrNotProcessed) && c.interruption() == nil
 }
 
 // interruption is the status of a call that this side has ended, or nil.
-func (c *clientCall) interruption(ctx context.Context) error {
+func (c *clientCall) interruption() error {
 	if c.conn.life.Err() != nil {
 		return errClosed
 	}
-	return contextStatus(ctx)
+	return contextStatus(c.ctx)
 }
 
-func (c *clientCall) failure(ctx context.Context, linkErr error) error {
-	if err := c.interruption(ctx); err != nil {
+// failure is the status for an error of link's.
+func (c *clientCall) failure(linkErr error) error {
+	if err := c.interruption(); err != nil {
 		return err
 	}
-	return linkStatus(ctx, linkErr)
-}
-
-func (c *clientCall) withCredentials(ctx context.Context) (metadata.MD, error) {
-	if c.credentials == nil {
-		return c.metadata, nil
-	}
-	service := c.method[:max(strings.LastIndex(c.method, "/"), 0)]
-	ctx = credentials.NewContextWithRequestInfo(ctx, credentials.RequestInfo{Method: c.method, AuthInfo: authInfo(c.peer)})
-	entries, err := c.credentials.GetRequestMetadata(ctx, "https://"+strings.TrimSuffix(c.authority, ":443")+service)
-	if err != nil {
-		return nil, credentialsStatus(err)
-	}
-	md := metadata.New(entries)
-	return metadata.Join(md, c.metadata), checkMetadata(md)
-}
-
-// credentialsStatus keeps a code unless callers would take it for the service's own.
-func credentialsStatus(err error) error {
-	st, isStatus := status.FromError(err)
-	switch st.Code() {
-	case codes.InvalidArgument, codes.NotFound, codes.AlreadyExists, codes.FailedPrecondition, codes.Aborted, codes.OutOfRange, codes.DataLoss:
-	default:
-		if isStatus {
-			return err
-		}
-	}
-	return status.Errorf(codes.Internal, "grpclink: the call's credentials failed: %v", err)
-}
-
-// outcome is what a client has heard from the server.
-type outcome struct {
-	ending
-	ended bool // else it may have a header, and no more
-}
-
-// hear takes a header frame or the reply, and gives the message of a unary call.
-func (o *outcome) hear(fr frame) (message []byte, err error) {
-	switch fr.kind {
-	case frameHeader:
-		return nil, o.takeHeader(fr.body)
-	case frameEnd:
-		var last ending
-		if message, err = last.parse(fr.body); err != nil {
-			return nil, err
-		}
-		if o.hasHeader {
-			last.header = o.header
-		}
-		o.ending, o.ended = last, true
-		return message, nil
-	}
-	return nil, errMalformed
-}
-
-func (c *clientCall) trailer(o *outcome) metadata.MD {
-	if !o.ended {
-		return metadata.MD{}
-	}
-	return o.trailerFor(c.subtype)
-}
-
-// report serves the options that wait for the call's end.
-func (c *clientCall) report(o *outcome, err error) {
-	c.fillOptions(o)
-	c.runOnFinish(err)
-}
-
-func (c *clientCall) fillOptions(o *outcome) {
-	for _, option := range c.options {
-		switch option := option.(type) {
-		case grpc.HeaderCallOption:
-			*option.HeaderAddr = o.headerFor(c.subtype)
-		case grpc.TrailerCallOption:
-			*option.TrailerAddr = c.trailer(o)
-		case grpc.PeerCallOption:
-			if c.peer != nil {
-				*option.PeerAddr = *describe(c.peer)
-			}
-		}
-	}
-}
-
-func (c *clientCall) runOnFinish(err error) {
-	for _, option := range c.options {
-		if option, ok := option.(grpc.OnFinishCallOption); ok {
-			option.OnFinish(err)
-		}
-	}
+	return linkStatus(c.ctx, linkErr)
 }

@@ -1,8 +1,6 @@
 package grpclink
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"io"
 	"syscall"
@@ -14,30 +12,30 @@ import (
 	"github.com/ucxrx/ucxrx/link"
 )
 
-// These make a clientStream a grpc.ClientStream.
-
-func (s *clientStream) Context() context.Context { return s.ctx }
+// These are a clientStream's part of grpc.ClientStream.
 
 // Header gives nil if the stream ends without one. RecvMsg then has the cause.
 func (s *clientStream) Header() (metadata.MD, error) {
-	if err := s.readHeader(); err != nil {
-		_ = s.conclude(err)
+	if err := s.readHeader(); err != nil && errors.Is(s.conclude(err), errUseHTTP2) {
+		return nil, errUseHTTP2
 	}
 	return s.heard.Load().headerFor(s.subtype), nil
 }
 
-func (s *clientStream) Trailer() metadata.MD { return s.trailer(s.heard.Load()) }
-
 func (s *clientStream) CloseSend() error {
-	sendEnd := func() { _ = s.sendFrame(frameEnd, nil) } // RecvMsg has the cause
-	switch {
-	case s.sendClosed:
-	case s.replay.withinWindow():
-		sendEnd()
-	default: // the window may be full, and the server may read only once this side does
-		go sendEnd()
+	if s.sendClosed {
+		return nil
+	}
+	if !s.sent.close() {
+		return s.conclude(link.ErrNotProcessed)
 	}
 	s.sendClosed = true
+	sendEnd := func() { _ = sendFrame(s.life, s.stream, frameEnd, nil) } // RecvMsg has the cause
+	if s.sent.withinWindow() {
+		sendEnd()
+	} else { // the window may be full, and the server may read only once this side does
+		go sendEnd()
+	}
 	return nil
 }
 
@@ -45,10 +43,14 @@ func (s *clientStream) CloseSend() error {
 func (s *clientStream) SendMsg(m any) error {
 	err := s.send(m)
 	switch {
+	case errors.Is(err, errUseHTTP2):
 	case withoutEOF(err) != nil:
-		_ = s.finish(err)
+		if moved := s.finish(err); errors.Is(moved, errUseHTTP2) {
+			return moved // grpc-go comes to the same error, and ends its stream
+		}
 	case !s.desc.ClientStreams: // after io.EOF, its stub would not go on to RecvMsg
-		return s.CloseSend()
+		_ = s.CloseSend() // grpc-go closes such a stream by itself
+		return nil
 	}
 	return err
 }
@@ -62,14 +64,20 @@ func (s *clientStream) send(m any) error {
 		return err
 	}
 	defer data.Free()
-	switch err := s.sendFrame(frameMessage, data); {
+	err = sendFrame(s.life, s.stream, frameMessage, data)
+	if err == nil && !s.sent.add(m, data) { // the receiver has had a refusal meanwhile
+		err = link.ErrNotProcessed
+	}
+	switch {
 	case err == nil:
+		s.events.sent(m, data.Len())
 		return nil
 	case errors.Is(err, link.ErrTooLarge) || errors.Is(err, syscall.ENOMEM): // the call goes on at the server
-		return s.failure(s.outer, err)
-	default:
-		return io.EOF
+		return s.failure(err)
+	case errors.Is(err, link.ErrNotProcessed) && errors.Is(s.conclude(err), errUseHTTP2):
+		return errUseHTTP2
 	}
+	return io.EOF
 }
 
 func (s *clientStream) RecvMsg(m any) error {
@@ -79,10 +87,11 @@ func (s *clientStream) RecvMsg(m any) error {
 	}
 	err = s.decode(fr.body, m)
 	fr.Release()
-	switch {
-	case err != nil:
+	if err != nil {
 		return s.finish(err)
-	case s.desc.ServerStreams:
+	}
+	s.events.received(m, len(fr.body))
+	if s.desc.ServerStreams {
 		return nil
 	}
 	s.answered.Store(true)
@@ -106,34 +115,30 @@ func (s *clientStream) nextMessage() (frame, error) {
 	if err := s.readHeader(); err != nil {
 		return frame{}, err
 	}
-	fr, err := nextFrame(s.ctx, s.stream) // which no longer changes
+	fr, err := nextFrame(s.life, s.stream)
 	if err != nil || fr.kind == frameMessage {
 		return fr, err
 	}
-	return frame{}, cmp.Or(s.hear(fr), errMalformed) // a second header
+	return frame{}, s.take(fr)
 }
 
 // receiveHeader takes the server's first frame, if it has come or comes in time.
 func (s *clientStream) receiveHeader() error {
-	var fr frame
-	err := s.withRetries(func(stream *link.Stream) (err error) {
-		fr, err = firstFrame(s.ctx, stream)
-		return err
-	})
-	s.commit()
+	fr, err := firstFrame(s.life, s.stream)
 	if err != nil {
 		return err
 	}
-	return s.hear(fr)
+	s.sent.forget()
+	return s.take(fr)
 }
 
 var errServerEnded = errors.New("grpclink: the server has ended the stream")
 
-// hear takes over a frame that is no message.
-func (s *clientStream) hear(fr frame) error {
+// take takes over a frame that is no message. It gives nil only for the header.
+func (s *clientStream) take(fr frame) error {
 	defer fr.Release()
 	heard := *s.heard.Load()
-	if _, err := heard.hear(fr); err != nil {
+	if _, err := s.hear(&heard, fr); err != nil {
 		return err
 	}
 	s.heard.Store(&heard)

@@ -3,6 +3,7 @@ package grpclink
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"sync"
 	"sync/atomic"
@@ -13,19 +14,16 @@ import (
 	"github.com/ucxrx/ucxrx/link"
 )
 
-// clientStream is the grpc.ClientStream that stubs get. This file has its
-// beginning and its end, and clientmessages.go what lies between.
+// clientStream is a stream on the fast path. This file has its beginning and its end, and
+// clientmessages.go what lies between. Once its server has refused it, its methods give
+// errUseHTTP2, and the replayingStream around it goes on without it.
 type clientStream struct {
 	clientCall
-	desc *grpc.StreamDesc
-
-	outer  context.Context // the program's
-	ctx    context.Context // ends too when the stream has finished
-	cancel context.CancelFunc
-
-	mu     sync.Mutex // guards these, and the peer
 	stream *link.Stream
-	replay replay
+	sent   sentLog
+
+	life context.Context // the attempt's context, which ends too when the call has finished
+	kill context.CancelFunc
 
 	heard      atomic.Pointer[outcome] // never nil
 	readHeader func() error            // receiveHeader, once
@@ -38,32 +36,39 @@ type clientStream struct {
 }
 
 // newStream is the innermost interceptor.
-func (c *Conn) newStream(ctx context.Context, desc *grpc.StreamDesc, _ *grpc.ClientConn, method string, _ grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
-	s := &clientStream{clientCall: clientCall{conn: c, method: method, options: options}, desc: desc, outer: ctx}
+func (c *Conn) newStream(ctx context.Context, desc *grpc.StreamDesc, cc *grpc.ClientConn, method string, overHTTP2 grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
+	s := &clientStream{clientCall: c.newCall(ctx, desc, method, options)}
 	s.heard.Store(new(outcome))
-	s.readHeader = sync.OnceValue(s.receiveHeader)
-	err := s.prepare(ctx)
-	if err == nil {
-		err = s.open(ctx, nil)
-	}
-	if err != nil {
-		s.report(s.heard.Load(), err)
+	switch err := s.start(s.open); {
+	case errors.Is(err, errUseHTTP2):
+		ctx, options = s.handOver()
+		return overHTTP2(ctx, desc, cc, method, options...)
+	case err != nil:
+		s.endAttempt(s.heard.Load(), err)
+		s.close(err)
 		return nil, err
 	}
-	s.ctx, s.cancel = context.WithCancel(peer.NewContext(ctx, describe(s.peer)))
+	s.readHeader = sync.OnceValue(s.receiveHeader)
+	s.life, s.kill = context.WithCancel(peer.NewContext(s.attemptContext(), s.via.describe()))
 	s.watch()
-	return s, nil
+	return &replayingStream{fast: s, overHTTP2: overHTTP2}, nil
+}
+
+func (s *clientStream) open(o opening) (err error) {
+	o.stream = true
+	s.stream, err = s.via.link.Open(s.ctx, 0, o.appendTo(nil))
+	return err
 }
 
 // watch finishes the stream even if the program never comes back to it.
 func (s *clientStream) watch() {
 	ready := make(chan struct{})
 	defer close(ready)
-	s.unwatch[0] = context.AfterFunc(s.conn.life, s.cancel)
-	s.unwatch[1] = context.AfterFunc(s.ctx, func() {
+	s.unwatch[0] = context.AfterFunc(s.conn.life, s.kill)
+	s.unwatch[1] = context.AfterFunc(s.life, func() {
 		<-ready
 		_ = s.readHeader() // it may have come
-		_ = s.conclude(s.ctx.Err())
+		_ = s.conclude(s.life.Err())
 	})
 }
 
@@ -74,8 +79,14 @@ func (s *clientStream) conclude(linkErr error) error {
 		return s.finish(cmp.Or(heard.status(), errNoResponse))
 	case heard.ended:
 		return s.finish(heard.status())
+	case s.wasRefused(linkErr) && s.sent.seal():
+		s.finished.Do(func() {
+			s.stop(errUseHTTP2)
+			s.endRefused(linkErr)
+		})
+		return s.result
 	}
-	return s.finish(s.failure(s.outer, linkErr))
+	return s.finish(s.failure(linkErr))
 }
 
 // finish takes a status. Only its first call counts, and each gives that one's, or io.EOF for nil.
@@ -83,19 +94,22 @@ func (s *clientStream) finish(err error) error {
 	first := false
 	s.finished.Do(func() {
 		first = true
-		s.result = cmp.Or(err, io.EOF)
-		for _, stop := range s.unwatch {
-			stop()
-		}
-		s.cancel()
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.stream.Close()
-		s.replay.forget()
+		s.stop(cmp.Or(err, io.EOF))
+		s.sent.forget()
+		s.endAttempt(s.heard.Load(), err)
 		s.fillOptions(s.heard.Load())
+		s.kill()
 	})
-	if first { // outside Do, since they may use the stream
-		s.runOnFinish(err)
+	if first { // outside Do, since the program's callbacks may use the stream
+		s.close(err)
 	}
 	return s.result
+}
+
+func (s *clientStream) stop(result error) {
+	s.result = result
+	for _, unwatch := range s.unwatch {
+		unwatch()
+	}
+	s.stream.Close()
 }

@@ -1,93 +1,158 @@
 package grpclink
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net"
+	"net/url"
 	"slices"
-	"strings"
+	"sync"
+	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/connectivity"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/resolver"
+	"google.golang.org/grpc/stats"
 
 	"github.com/ucxrx/ucxrx/link"
 )
 
-// ClientConfig sets up a Conn.
+// ClientConfig sets up a Conn. All of it applies to both paths.
 type ClientConfig struct {
-	// Link selects the routes, TLS and a logger. Its MaxSize is at
+	// Link selects the fast path's routes, a dialer and a logger. Its MaxSize is at
 	// least 64 KiB. Zero leaves the size of responses to grpc.MaxCallRecvMsgSize.
 	Link link.Config
-	// Interceptors run in order, the first outermost. The *grpc.ClientConn that they
-	// get makes its calls through this Conn, and is always idle.
+	// Credentials secure each connection, as in grpc.WithTransportCredentials. Nil means none.
+	Credentials credentials.TransportCredentials
+	// PerRPCCredentials go with every call, as in grpc.WithPerRPCCredentials.
+	PerRPCCredentials []credentials.PerRPCCredentials
+	// ServiceConfig is JSON that holds unless the resolver has one, as in grpc.WithDefaultServiceConfig.
+	ServiceConfig string
+	// Resolvers come before the registered ones, as in grpc.WithResolvers.
+	Resolvers []resolver.Builder
+	// Interceptors run in order, the first outermost.
 	UnaryInterceptors  []grpc.UnaryClientInterceptor
 	StreamInterceptors []grpc.StreamClientInterceptor
+	// StatsHandlers get grpc-go's events, in order.
+	StatsHandlers []stats.Handler
 	// CallOptions come before each call's own.
 	CallOptions []grpc.CallOption
 }
 
-// Conn is a client's connection to one server. It connects on first use, and again after a loss.
+// Conn is a client of one service. It connects on first use, and again after a loss.
 type Conn struct {
-	// front runs the interceptors, which must be given a *grpc.ClientConn. The
-	// innermost ones are ours, so it never connects.
-	front    *grpc.ClientConn
+	cfg ClientConfig // with defaults
+	// grpc resolves, connects, balances and runs the interceptors. The innermost ones are
+	// ours, and give it only the calls that go over HTTP/2.
+	grpc     *grpc.ClientConn
 	node     *link.Node
-	client   *link.Client
+	views    views
 	defaults settings
+	running  sync.WaitGroup  // the goroutines of the fast path's connections
 	life     context.Context // ends at Close
 	kill     context.CancelFunc
+	closing  sync.Once
 }
 
 var _ grpc.ClientConnInterface = (*Conn)(nil)
 
-// NewClient returns a client of the grpclink server at target: "host:port", also
-// behind "dns:///", "passthrough:///" or "tcp://", or "unix:path" or "unix-abstract:name".
-// With Link.Dial, any other target is passed to that.
-func NewClient(target string, cfg ClientConfig) (*Conn, error) {
-	target = strings.TrimSpace(target)
-	authority, err := authorityOf(target, cfg.Link.Dial != nil)
-	if err != nil {
+// reconnection has a lost server dialled at least once a second, so that calls which wait
+// for its successor are not held up. grpc-go's own pauses grow to two minutes.
+var reconnection = grpc.ConnectParams{
+	Backoff:           backoff.Config{BaseDelay: 10 * time.Millisecond, Multiplier: 2, Jitter: 0.25, MaxDelay: 800 * time.Millisecond},
+	MinConnectTimeout: connectTime,
+}
+
+// connectTime is grpc-go's limit for a dial with its handshake.
+const connectTime = 20 * time.Second
+
+// NewClient returns a client of the gRPC servers at target, which is as for grpc.NewClient or
+// link.ParseAddress. Link.Dial gets a host's name unresolved, and any target that no resolver
+// knows; only "dns:///" beside a ServiceConfig is resolved for it.
+func NewClient(target string, cfg ClientConfig) (_ *Conn, err error) {
+	if target, err = cfg.grpcTarget(target); err != nil {
 		return nil, err
 	}
-	c := new(Conn)
-	c.defaults = settings{coder: newCoder(maxMessage, defaultMaxRecv), authority: authority}
+	if cfg.Credentials, err = credentialsFor(cfg.Credentials, cfg.Link); err != nil {
+		return nil, err
+	}
+	cfg.Link.Logger = cmp.Or(cfg.Link.Logger, noLogger)
+	c := &Conn{cfg: cfg, defaults: settings{coder: newCoder(unset, unset)}}
+	c.views.update(func(v *view) { v.state = connectivity.Idle })
 	if c.node, err = newNode(cfg.Link, maxMessage); err != nil {
 		return nil, err
 	}
-	c.front, err = grpc.NewClient(target,
-		grpc.WithChainUnaryInterceptor(append(slices.Clone(cfg.UnaryInterceptors), c.invoke)...),
-		grpc.WithChainStreamInterceptor(append(slices.Clone(cfg.StreamInterceptors), c.newStream)...),
-		grpc.WithDefaultCallOptions(cfg.CallOptions...),
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithContextDialer(neverDial))
-	if err != nil {
+	if c.grpc, err = grpc.NewClient(target, c.dialOptions(target)...); err != nil {
 		return nil, errors.Join(fmt.Errorf("grpclink: %w", err), c.node.Close())
 	}
-	c.client = c.node.Client(target)
 	c.life, c.kill = context.WithCancel(context.Background())
+	go c.followState()
 	return c, nil
 }
 
-func neverDial(context.Context, string) (net.Conn, error) {
-	return nil, errors.New("grpclink: an interceptor's ClientConn has no connection of its own")
+func (c *Conn) dialOptions(target string) []grpc.DialOption {
+	cfg := &c.cfg
+	options := []grpc.DialOption{
+		grpc.WithChainUnaryInterceptor(append(slices.Clone(cfg.UnaryInterceptors), c.invoke)...),
+		grpc.WithChainStreamInterceptor(append(slices.Clone(cfg.StreamInterceptors), c.newStream)...),
+		grpc.WithDefaultCallOptions(cfg.CallOptions...),
+		grpc.WithTransportCredentials(notingCredentials{cfg.Credentials, c}),
+		grpc.WithDefaultServiceConfig(withOurBalancer(cmp.Or(cfg.ServiceConfig, "{}"))),
+		grpc.WithResolvers(cfg.resolversFor(target)...),
+		grpc.WithConnectParams(reconnection),
+		grpc.WithMaxHeaderListSize(maxMetadata),
+		grpc.WithIdleTimeout(0), // grpc-go would take a client that is busy on the fast path for idle
+	}
+	for _, each := range cfg.PerRPCCredentials {
+		options = append(options, grpc.WithPerRPCCredentials(each))
+	}
+	for _, handler := range cfg.StatsHandlers {
+		options = append(options, grpc.WithStatsHandler(handler))
+	}
+	if cfg.Link.Dial != nil {
+		options = append(options, grpc.WithContextDialer(c.dialOwnWay))
+	}
+	if cfg.Link.Name != "" {
+		options = append(options, grpc.WithUserAgent(namePrefix+url.QueryEscape(cfg.Link.Name)))
+	}
+	return options
 }
+
+// followState passes the ClientConn's state on to waiting calls, until either is closed.
+func (c *Conn) followState() {
+	for state := connectivity.Idle; state != connectivity.Shutdown; {
+		c.grpc.WaitForStateChange(context.Background(), state)
+		state = c.grpc.GetState()
+		c.views.update(func(v *view) { v.state = state })
+	}
+	_ = c.Close() // a library may have closed the ClientConn, and nobody waits for the result
+}
+
+// ClientConn is for libraries that want one. Its calls are this Conn's, and take the same
+// paths. To close either is to close both.
+func (c *Conn) ClientConn() *grpc.ClientConn { return c.grpc }
 
 // Invoke makes a unary call. Generated stubs use it.
 func (c *Conn) Invoke(ctx context.Context, method string, request, response any, options ...grpc.CallOption) error {
-	return c.front.Invoke(ctx, method, request, response, options...)
+	return c.grpc.Invoke(ctx, method, request, response, options...)
 }
 
-// NewStream starts a stream, without waiting for the server. Generated stubs use it.
+// NewStream starts a stream, without waiting for the server's handler. Generated stubs use it.
 func (c *Conn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {
-	return c.front.NewStream(ctx, desc, method, options...)
+	return c.grpc.NewStream(ctx, desc, method, options...)
 }
 
 // Close fails open and later calls with codes.Canceled. It waits up to Link.Linger
-// for the server's goodbye. Later calls return nil.
-func (c *Conn) Close() error {
-	c.kill()
-	_ = c.front.Close()  // it fails only the second time
-	_ = c.client.Close() // each call that is cut short gets an error of its own
-	return c.node.Close()
+// for the servers' goodbyes. Later calls return nil.
+func (c *Conn) Close() (err error) {
+	c.closing.Do(func() {
+		c.kill()
+		_ = c.grpc.Close() // it fails only the second time
+		err = c.node.Close()
+		c.running.Wait()
+	})
+	return err
 }

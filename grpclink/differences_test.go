@@ -3,22 +3,21 @@ package grpclink_test
 import (
 	"bytes"
 	"context"
-	"crypto/tls"
 	"errors"
-	"fmt"
 	"net"
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/experimental"
+	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
 	"github.com/ucxrx/ucxrx/grpclink"
@@ -61,24 +60,16 @@ func TestRefusalsNameTheCauseAndLeaveTheConnection(t *testing.T) {
 			method string
 			size   int
 			md     metadata.MD
-			option grpc.CallOption
 			code   codes.Code
 			text   string
 		}{
-			{method: echo, option: grpc.UseCompressor("gzip"), code: codes.Internal, text: `leave out grpc.UseCompressor("gzip")`},
-			{method: echo, option: experimental.AcceptCompressors(), code: codes.Internal, text: "acceptCompressorsCallOption is not supported"},
-			{method: echo, option: &grpc.HeaderCallOption{}, code: codes.Internal, text: "is not supported"},
-			{method: echo, option: grpc.PerRPCCredentials(token{secure: true}), code: codes.Unauthenticated, text: "not encrypted"},
 			{method: echo, md: muchMetadata, code: codes.Internal, text: "bytes of metadata"},
 			{method: verbose, code: codes.Internal, text: "bytes of metadata"},
 			{method: echo, size: 8 * mib, code: codes.ResourceExhausted, text: "raise the receiver's MaxRecvMsgSize"},
 			{method: panics, code: codes.Internal, text: "panicked: oh no"},
 		} {
-			ctx, options := metadata.NewOutgoingContext(tp.Context(t), c.md), []grpc.CallOption{grpc.StaticMethod()}
-			if c.option != nil {
-				options[0] = c.option
-			}
-			for _, err := range failures(ctx, conn, c.method, sized(c.size), options...) {
+			ctx := metadata.NewOutgoingContext(tp.Context(t), c.md)
+			for _, err := range failures(ctx, conn, c.method, sized(c.size)) {
 				requireStatus(t, err, c.code, c.text)
 			}
 			require.NoError(t, errors.Join(failures(tp.Context(t), conn, echo, sized(8))...))
@@ -124,30 +115,17 @@ func newNode(t testing.TB, transport string) *link.Node {
 	return node
 }
 
-func TestBothEndsNeedGRPCLink(t *testing.T) {
+func TestStrayLinkClientsAreToldWhy(t *testing.T) {
 	t.Parallel()
 	transport, ctx := tp.Transports()[0], tp.Context(t)
-	dial := func(addr string) anyConn {
-		return Setup{Transport: transport, Address: addr}.dial(t, grpclink.ClientConfig{})
-	}
-	for _, err := range failures(ctx, dial(startServer(t, Setup{Transport: grpcGo}).Address), echo, text("")) {
-		requireStatus(t, err, codes.Unavailable, "no connection to a grpclink server")
-	}
-
-	plain, l := newNode(t, transport), listen(t)
-	go func() { _ = plain.Serve(l) }()
-	go func() {
-		_ = plain.Handle(ctx, 1, func(ctx context.Context, m link.Message) error { return m.Reply(ctx, m.Bytes()) })
-	}()
-	for _, err := range failures(ctx, dial(l.Addr().String()), echo, text("")) {
-		requireStatus(t, err, codes.Internal, "both ends need grpclink")
-	}
-
 	srv, conn := connected(t, Setup{Transport: transport})
-	p, err := plain.Dial(ctx, srv.Address)
+	p, err := newNode(t, transport).Dial(ctx, srv.Address)
 	require.NoError(t, err)
 	require.NoError(t, p.Send(ctx, 2, []byte("stray")))
-	for request, want := range map[string]string{"": "version 2", "\x01": "of one version", "\x02\xff\xff\xff\xff": "malformed"} {
+	for request, want := range map[string]string{
+		"": "version 2", "\x01": "of one version", "\x02\xff\xff\xff\xff": "malformed",
+		"\x02\x0b\x00\x00\x00" + "\x00\x00\x00\x00\x00" + "\x01k\x02\r\n\x00": "HTTP/2 cannot carry",
+	} {
 		require.ErrorContains(t, second(p.Call(ctx, 0, []byte(request))), want)
 	}
 	require.NoError(t, errors.Join(failures(ctx, conn, echo, text(""))...))
@@ -164,67 +142,85 @@ func newServer(t testing.TB, cfg grpclink.ServerConfig) *grpclink.Server {
 	return s
 }
 
-type identity string
-
-func (i identity) AuthType() string { return string(i) }
-
-func TestHandlersLearnWhoHasConnected(t *testing.T) {
-	t.Parallel()
-	own, trusted := tp.SelfSigned("somebody")
-	seen := make(chan credentials.AuthInfo, 1)
-	s := newServer(t, grpclink.ServerConfig{
-		Link: link.Config{Identify: func(_ net.Conn, name string) (any, error) {
-			if name == "" {
-				return "no AuthInfo", nil
-			}
-			return identity(name), nil
-		}},
-		UnaryInterceptors: []grpc.UnaryServerInterceptor{func(ctx context.Context, in any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
-			from, _ := peer.FromContext(ctx)
-			seen <- from.AuthInfo
-			return next(ctx, in)
-		}},
-	})
+// serve gives the address at which s now serves the script too.
+func serve(t testing.TB, s *grpclink.Server) string {
+	s.RegisterService(&script, nil)
 	l := listen(t)
-	go func() {
-		_ = s.Serve(tls.NewListener(l, &tls.Config{Certificates: own, ClientCAs: trusted, ClientAuth: tls.RequireAndVerifyClientCert}))
-	}()
-	check := func(name string, options ...grpc.CallOption) error {
-		cfg, dialer := linkConfig(tp.Transports()[0]), tls.Dialer{Config: &tls.Config{Certificates: own, RootCAs: trusted}}
-		cfg.Name, cfg.Dial = name, dialer.DialContext
-		conn, err := grpclink.NewClient(fmt.Sprintf(" DNS:///%v\r\n", l.Addr()), grpclink.ClientConfig{Link: cfg})
-		require.NoError(t, err)
-		defer conn.Close()
-		return second(healthpb.NewHealthClient(conn).Check(tp.Context(t), &healthpb.HealthCheckRequest{}, options...))
-	}
-	require.NoError(t, check("named"))
-	require.Equal(t, identity("named"), <-seen)
-	require.NoError(t, check(""))
-	info := (<-seen).(credentials.TLSInfo)
-	require.Equal(t, "somebody", info.State.PeerCertificates[0].Subject.CommonName)
-	require.Error(t, credentials.CheckSecurityLevel(info, credentials.IntegrityOnly))
-	requireStatus(t, check("", grpc.PerRPCCredentials(token{secure: true})), codes.Unauthenticated, "not encrypted")
+	go func() { _ = s.Serve(l) }()
+	return l.Addr().String()
 }
 
-func TestTargetsThatOnlyLinkOrADialerReads(t *testing.T) {
+// newClient is one of a newServer.
+func newClient(t testing.TB, target string, cfg grpclink.ClientConfig) *grpclink.Conn {
+	cfg.Link = testlink.Config(tp.Transports()[0], cfg.Link)
+	conn, err := grpclink.NewClient(target, cfg)
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = conn.Close() }) // the server may have gone
+	return conn
+}
+
+// fastPath is that between a newClient and a newServer.
+func fastPath() grpclink.Path { return Setup{Transport: tp.Transports()[0]}.path() }
+
+// bothPaths are the options that lead to each, once a client has the fast one.
+var bothPaths = map[string]grpc.CallOption{"fast": grpc.EmptyCallOption{}, "http2": grpclink.UseHTTP2()}
+
+func TestTargets(t *testing.T) {
 	t.Parallel()
-	s, l := newServer(t, grpclink.ServerConfig{}), listen(t)
-	go func() { _ = s.Serve(l) }()
-	for target, dialled := range map[string]string{"tcp://" + l.Addr().String(): "", "passthrough:///bufnet": "bufnet", "mesh://store": "mesh://store"} {
-		cfg := linkConfig(tp.Transports()[0])
-		if dialled != "" {
-			cfg.Dial = func(ctx context.Context, network, addr string) (net.Conn, error) {
-				if addr != dialled {
-					return nil, fmt.Errorf("asked for %q", addr)
-				}
-				return new(net.Dialer).DialContext(ctx, network, l.Addr().String())
-			}
-		}
-		conn, err := grpclink.NewClient(target, grpclink.ClientConfig{Link: cfg})
+	s, path := newServer(t, grpclink.ServerConfig{}), socketPath(t)
+	addr := serve(t, s)
+	for _, name := range []string{path, "@" + path} {
+		l, err := net.Listen("unix", name)
 		require.NoError(t, err)
-		require.NoError(t, second(healthpb.NewHealthClient(conn).Check(tp.Context(t), &healthpb.HealthCheckRequest{})), target)
-		require.NoError(t, conn.Close())
+		go func() { _ = s.Serve(l) }()
 	}
+	for _, target := range []string{"tcp://" + addr, " DNS:///" + addr + "\r\n", "passthrough:///" + addr, path, "unix://" + path, "unix-abstract:" + path, "@" + path} {
+		awaitPath(t, newClient(t, target, grpclink.ClientConfig{}), fastPath())
+	}
+	for target, dialled := range map[string]string{
+		"passthrough:///bufnet": "tcp bufnet", "mesh://store": "tcp mesh://store", "store.invalid:1": "tcp store.invalid:1",
+		"dns:///store.invalid:1": "tcp store.invalid:1", "unix:name": "unix name", "unix:///run/name": "unix /run/name",
+	} {
+		dial := func(ctx context.Context, network, asked string) (net.Conn, error) {
+			assert.Equal(t, dialled, network+" "+asked, target)
+			return new(net.Dialer).DialContext(ctx, "tcp", addr)
+		}
+		awaitPath(t, newClient(t, target, grpclink.ClientConfig{Link: link.Config{Dial: dial}}), fastPath())
+	}
+}
+
+func TestClosingTheClientConnClosesTheFastPath(t *testing.T) {
+	t.Parallel()
+	srv, conn := connected(t, Setup{Transport: tp.Transports()[0]})
+	cc := clientConn(conn)
+	require.Equal(t, connectivity.Ready, cc.GetState())
+	require.Equal(t, srv.Address, cc.Target())
+	awaitPath(t, cc, srv.path())
+	held := later(func() error { return cc.Invoke(tp.Context(t), hold, text(t.Name()), new(blob)) })
+	srv.heard(t.Name())
+	require.NoError(t, cc.Close())
+	require.Equal(t, codes.Canceled, status.Code(tp.Await(t, held)))
+	require.Equal(t, "context canceled", srv.heard(t.Name()))
+}
+
+var pathSeen = unaryMethod("PathSeen", func(ctx context.Context, _ *blob) (*blob, error) {
+	return text(string(grpclink.PathFromContext(ctx))), nil
+})
+
+func TestBothEndsSeeThePath(t *testing.T) {
+	t.Parallel()
+	tp.EachTransport(t, func(t *testing.T, transport string) {
+		srv, conn := connected(t, Setup{Transport: transport})
+		for want, option := range map[grpclink.Path]grpc.CallOption{srv.path(): grpc.StaticMethod(), grpclink.HTTP2: grpc.UseCompressor("gzip")} {
+			var told []grpclink.Path
+			onPath := grpclink.OnPath(func(path grpclink.Path) { told = append(told, path) })
+			seen := new(blob)
+			require.NoError(t, conn.Invoke(tp.Context(t), pathSeen, text(""), seen, option, onPath))
+			require.NoError(t, second(openStream(tp.Context(t), conn, bothWays, echoStream, option, onPath)))
+			require.Equal(t, []grpclink.Path{want, want}, told)
+			require.EqualValues(t, want, seen.GetValue())
+		}
+	})
 }
 
 func TestServersLife(t *testing.T) {
@@ -244,10 +240,18 @@ func TestServersLife(t *testing.T) {
 	l := listen(t)
 	served := later(func() error { return s.Serve(l) })
 	conn := Setup{Transport: tp.Transports()[0], Address: l.Addr().String()}.dial(t, grpclink.ClientConfig{})
+	awaitPath(t, conn, fastPath())
 	requireStatus(t, conn.Invoke(tp.Context(t), echo, text(""), new(blob)), codes.Unimplemented, "unknown service")
 	s.RegisterService(&script, nil)
-	require.NoError(t, conn.Invoke(tp.Context(t), echo, text(""), new(blob)))
-	s.Stop()
+	for _, option := range bothPaths {
+		require.NoError(t, errors.Join(failures(tp.Context(t), conn, echo, text(""), option)...))
+		require.NoError(t, errors.Join(failures(tp.Context(t), conn, echoStream, text(""), option)...))
+	}
+	silent, err := net.Dial("tcp", l.Addr().String()) // for which grpc-go would wait two minutes
+	require.NoError(t, err)
+	defer silent.Close()
+	awaitPath(t, newClient(t, l.Addr().String(), grpclink.ClientConfig{}), fastPath()) // accepted after that one
+	require.NoError(t, tp.Await(t, later(func() error { s.Stop(); return nil })))
 	s.Stop()
 	require.NoError(t, tp.Await(t, served))
 
@@ -263,9 +267,20 @@ func TestBadConfigNamesTheCause(t *testing.T) {
 		"MaxHandlers is -1": {MaxHandlers: -1}, "use 1 to 32768": {MaxHandlers: 1 << 20}, "MaxRecvMsgSize is -1": {MaxRecvMsgSize: -1},
 		"MaxSendMsgSize -1": {MaxSendMsgSize: -1}, "is 100: use at least": {Link: link.Config{MaxSize: 100}},
 		"is 200: use at least": {Link: link.Config{MaxBytes: 200}}, "Linger": {Link: link.Config{Linger: -1}},
+		"keep Credentials": {Link: link.Config{TLS: testlink.TLS()}, Credentials: insecure.NewCredentials()},
 	} {
 		require.ErrorContains(t, second(grpclink.NewServer(cfg)), want)
 	}
-	require.ErrorContains(t, second(grpclink.NewClient("xds:///service", grpclink.ClientConfig{})), "needs a resolver")
-	require.ErrorContains(t, second(grpclink.NewClient("127.0.0.1:1", grpclink.ClientConfig{Link: link.Config{MaxSize: 1}})), "use at least")
+	for want, cfg := range map[string]grpclink.ClientConfig{
+		"use at least":          {Link: link.Config{MaxSize: 1}},
+		"no supported policies": {ServiceConfig: `{"loadBalancingConfig": [{"none": {}}]}`},
+		"shuffleAddressList":    {ServiceConfig: `{"loadBalancingConfig": [{"pick_first": {"shuffleAddressList": 1}}]}`},
+		"end of JSON":           {ServiceConfig: "{"},
+		"transport level":       {PerRPCCredentials: []credentials.PerRPCCredentials{token{secure: true}}},
+	} {
+		require.ErrorContains(t, second(grpclink.NewClient("127.0.0.1:1", cfg)), want)
+	}
+	for target, want := range map[string]string{"xds:///service": "import the target's resolver", " ": "empty"} {
+		require.ErrorContains(t, second(grpclink.NewClient(target, grpclink.ClientConfig{})), want)
+	}
 }

@@ -25,12 +25,20 @@ type gate struct {
 
 var errBusy = status.Error(codes.ResourceExhausted, "grpclink: too many calls wait for a handler: try later, or raise the server's MaxHandlers")
 
-// enter's caller calls leave, unless it fails.
-func (g *gate) enter(ctx context.Context, requestSize int) error {
+// tryEnter is enter if that need not wait, and else reports false.
+func (g *gate) tryEnter() bool {
 	select {
 	case g.running <- struct{}{}:
-		return nil
+		return true
 	default:
+		return false
+	}
+}
+
+// enter's caller calls leave, unless it fails.
+func (g *gate) enter(ctx context.Context, requestSize int) error {
+	if g.tryEnter() {
+		return nil
 	}
 	charge := int64(max(requestSize, waitingBytes/mostWaiting))
 	defer g.waiting.Add(-charge)

@@ -2,19 +2,31 @@ package grpclink
 
 import (
 	"context"
+	"errors"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/mem"
 
 	"github.com/ucxrx/ucxrx/link"
 )
 
-// invoke is the innermost interceptor. A unary call is one link call, made on the caller's goroutine.
-func (c *Conn) invoke(ctx context.Context, method string, request, response any, _ *grpc.ClientConn, _ grpc.UnaryInvoker, options ...grpc.CallOption) error {
-	call := unaryCall{clientCall: clientCall{conn: c, method: method, options: options}}
-	err := call.run(ctx, request, response)
-	call.report(&call.heard, err)
+// unary describes a call that is no stream.
+var unary = new(grpc.StreamDesc)
+
+// invoke is the innermost interceptor. On the fast path a unary call is one link call, made on the caller's goroutine.
+func (c *Conn) invoke(ctx context.Context, method string, request, response any, cc *grpc.ClientConn, overHTTP2 grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	call := unaryCall{clientCall: c.newCall(ctx, unary, method, options)}
+	err := call.start(func(o opening) error { return call.send(&o, request) })
+	if errors.Is(err, errUseHTTP2) {
+		ctx, options = call.handOver()
+		return overHTTP2(ctx, method, request, response, cc, options...)
+	}
+	if err == nil {
+		err = call.takeReply(response)
+	}
+	call.endAttempt(&call.heard, err)
+	call.fillOptions(&call.heard)
+	call.close(err)
 	return err
 }
 
@@ -24,53 +36,50 @@ type unaryCall struct {
 	reply link.Message
 }
 
-func (c *unaryCall) run(ctx context.Context, request, response any) error {
-	if err := c.prepare(ctx); err != nil {
+func (c *unaryCall) takeReply(response any) error {
+	defer c.reply.Release()
+	message, err := c.hear(&c.heard, frame{kind: frameEnd, body: c.reply.Bytes()})
+	switch {
+	case err != nil:
 		return err
+	case c.heard.hasMessage:
+		if err := c.decode(message, response); err != nil {
+			return err
+		}
+		c.events.received(response, len(message))
+	case c.heard.code == codes.OK:
+		return errNoResponse
 	}
+	return c.heard.status()
+}
+
+// send returns with the reply.
+func (c *unaryCall) send(o *opening, request any) error {
 	data, err := c.encode(request)
 	if err != nil {
 		return err
 	}
-	err = c.attempt(ctx, opening{}, nil, func(o opening) error { return c.send(ctx, &o, data) })
-	data.Free()
-	if err != nil {
-		return err
-	}
-	defer c.reply.Release()
-	message, err := c.heard.hear(frame{kind: frameEnd, body: c.reply.Bytes()})
-	if err != nil {
-		return err
-	}
-	switch {
-	case c.heard.code != codes.OK:
-		return c.heard.status()
-	case !c.heard.hasMessage:
-		return errNoResponse
-	}
-	return c.decode(message, response)
-}
-
-func (c *unaryCall) send(ctx context.Context, o *opening, data mem.BufferSlice) (err error) {
+	defer data.Free()
+	c.events.sent(request, data.Len())
 	parts := appendParts(append(make([][]byte, 0, 4), o.appendTo(make([]byte, 0, 128))), data)
 	if !c.wantsHeader {
-		c.reply, err = c.peer.CallParts(ctx, 0, parts...)
+		c.reply, err = c.via.link.CallParts(c.ctx, 0, parts...)
 		return err
 	}
 	// What grpc.SendHeader has sent counts even if no reply comes.
-	stream, err := c.peer.Open(ctx, 0, parts...)
+	stream, err := c.via.link.Open(c.ctx, 0, parts...)
 	if err != nil {
 		return err
 	}
 	defer stream.Close()
-	fr, err := firstFrame(ctx, stream)
+	fr, err := firstFrame(c.ctx, stream)
 	if err == nil && !fr.IsReply() {
-		_, err = c.heard.hear(fr)
+		_, err = c.hear(&c.heard, fr)
 		fr.Release()
 		if err != nil {
 			return err
 		}
-		fr, err = nextFrame(ctx, stream)
+		fr, err = nextFrame(c.ctx, stream)
 	}
 	c.reply = fr.Message
 	return err

@@ -2,20 +2,26 @@ package grpclink_test
 
 import (
 	"cmp"
+	"context"
 	"net"
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
+
+	"google.golang.org/grpc/backoff"
 
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/interop"
 	testpb "google.golang.org/grpc/interop/grpc_testing"
 	"google.golang.org/grpc/reflection"
+	"google.golang.org/grpc/stats"
 
 	"github.com/ucxrx/ucxrx/grpclink"
 	"github.com/ucxrx/ucxrx/internal/testlink"
@@ -35,12 +41,49 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-// Setup is what a test asks of a server, of either kind.
+// Setup is what a test asks of a server, of either kind, and of its clients.
 type Setup struct {
 	Transport, Network, Address   string
+	Client                        string // the clients' transport or grpcGo, if it is not the server's
+	TLS                           bool   // mutual
 	MaxRecv, MaxSend, MaxHandlers int
-	Intercept                     bool
+	Intercept, Observe            bool
 	Defaults                      bool // but for the device, on RDMA
+}
+
+// pairs has grpc-go and grpclink against each other and themselves. The first is grpc-go alone.
+func pairs(withTLS bool) []Setup {
+	ours := tp.Transports()[0]
+	all := []Setup{{Transport: grpcGo, TLS: withTLS}, {Transport: grpcGo, Client: ours, TLS: withTLS}, {Transport: ours, Client: grpcGo, TLS: withTLS}}
+	for _, transport := range tp.Transports() {
+		all = append(all, Setup{Transport: transport, TLS: withTLS})
+	}
+	return all
+}
+
+func (s Setup) client() string { return cmp.Or(s.Client, s.Transport) }
+
+func (s Setup) name() string {
+	name := s.client() + "-to-" + s.Transport
+	if s.TLS {
+		name += "-TLS"
+	}
+	return name
+}
+
+// path is the one that calls take if they can.
+func (s Setup) path() grpclink.Path {
+	if s.client() == grpcGo || s.Transport == grpcGo {
+		return grpclink.HTTP2
+	}
+	return map[string]grpclink.Path{"sm": grpclink.SharedMemory, "tcp": grpclink.Socket, "rc": grpclink.RDMA}[s.Transport]
+}
+
+func (s Setup) credentials() credentials.TransportCredentials {
+	if !s.TLS {
+		return nil
+	}
+	return credentials.NewTLS(testlink.TLS())
 }
 
 type anyServer interface {
@@ -62,12 +105,21 @@ func (s Setup) newServer() (anyServer, error) {
 	if s.Intercept {
 		cfg.UnaryInterceptors, cfg.StreamInterceptors = serverInterceptors()
 	}
-	if s.Transport != grpcGo {
+	if s.Observe {
+		cfg.StatsHandlers = []stats.Handler{serverObserver()}
+	}
+	if cfg.Credentials = s.credentials(); s.Transport != grpcGo {
 		return grpclink.NewServer(cfg)
 	}
-	return grpc.NewServer(
+	options := []grpc.ServerOption{
+		grpc.Creds(cfg.Credentials),
 		grpc.MaxRecvMsgSize(cmp.Or(s.MaxRecv, 4*mib)), grpc.MaxSendMsgSize(cmp.Or(s.MaxSend, 1024*mib)),
-		grpc.ChainUnaryInterceptor(cfg.UnaryInterceptors...), grpc.ChainStreamInterceptor(cfg.StreamInterceptors...)), nil
+		grpc.ChainUnaryInterceptor(cfg.UnaryInterceptors...), grpc.ChainStreamInterceptor(cfg.StreamInterceptors...),
+	}
+	for _, handler := range cfg.StatsHandlers {
+		options = append(options, grpc.StatsHandler(handler))
+	}
+	return grpc.NewServer(options...), nil
 }
 
 // remote is a server in a child. Its methods have the shape that net/rpc wants.
@@ -120,29 +172,71 @@ type anyConn interface {
 	Close() error
 }
 
-// dial makes a client of the server's kind.
-func (s Setup) dial(t testing.TB, cfg grpclink.ClientConfig) (conn anyConn) {
-	target := s.Address
+// dial makes a client, which has not connected yet.
+func (s Setup) dial(t testing.TB, cfg grpclink.ClientConfig) anyConn {
 	if s.Network == "unix" {
-		target = "unix:" + target
+		return s.dialTarget(t, "unix:"+s.Address, cfg)
 	}
+	return s.dialTarget(t, s.Address, cfg)
+}
+
+func (s Setup) dialTarget(t testing.TB, target string, cfg grpclink.ClientConfig) (conn anyConn) {
 	var err error
-	if cfg.Link = linkConfig(s.Transport); s.Transport != grpcGo {
+	if cfg.Link, cfg.Credentials = linkConfig(s.client()), s.credentials(); s.client() != grpcGo {
 		conn, err = grpclink.NewClient(target, cfg)
 	} else {
-		conn, err = grpc.NewClient(target, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(),
-			grpc.WithChainUnaryInterceptor(cfg.UnaryInterceptors...), grpc.WithChainStreamInterceptor(cfg.StreamInterceptors...),
-			grpc.WithDefaultCallOptions(cfg.CallOptions...))
+		conn, err = grpc.NewClient(target, dialOptions(cfg)...)
 	}
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = conn.Close() }) // some tests have closed it
 	return conn
 }
 
-// connected starts a server and gives a plain client of it.
+// dialOptions are what cfg stands for in grpc-go.
+func dialOptions(cfg grpclink.ClientConfig) []grpc.DialOption {
+	options := []grpc.DialOption{
+		grpc.WithTransportCredentials(cmp.Or(cfg.Credentials, insecure.NewCredentials())), grpc.WithNoProxy(),
+		grpc.WithChainUnaryInterceptor(cfg.UnaryInterceptors...), grpc.WithChainStreamInterceptor(cfg.StreamInterceptors...),
+		grpc.WithDefaultCallOptions(cfg.CallOptions...), grpc.WithResolvers(cfg.Resolvers...),
+		grpc.WithDefaultServiceConfig(cmp.Or(cfg.ServiceConfig, "{}")),
+		grpc.WithConnectParams(grpc.ConnectParams{ // so that no test waits for seconds
+			Backoff: backoff.Config{BaseDelay: 10 * time.Millisecond, Multiplier: 2, MaxDelay: time.Second / 2}, MinConnectTimeout: tp.Patience,
+		}),
+	}
+	for _, each := range cfg.PerRPCCredentials {
+		options = append(options, grpc.WithPerRPCCredentials(each))
+	}
+	for _, handler := range cfg.StatsHandlers {
+		options = append(options, grpc.WithStatsHandler(handler))
+	}
+	return options
+}
+
+// noMethod reaches no handler, interceptor or stats handler of a server.
+const noMethod = "/nothing"
+
+// pathOf makes a call.
+func pathOf(ctx context.Context, conn anyConn, method string, options ...grpc.CallOption) (grpclink.Path, error) {
+	path := grpclink.HTTP2 // grpc-go says nothing
+	err := conn.Invoke(ctx, method, text(""), new(blob), append(options, grpclink.OnPath(func(p grpclink.Path) { path = p }))...)
+	return path, err
+}
+
+// awaitPath is needed on a busy machine, where first calls may not wait long enough for the fast path.
+func awaitPath(t testing.TB, conn anyConn, want grpclink.Path) {
+	t.Helper()
+	tp.Eventually(t, tp.Patience, "calls take the path "+string(want), func() bool {
+		path, _ := pathOf(tp.Context(t), conn, noMethod, grpc.WaitForReady(true))
+		return path == want
+	})
+}
+
+// connected starts a server and gives a plain client of it, on the best path.
 func connected(t testing.TB, s Setup) (server, anyConn) {
 	srv := startServer(t, s)
-	return srv, srv.dial(t, grpclink.ClientConfig{})
+	conn := srv.dial(t, grpclink.ClientConfig{})
+	awaitPath(t, conn, s.path())
+	return srv, conn
 }
 
 func later(f func() error) <-chan error {

@@ -43,6 +43,7 @@ func eachHoarder(t *testing.T, f func(*hoarder)) {
 		h.conn, err = grpclink.NewClient(addr, grpclink.ClientConfig{Link: link.Config{UCX: route.UCX}})
 		require.NoError(t, err)
 		defer h.conn.Close()
+		awaitPath(t, h.conn, Setup{Transport: route.Transport}.path())
 		require.NoError(t, pingPong(8)(tp.Context(t), h.conn, 1))
 		h.before = tp.Resident(t, h.server.Pid())
 		f(h)

@@ -3,6 +3,7 @@ package grpclink
 import (
 	"strings"
 
+	"golang.org/x/net/http/httpguts"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
@@ -38,7 +39,7 @@ func isReserved(key string) bool {
 	return key[0] == ':'
 }
 
-// checkMetadata refuses what gRPC does, so that a service can go back to grpc-go.
+// checkMetadata is what grpc-go asks of metadata where it checks a sender's.
 func checkMetadata(md metadata.MD) error {
 	for key, values := range md {
 		if key == "" || key[0] != ':' && strings.ContainsFunc(key, isBadInKey) {
@@ -54,6 +55,12 @@ func checkMetadata(md metadata.MD) error {
 		}
 	}
 	return nil
+}
+
+// fitsHTTP2 is what a receiver asks of metadata, on either path.
+func fitsHTTP2(key, value string) bool {
+	return httpguts.ValidHeaderFieldName(key) && key == strings.ToLower(key) &&
+		(strings.HasSuffix(key, "-bin") || httpguts.ValidHeaderFieldValue(value))
 }
 
 func isBadInKey(r rune) bool {

@@ -3,6 +3,7 @@ package grpclink
 import (
 	"cmp"
 	"fmt"
+	"log/slog"
 
 	"github.com/ucxrx/ucxrx/link"
 )
@@ -16,6 +17,8 @@ const (
 	leastBudget = 256 << 20
 )
 
+var noLogger = slog.New(slog.DiscardHandler)
+
 // newNode by default takes messages of up to maxRecv bytes.
 func newNode(cfg link.Config, maxRecv int) (*link.Node, error) {
 	if cfg.MaxSize == 0 {
@@ -26,4 +29,9 @@ func newNode(cfg link.Config, maxRecv int) (*link.Node, error) {
 		return nil, fmt.Errorf("grpclink: Link.MaxSize or MaxBytes is %d: use at least %d, and limit messages as in gRPC", cfg.MaxSize, minSize)
 	}
 	return link.New(cfg)
+}
+
+// largestMessage is what link's limits leave of gRPC's. It holds on both paths.
+func largestMessage(cfg link.Config) int {
+	return min(cmp.Or(cfg.MaxSize, cfg.MaxBytes, maxMessage), maxMessage)
 }

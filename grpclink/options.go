@@ -6,41 +6,52 @@ import (
 	"strings"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/encoding"
-	"google.golang.org/grpc/status"
 )
 
-// settings is what a call's options ask for before it starts.
+// settings is what a call's options, and then its service config, ask for before it starts.
 type settings struct {
 	coder
 	subtype, authority string
 	waitForReady       bool
+	waitIsSet          bool // by an option, which the service config does not override
 	wantsHeader        bool
 	credentials        credentials.PerRPCCredentials
 }
 
-func (s *settings) apply(options []grpc.CallOption) error {
+// unset stands for a limit that no option has given.
+const unset = -1
+
+func limitOr(limit, otherwise int) int {
+	if limit == unset {
+		return otherwise
+	}
+	return limit
+}
+
+// apply reports false if the fast path cannot honour the options. That includes faulty ones, which grpc-go then refuses.
+func (s *settings) apply(options []grpc.CallOption) (honoured bool) {
 	var forced codec
 	var forcedName, compressor string
+	honoured = true
 	for _, option := range options {
 		switch o := option.(type) {
 		case grpc.StaticMethodCallOption, grpc.EmptyCallOption, *grpc.EmptyCallOption:
-		case grpc.TrailerCallOption, grpc.PeerCallOption, grpc.OnFinishCallOption: // for report
-		case grpc.MaxRetryRPCBufferSizeCallOption: // nothing is kept for retries
+		case grpc.TrailerCallOption, grpc.PeerCallOption, grpc.OnFinishCallOption, onPath: // they report
+		case grpc.MaxRetryRPCBufferSizeCallOption: // a call with a retry policy goes over HTTP/2
 		case grpc.HeaderCallOption:
 			s.wantsHeader = true
 		case grpc.FailFastCallOption:
-			s.waitForReady = !o.FailFast
+			s.waitForReady, s.waitIsSet = !o.FailFast, true
 		case grpc.MaxRecvMsgSizeCallOption:
 			s.maxRecv = min(max(o.MaxRecvMsgSize, 0), maxMessage)
 		case grpc.MaxSendMsgSizeCallOption:
-			s.maxSend = o.MaxSendMsgSize
+			s.maxSend = max(o.MaxSendMsgSize, 0)
 		case grpc.PerRPCCredsCallOption:
 			s.credentials = o.Creds
 		case grpc.AuthorityOverrideCallOption:
-			s.authority = cmp.Or(o.Authority, s.authority)
+			s.authority = o.Authority
 		case grpc.CompressorCallOption:
 			compressor = o.CompressorType
 		case grpc.ContentSubtypeCallOption:
@@ -51,14 +62,11 @@ func (s *settings) apply(options []grpc.CallOption) error {
 			forced, forcedName = sliceCodec{o.Codec}, o.Codec.Name()
 		case grpc.CustomCodecCallOption:
 			forced, forcedName = sliceCodec{o.Codec}, ""
+		case useHTTP2:
+			honoured = false
 		default:
-			if !isForInterceptors(option) {
-				return status.Errorf(codes.Internal, "grpclink: call option %T is not supported: leave it out", option)
-			}
+			honoured = honoured && isForInterceptors(option)
 		}
-	}
-	if compressor != "" && compressor != encoding.Identity {
-		return status.Errorf(codes.Internal, "grpclink: messages are never compressed: leave out grpc.UseCompressor(%q)", compressor)
 	}
 	if forced != nil {
 		s.use(forced)
@@ -66,10 +74,7 @@ func (s *settings) apply(options []grpc.CallOption) error {
 	} else if s.subtype != "" {
 		s.use(registeredCodec(s.subtype))
 	}
-	if s.codec == nil {
-		return status.Errorf(codes.Internal, "no codec registered for content-subtype %s", s.subtype)
-	}
-	return nil
+	return honoured && s.codec != nil && (compressor == "" || compressor == encoding.Identity)
 }
 
 // isForInterceptors is true of an option that embeds grpc.EmptyCallOption, which
@@ -81,4 +86,12 @@ func isForInterceptors(option grpc.CallOption) bool {
 	}
 	field, found := value.Type().FieldByName("EmptyCallOption")
 	return found && field.Anonymous
+}
+
+// strictest is the lower of an option's limit and a service config's, or otherwise if there is neither.
+func strictest(option int, config *int, otherwise int) int {
+	if config == nil {
+		return limitOr(option, otherwise)
+	}
+	return max(min(limitOr(option, maxMessage), *config), 0)
 }

@@ -19,7 +19,7 @@ import (
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
 )
 
-var parityCases = slices.Concat(unaryCases, streamCases, optionCases, lifeCases)
+var parityCases = slices.Concat(unaryCases, streamCases, optionCases, securityCases, configCases, statsCases, lifeCases)
 
 // unaryCase has a handler of its own, which it calls with "in".
 func unaryCase(name, want string, h func(context.Context) (*blob, error)) parityCase {
@@ -49,16 +49,23 @@ func seenBy(ctx context.Context) *blob {
 	md, _ := metadata.FromIncomingContext(ctx)
 	agents := len(md["user-agent"])
 	md.Delete("user-agent")
+	md.Delete("grpc-accept-encoding") // the fast path accepts none
 	method, _ := grpc.Method(ctx)
 	from, _ := peer.FromContext(ctx)
 	deadline, _ := ctx.Deadline()
 	left := time.Until(deadline)
-	return text(fmt.Sprintf("%s %s, %d agent, from %s to %v, auth %v, deadline %v",
-		method, inFull(md), agents, from.Addr.Network(), from.LocalAddr, from.AuthInfo, left > 0 && left <= tp.Patience+time.Second))
+	return text(fmt.Sprintf("%s %s, %d agent, from %s to %v, deadline %v, auth %s",
+		method, inFull(md), agents, from.Addr.Network(), from.LocalAddr, left > 0 && left <= tp.Patience+time.Second, describeAuth(from.AuthInfo)))
 }
 
 var (
 	inspect = unaryMethod("Inspect", func(ctx context.Context, _ *blob) (*blob, error) { return seenBy(ctx), nil })
+
+	badHeader = unaryMethod("BadHeader", func(ctx context.Context, in *blob) (*blob, error) {
+		name, key, _ := strings.Cut(string(in.GetValue()), " ")
+		channel(name) <- describe(grpc.SetHeader(ctx, metadata.MD{key: {map[string]string{"line": "a\r\nb"}[key]}}))
+		return in, nil
+	})
 
 	headerThenHold = unaryMethod("HeaderThenHold", func(ctx context.Context, in *blob) (*blob, error) {
 		err := errors.Join(grpc.SendHeader(ctx, metadata.Pairs("early", "yes")), grpc.SetTrailer(ctx, metadata.Pairs("late", "yes")))
@@ -102,7 +109,17 @@ var unaryCases = []parityCase{
 		md := metadata.Pairs("h", "1")
 		return codesOf(grpc.SetHeader(ctx, md), grpc.SendHeader(ctx, md), grpc.SendHeader(ctx, md), grpc.SetHeader(ctx, md), grpc.SetHeader(ctx, nil)), nil
 	}),
-	{name: "context-of-a-handler", want: `"k":["1" "2"] "k-bin":["\x00\xff"]], 1 agent, from tcp to SERVER, auth <nil>, deadline true`, run: func(p *probe) {
+	unaryCase("header-that-is-not-checked", `"h":["é"]`, func(ctx context.Context) (*blob, error) {
+		md := metadata.MD{"h": {"é"}, "odd!key": {"1"}}
+		return codesOf(grpc.SetHeader(ctx, md), grpc.SendHeader(ctx, md), grpc.SetTrailer(ctx, md)), nil
+	}),
+	{name: "header-that-cannot-be-carried", want: "Internal []\nserver: OK", run: func(p *probe) {
+		for _, key := range []string{"Upper", "line"} {
+			p.callOnly(badHeader, text(p.Name()+" "+key))
+			p.listen(p.Name())
+		}
+	}},
+	{name: "context-of-a-handler", want: `"k":["1" "2"] "k-bin":["\x00\xff"]], 1 agent, from tcp to SERVER, deadline true`, run: func(p *probe) {
 		p.ctx = metadata.NewOutgoingContext(p.ctx, metadata.Pairs("k", "1", "k-bin", "\x00\xff", "te", "no", "user-agent", "mine", ":path", "no"))
 		p.ctx = metadata.AppendToOutgoingContext(p.ctx, "K", "2")
 		p.call(inspect, text(""))
@@ -112,7 +129,7 @@ var unaryCases = []parityCase{
 		p.call(inspect, text(""))
 	}},
 	{name: "unix-socket", want: `":authority":["localhost"]`, setup: &Setup{Network: "unix"}, run: func(p *probe) { p.call(inspect, text("")) }},
-	{name: "invalid-metadata", want: "Internal", run: func(p *probe) {
+	{name: "invalid-metadata", want: "Internal", http2: true, run: func(p *probe) {
 		ctx := p.ctx
 		for _, md := range []metadata.MD{{"a b": {"1"}}, {"": {"1"}}, {"k": {"line\n"}}, {"k": {"é"}}} {
 			p.ctx = metadata.NewOutgoingContext(ctx, md)
@@ -130,7 +147,7 @@ var unaryCases = []parityCase{
 		p.note("%s", describe(p.conn.Invoke(p.ctx, echo, text("\xff"), new(wrapperspb.StringValue))))
 	}},
 	{name: "large", want: "4000000 bytes", run: func(p *probe) { p.call(echo, sized(4_000_000)) }},
-	{name: "cancelled-before", want: "Canceled", run: func(p *probe) {
+	{name: "cancelled-before", want: "Canceled", http2: true, run: func(p *probe) {
 		ctx, cancel := context.WithCancel(p.ctx)
 		p.call(echo, text(""))
 		cancel()
@@ -138,7 +155,7 @@ var unaryCases = []parityCase{
 		p.call(echo, text(""))
 		p.note("%s", describe(second(openStream(ctx, p.conn, bothWays, echoStream))))
 	}},
-	{name: "expired-before", want: "DeadlineExceeded", run: func(p *probe) {
+	{name: "expired-before", want: "DeadlineExceeded", http2: true, run: func(p *probe) {
 		p.ctx = tp.Within(p, -time.Second)
 		p.call(echo, text(""))
 	}},
@@ -152,7 +169,6 @@ var unaryCases = []parityCase{
 		p.listen(p.Name())
 	}},
 	{name: "deadline-passes", want: "DeadlineExceeded", run: func(p *probe) {
-		p.connect()
 		p.ctx = tp.Within(p, 20*time.Millisecond)
 		p.callOnly(hold, text(p.Name()))
 	}},

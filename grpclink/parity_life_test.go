@@ -51,14 +51,14 @@ func (p *probe) restart() {
 }
 
 var lifeCases = []parityCase{
-	{name: "server-killed", want: "held call: Unavailable", setup: ownSocket, run: func(p *probe) {
+	{name: "server-killed", want: "held call: Unavailable", setup: ownSocket, http2: true, run: func(p *probe) {
 		finishCall, s := p.busy()
 		p.server.Reap()
 		finishCall()
 		p.drain(s)
 		p.restart()
 	}},
-	{name: "server-stopped", want: "server: context canceled", setup: ownSocket, run: func(p *probe) {
+	{name: "server-stopped", want: "server: context canceled", setup: ownSocket, http2: true, run: func(p *probe) {
 		finishCall, s := p.busy()
 		require.NoError(p, tp.Await(p, p.server.start("Stop")))
 		p.listen(p.Name())
@@ -66,7 +66,7 @@ var lifeCases = []parityCase{
 		finishCall()
 		p.drain(s)
 	}},
-	{name: "graceful-stop", want: "held call: OK [released]", setup: ownSocket, run: func(p *probe) {
+	{name: "graceful-stop", want: "held call: OK [released]", setup: ownSocket, http2: true, run: func(p *probe) {
 		finishCall, s := p.busy()
 		stopped := p.server.start("GracefulStop")
 		p.restart()
@@ -82,7 +82,7 @@ var lifeCases = []parityCase{
 		require.NoError(p, tp.Await(p, stopped))
 		p.drain(s)
 	}},
-	{name: "graceful-stop-cut-short", want: "held call: Unavailable", setup: ownSocket, run: func(p *probe) {
+	{name: "graceful-stop-cut-short", want: "held call: Unavailable", setup: ownSocket, http2: true, run: func(p *probe) {
 		finishCall, s := p.busy()
 		stopped := p.server.start("GracefulStop")
 		p.awaitCode(codes.Unavailable)
@@ -91,7 +91,7 @@ var lifeCases = []parityCase{
 		finishCall()
 		p.drain(s)
 	}},
-	{name: "client-closed", want: "held call: Canceled", run: func(p *probe) {
+	{name: "client-closed", want: "held call: Canceled", http2: true, run: func(p *probe) {
 		finishCall, _ := p.busy()
 		finished := make(chan error, 1)
 		p.open(bothWays, echoStream, grpc.OnFinish(func(err error) { finished <- err }))

@@ -2,15 +2,15 @@ package grpclink_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/encoding"
+	"google.golang.org/grpc/encoding/gzip"
+	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
@@ -46,18 +46,6 @@ func (rawCodecV2) Unmarshal(data mem.BufferSlice, v any) error {
 func init() {
 	encoding.RegisterCodec(rawCodec{})
 	encoding.RegisterCodecV2(rawCodecV2{})
-}
-
-type token struct {
-	secure bool
-	err    error
-}
-
-func (t token) RequireTransportSecurity() bool { return t.secure }
-
-func (t token) GetRequestMetadata(ctx context.Context, uri ...string) (map[string]string, error) {
-	info, _ := credentials.RequestInfoFromContext(ctx)
-	return map[string]string{"Authorization": fmt.Sprint(uri, info.Method)}, t.err
 }
 
 // label is an option for interceptors.
@@ -148,22 +136,21 @@ var optionCases = []parityCase{
 		p.note("%v", status.Code(p.conn.Invoke(p.ctx, echo, sized(4*mib), new(blob))))
 	}},
 	{name: "codecs", want: `"content-type":["application/grpc+raw2"]`, run: func(p *probe) {
-		for _, option := range []grpc.CallOption{grpc.CallContentSubtype("RAW"), grpc.ForceCodec(rawCodec{}), grpc.ForceCodecV2(rawCodecV2{}), grpc.CallContentSubtype("none")} {
+		for _, option := range []grpc.CallOption{grpc.CallContentSubtype("RAW"), grpc.ForceCodec(rawCodec{}), grpc.ForceCodecV2(rawCodecV2{})} {
 			p.call(inspect, text("in"), option)
 			p.eachKind(echoStream, sized(100*kib), option)
 		}
 		p.call(echo, text("\x0a\x02in"), grpc.CallCustomCodec(rawCodec{})) //nolint:staticcheck // programs still use it
 	}},
-	{name: "credentials", want: `"authorization":["[https://SERVER/test.Script]/test.Script/Inspect"]`, run: func(p *probe) {
-		for _, t := range []token{{}, {secure: true}, {err: errors.New("no")}, {err: status.Error(codes.Unauthenticated, "!no")}, {err: status.Error(codes.NotFound, "no")}} {
-			p.eachKind(inspect, text(""), grpc.PerRPCCredentials(t))
+	{name: "other-options", want: "OK [in]", run: func(p *probe) {
+		p.eachKind(echo, text("in"), grpc.StaticMethod(), grpc.MaxRetryRPCBufferSize(0), &label{}, grpc.EmptyCallOption{}, grpc.UseCompressor("identity"))
+	}},
+	{name: "compressors", want: "OK [1048576 bytes]", http2: true, run: func(p *probe) {
+		for _, option := range []grpc.CallOption{grpc.UseCompressor(gzip.Name), grpc.UseCompressor("none"), experimental.AcceptCompressors(gzip.Name)} {
+			p.eachKind(echo, sized(mib), option)
 		}
 	}},
-	{name: "other-options", want: `":authority":["elsewhere"]`, run: func(p *probe) {
-		p.eachKind(inspect, text(""), grpc.CallAuthority("elsewhere"), grpc.StaticMethod(), grpc.MaxRetryRPCBufferSize(0), &label{}, grpc.EmptyCallOption{})
-		p.eachKind(echo, text("in"), grpc.UseCompressor("identity"))
-		p.eachKind(echo, text("in"), grpc.UseCompressor("none"))
-	}},
+	{name: "unknown-codec", want: "Internal", http2: true, run: func(p *probe) { p.eachKind(echo, text(""), grpc.CallContentSubtype("none")) }},
 	{name: "options-that-report", want: "finished: PermissionDenied", run: func(p *probe) {
 		var header, trailer metadata.MD
 		var from peer.Peer
@@ -193,6 +180,6 @@ var optionCases = []parityCase{
 	{name: "client-interceptors", want: `"via":["outer" "inner"]`, client: clientInterceptors, run: func(p *probe) {
 		p.eachKind(inspect, text(""), label{})
 		p.callOnly(refuseAtOnce, text(""))
-		require.Contains(p, p.lines, "outer: /test.Script/Inspect at "+p.server.Address+" with default of 2")
+		require.Contains(p, p.lines, "outer: /test.Script/Inspect at "+p.server.Address+" with default of 3")
 	}},
 }

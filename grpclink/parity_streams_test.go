@@ -168,7 +168,6 @@ var streamCases = []parityCase{
 		p.drain(s)
 	}},
 	{name: "stream-expires", want: "DeadlineExceeded", run: func(p *probe) {
-		p.connect()
 		s, err := openStream(tp.Within(p, 20*time.Millisecond), p.conn, bothWays, echoStream)
 		if err == nil {
 			_, err = s.Recv()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -23,26 +24,36 @@ type parityCase struct {
 	// want is a part of the transcript, so that the two cannot agree on nonsense.
 	want string
 	run  func(*probe)
-	// A case with one of these has a server of its own.
+	// A case with a setup has a server of its own.
 	setup  *Setup
 	client func(*probe) grpclink.ClientConfig
+	// http2 says that some of its calls go over HTTP/2 even where there is a fast path.
+	http2 bool
 }
 
-// TestSameAsGRPCGo compares what a client and its server see: messages, codes, details, headers and trailers.
+// TestSameAsGRPCGo compares what a client and its server see: messages, codes, details, headers and
+// trailers. grpc-go with itself is the standard for the other three pairs.
 func TestSameAsGRPCGo(t *testing.T) {
 	t.Parallel()
-	kinds := append([]string{grpcGo}, tp.Transports()...)
-	shared := make(map[string]server)
-	for _, kind := range kinds {
-		shared[kind] = startServer(t, Setup{Transport: kind})
-	}
-	for _, c := range parityCases {
-		t.Run(c.name, func(t *testing.T) {
+	for name, withTLS := range map[string]bool{"plain": false, "TLS": true} {
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			theirs := c.transcript(t, shared[grpcGo])
-			require.Contains(t, theirs, c.want)
-			for _, transport := range tp.Transports() {
-				require.Equal(t, theirs, c.transcript(t, shared[transport]), transport)
+			if withTLS && tp.OnRDMA() {
+				t.Skip("TLS does not cover RDMA, so calls differ on purpose: see TestTokensStayOffRDMA")
+			}
+			var shared []server
+			for _, pair := range pairs(withTLS) {
+				shared = append(shared, startServer(t, pair))
+			}
+			for _, c := range parityCases {
+				t.Run(c.name, func(t *testing.T) {
+					t.Parallel()
+					theirs := c.transcript(t, shared[0])
+					require.Contains(t, theirs, c.want)
+					for _, srv := range shared[1:] {
+						require.Equal(t, theirs, c.transcript(t, srv), srv.name())
+					}
+				})
 			}
 		})
 	}
@@ -51,7 +62,7 @@ func TestSameAsGRPCGo(t *testing.T) {
 func (c parityCase) transcript(t *testing.T, srv server) string {
 	if c.setup != nil {
 		setup := *c.setup
-		setup.Transport = srv.Transport
+		setup.Transport, setup.Client, setup.TLS = srv.Transport, srv.Client, srv.TLS
 		if setup.Network == "unix" {
 			setup.Address = socketPath(t)
 		}
@@ -62,8 +73,20 @@ func (c parityCase) transcript(t *testing.T, srv server) string {
 	if c.client != nil {
 		cfg = c.client(p)
 	}
+	var overHTTP2 atomic.Bool
+	cfg.CallOptions = append(cfg.CallOptions, grpclink.OnPath(func(path grpclink.Path) {
+		if path == grpclink.HTTP2 {
+			overHTTP2.Store(true)
+		}
+	}))
 	p.conn = srv.dial(t, cfg)
+	awaitPath(t, p.conn, srv.path())
+	p.lines = nil
+	overHTTP2.Store(false)
 	c.run(p)
+	if srv.path() != grpclink.HTTP2 && !c.http2 {
+		require.False(t, overHTTP2.Load(), "a call of %s has left the fast path", srv.name())
+	}
 	return strings.ReplaceAll(strings.Join(p.lines, "\n"), srv.Address, "SERVER")
 }
 
@@ -115,12 +138,6 @@ func inFull(md map[string][]string) string { return fmt.Sprintf("%q", md) }
 func (p *probe) noteMetadata(header, trailer metadata.MD) {
 	p.note("header %s, nil %v", inFull(header), header == nil)
 	p.note("trailer %s", inFull(trailer))
-}
-
-// connect comes before a short deadline, which would otherwise pass during the dial.
-func (p *probe) connect() {
-	p.Helper()
-	require.NoError(p, p.conn.Invoke(p.ctx, echo, text(""), new(blob)))
 }
 
 // call makes a unary call, and notes all about it.

@@ -3,119 +3,138 @@ package grpclink
 import (
 	"context"
 	"errors"
+	"io"
+	"sync"
+	"sync/atomic"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/mem"
-
-	"github.com/ucxrx/ucxrx/link"
+	"google.golang.org/grpc/metadata"
 )
 
-// A client sends on a new stream at once. A server that is stopping may refuse the stream
-// later, and it then begins again at the next server, with the frames sent so far.
-
-// replay is those frames, until a handler is known to have the stream. That is so once the
-// server has sent something, or has taken more than the window, which bounds them.
-type replay struct {
-	frames []sentFrame
-	cost   int // of link's window, for all frames sent; only the sender uses this
-	over   bool
-	failed error // the status of an attempt to begin again
+// replayingStream is the grpc.ClientStream that stubs get on the fast path. A client sends on a
+// new stream at once, and a server that is stopping may refuse it later. It then begins again,
+// with what it has sent so far: over HTTP/2, which the next server is sure to have.
+type replayingStream struct {
+	fast      *clientStream
+	overHTTP2 grpc.Streamer
+	moving    sync.Once
+	moved     atomic.Pointer[successor]
 }
 
-type sentFrame struct {
-	kind frameKind
-	body mem.BufferSlice
+// successor is the stream over HTTP/2, or the status with which it could not begin.
+type successor struct {
+	grpc.ClientStream
+	err      error
+	replayed chan struct{} // closed when the program may send on it
 }
 
-func (r *replay) add(kind frameKind, body mem.BufferSlice) {
-	if !r.over && r.withinWindow() {
-		body.Ref()
-		r.frames = append(r.frames, sentFrame{kind, body})
-	} else {
-		r.forget()
+func (s *replayingStream) Context() context.Context { return s.fast.life }
+
+func (s *replayingStream) Header() (metadata.MD, error) {
+	if header, err := s.fast.Header(); !errors.Is(err, errUseHTTP2) {
+		return header, err
 	}
-	r.cost += body.Len() + frameOverhead
-}
-
-// withinWindow reports that the next frame can go even if the server has taken none.
-func (r *replay) withinWindow() bool { return r.cost < link.StreamWindow }
-
-func (r *replay) forget() {
-	for _, fr := range r.frames {
-		fr.body.Free()
+	if next := s.successor(); next.err == nil {
+		return next.Header()
 	}
-	r.frames, r.over = nil, true
+	return nil, nil
 }
 
-// open begins the stream at a server, and gives a status. It takes the refusal of the one before, or nil.
-func (s *clientStream) open(ctx context.Context, refusal error) error {
-	return s.attempt(ctx, opening{stream: true}, refusal, func(o opening) error {
-		stream, err := s.peer.Open(ctx, 0, o.appendTo(nil))
-		if err != nil {
+func (s *replayingStream) Trailer() metadata.MD {
+	if next := s.moved.Load(); next != nil && next.err == nil {
+		return next.Trailer()
+	}
+	return s.fast.trailer(s.fast.heard.Load()).Copy()
+}
+
+func (s *replayingStream) RecvMsg(m any) error {
+	if s.moved.Load() == nil {
+		if err := s.fast.RecvMsg(m); !errors.Is(err, errUseHTTP2) {
 			return err
 		}
-		if s.stream != nil {
-			s.stream.Close()
-		}
-		s.stream = stream
-		for _, fr := range s.replay.frames {
-			if err = sendFrame(ctx, stream, fr.kind, fr.body); err != nil {
-				break
-			}
-		}
-		if errors.Is(err, link.ErrStreamEnded) { // the server has answered already
-			return nil
-		}
-		return err
-	})
-}
-
-// withRetries runs use on the stream, and on its successor each time that use gives ErrNotProcessed.
-func (s *clientStream) withRetries(use func(*link.Stream) error) (err error) {
-	s.mu.Lock()
-	stream := s.stream
-	s.mu.Unlock()
-	for err == nil {
-		if err = use(stream); !errors.Is(err, link.ErrNotProcessed) {
-			break
-		}
-		stream, err = s.reopen(stream, err)
 	}
-	return err
-}
-
-// reopen gives the successor of a stream that was refused. The sender and the receiver may both ask.
-func (s *clientStream) reopen(refused *link.Stream, refusal error) (*link.Stream, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch r := &s.replay; {
-	case r.failed != nil || s.stream != refused:
-	case r.over:
-		return nil, refusal
-	default:
-		r.failed = s.open(s.ctx, refusal)
+	next := s.successor()
+	if next.err != nil {
+		return next.err
 	}
-	return s.stream, s.replay.failed
+	return next.RecvMsg(m)
 }
 
-// commit is for a stream that will not begin again.
-func (s *clientStream) commit() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.replay.forget()
-}
-
-// sendFrame does not keep body after the stream has finished.
-func (s *clientStream) sendFrame(kind frameKind, body mem.BufferSlice) error {
-	return s.withRetries(func(stream *link.Stream) error {
-		if err := sendFrame(s.ctx, stream, kind, body); err != nil {
+func (s *replayingStream) SendMsg(m any) error {
+	if s.moved.Load() == nil {
+		if err := s.fast.SendMsg(m); !errors.Is(err, errUseHTTP2) {
 			return err
 		}
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if stream != s.stream { // the receiver has moved on meanwhile, without this frame
-			return link.ErrNotProcessed
-		}
-		s.replay.add(kind, body)
+	}
+	next := s.successor()
+	switch <-next.replayed; {
+	case next.err == nil:
+		return next.SendMsg(m)
+	case s.fast.desc.ClientStreams:
+		return io.EOF
+	}
+	return nil // RecvMsg has the cause
+}
+
+func (s *replayingStream) CloseSend() error {
+	if !errors.Is(s.fast.CloseSend(), errUseHTTP2) {
 		return nil
+	}
+	next := s.successor()
+	if <-next.replayed; next.err != nil {
+		return nil
+	}
+	return next.CloseSend()
+}
+
+// successor is for the sender and the receiver, who may both ask.
+func (s *replayingStream) successor() *successor {
+	s.moving.Do(func() {
+		call := s.fast.clientCall
+		call.attempt = attempt{}
+		ctx, options := call.handOver()
+		codec := &replayCodec{codec: call.codec, name: call.subtype}
+		options = append(options, grpc.ForceCodecV2(codec), grpc.OnFinish(func(error) { s.fast.kill() }))
+		next := &successor{replayed: make(chan struct{})}
+		next.ClientStream, next.err = s.overHTTP2(ctx, call.desc, call.conn.grpc, call.method, options...)
+		s.moved.Store(next)
+		go next.replay(&s.fast.sent, codec) // the server may read only once this side does
 	})
+	return s.moved.Load()
+}
+
+// replay leaves errors to RecvMsg.
+func (s *successor) replay(sent *sentLog, codec *replayCodec) {
+	defer close(s.replayed)
+	err := s.err
+	for _, m := range sent.messages {
+		if err == nil {
+			codec.next = &m.data
+			err = s.SendMsg(m.value)
+			codec.next = nil
+		}
+		m.data.Free()
+	}
+	sent.messages = nil
+	if err == nil && sent.closed {
+		_ = s.CloseSend()
+	}
+}
+
+// replayCodec gives grpc-go a message's bytes as they were when it was first sent.
+type replayCodec struct {
+	codec
+	name string
+	next *mem.BufferSlice // nil for a message that is new
+}
+
+func (c *replayCodec) Name() string { return c.name }
+
+func (c *replayCodec) Marshal(v any) (mem.BufferSlice, error) {
+	if c.next == nil {
+		return c.codec.Marshal(v)
+	}
+	c.next.Ref()
+	return *c.next, nil
 }

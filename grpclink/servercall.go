@@ -6,8 +6,8 @@ import (
 	"errors"
 	"sync"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/mem"
+	"google.golang.org/grpc/stats"
 	"google.golang.org/grpc/status"
 
 	"github.com/ucxrx/ucxrx/link"
@@ -23,6 +23,7 @@ type serverCall struct {
 	ctx     handlerContext // the same, but a stream's ends at finish too
 	opening opening
 	method  *method
+	events  *events
 	coder
 	received, drained bool // the receiver's: it has had a message, and the end
 
@@ -35,6 +36,16 @@ type serverCall struct {
 	ending      ending
 	finished    bool
 	undelivered error // why the ending could not be sent
+}
+
+// handle is the node's handler.
+func (s *Server) handle(ctx context.Context, m link.Message) error {
+	if !m.IsCall() {
+		return errMalformed
+	}
+	call := &serverCall{server: s, coder: s.coder, message: m, stream: m.Stream(), linkCtx: ctx}
+	call.ctx = handlerContext{Context: ctx, call: call}
+	return call.serve()
 }
 
 // serve's error, which link sends if it still can, is that of the answer itself.
@@ -56,34 +67,47 @@ func (c *serverCall) serve() (err error) {
 		c.ctx.Context, c.cancel = context.WithCancel(c.linkCtx)
 		defer c.cancel()
 	}
-	return c.finish(c.run())
+	return c.answer()
 }
 
 func linkFailure(err error) error { return &link.RemoteError{Text: status.Convert(err).Message()} }
 
-// run gives the call's status.
-func (c *serverCall) run() (err error) {
+// answer has serve's result.
+func (c *serverCall) answer() (err error) {
 	s := c.server
-	if c.method, err = s.services.find(c.opening.method); err != nil {
-		return err
+	if c.method, err = s.findMethod(&c.ctx, c.opening.method); err != nil {
+		return c.finish(err)
 	}
+	if len(s.cfg.StatsHandlers) > 0 {
+		c.events = newServerEvents(&c.ctx, s.cfg.StatsHandlers, c.method.name)
+		c.events.emit(&stats.Begin{BeginTime: c.events.began, IsClientStream: c.method.stream.ClientStreams, IsServerStream: c.method.stream.ServerStreams})
+	}
+	result := c.run()
+	err = c.finish(result)
+	if c.events != nil {
+		if result == nil && c.method.unary != nil { // its response has gone only now
+			result = c.status(err)
+		}
+		c.events.end(nil, handlerStatus(result).Err())
+	}
+	return err
+}
+
+// run gives the call's status.
+func (c *serverCall) run() error {
+	s := c.server
 	if err := s.gate.enter(&c.ctx, len(c.request)+metadataSize(c.opening.metadata)); err != nil {
 		return err
 	}
 	defer s.gate.leave()
-	m := c.method
-	switch {
-	case m.unary != nil:
-		response, err := m.unary(m.service, &c.ctx, c.RecvMsg, s.unary)
-		if err != nil {
-			return err
-		}
-		return c.SendMsg(response)
-	case s.stream != nil:
-		info := &grpc.StreamServerInfo{FullMethod: c.opening.method, IsClientStream: m.stream.ClientStreams, IsServerStream: m.stream.ServerStreams}
-		return s.stream(m.service, c, info, m.stream.Handler)
+	if c.method.unary == nil {
+		return s.runStream(c, c.method)
 	}
-	return m.stream.Handler(m.service, c)
+	response, err := s.runUnary(c.Context(), c.method, c.RecvMsg)
+	if err != nil {
+		return err
+	}
+	return c.SendMsg(response)
 }
 
 // finish sends the ending with this status, unless it has been sent.
@@ -94,17 +118,22 @@ func (c *serverCall) finish(result error) error {
 		return c.undelivered
 	}
 	c.finished = true
+	trailer := c.ending.trailer // without the status's details
 	c.ending.setStatus(result)
 	if c.opening.stream {
 		defer c.cancel()
 	}
 	e := &c.ending
-	e.hasHeader = e.hasHeader || len(e.header) > 0
+	if !e.hasHeader && len(e.header) > 0 {
+		c.settleHeader()
+	}
 	parts := append(make([][]byte, 0, 4), e.appendTo(make([]byte, 0, 16)))
 	if err := c.message.ReplyParts(c.linkCtx, appendParts(parts, c.response)...); err != nil {
 		c.undelivered = cmp.Or(c.linkCtx.Err(), err) // link logs no error that the caller knows of
+		return c.undelivered
 	}
-	return c.undelivered
+	c.events.sentTrailer(trailer)
+	return nil
 }
 
 // retire keeps goroutines that outlive the handler from the link message, after a panic too.

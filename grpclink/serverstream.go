@@ -20,11 +20,23 @@ var (
 	errHeaderSent = status.Error(codes.Internal, "grpclink: the header has been sent: set it before SendHeader and the first message")
 )
 
-func (c *serverCall) Context() context.Context { return &c.ctx }
+func (c *serverCall) Context() context.Context {
+	if c.events != nil {
+		return c.events.ctx
+	}
+	return &c.ctx
+}
 
 func (c *serverCall) SetHeader(md metadata.MD) error {
-	if err := checkMetadata(md); err != nil || len(md) == 0 {
+	if err := checkMetadata(md); err != nil {
 		return err
+	}
+	return c.setHeader(md)
+}
+
+func (c *serverCall) setHeader(md metadata.MD) error {
+	if len(md) == 0 {
+		return nil
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -35,6 +47,10 @@ func (c *serverCall) SendHeader(md metadata.MD) error {
 	if err := checkMetadata(md); err != nil {
 		return err
 	}
+	return c.sendHeaderWith(md)
+}
+
+func (c *serverCall) sendHeaderWith(md metadata.MD) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.finished {
@@ -54,13 +70,19 @@ func (c *serverCall) addToHeader(md metadata.MD) error {
 	return nil
 }
 
+// settleHeader needs the lock. The header can no longer change.
+func (c *serverCall) settleHeader() {
+	c.ending.hasHeader = true
+	c.events.sentHeader(c.ending.header)
+}
+
 // sendHeader needs the lock. Without a link stream, the header waits for the ending.
 func (c *serverCall) sendHeader() error {
-	e := &c.ending
-	e.hasHeader = true
+	c.settleHeader()
 	if c.stream == nil {
 		return nil
 	}
+	e := &c.ending
 	header := mem.BufferSlice{mem.SliceBuffer(encodeHeader(e.header))}
 	e.header = nil
 	return c.status(sendFrame(&c.ctx, c.stream, frameHeader, header))
@@ -92,10 +114,14 @@ func (c *serverCall) send(m any) error {
 		return err
 	}
 	defer data.Free()
-	if err := c.beginResponse(data); err != nil || !c.opening.stream {
-		return err
+	err = c.beginResponse(data)
+	if err == nil && c.opening.stream {
+		err = c.status(sendFrame(&c.ctx, c.stream, frameMessage, data))
 	}
-	return c.status(sendFrame(&c.ctx, c.stream, frameMessage, data))
+	if err == nil {
+		c.events.sent(m, data.Len())
+	}
+	return err
 }
 
 // beginResponse settles the header. A unary call keeps data for its reply.
@@ -112,8 +138,9 @@ func (c *serverCall) beginResponse(data mem.BufferSlice) error {
 		if err := c.sendHeader(); err != nil {
 			return err
 		}
+	case !e.hasHeader:
+		c.settleHeader()
 	}
-	e.hasHeader = true
 	if size := data.Len(); size > c.opening.maxResponse {
 		return overReceiversLimit(size, c.opening.maxResponse)
 	}
@@ -128,10 +155,10 @@ func (c *serverCall) RecvMsg(m any) error {
 	first := !c.received
 	c.received = true
 	var err error
-	if !c.opening.stream {
-		err = c.recvUnary(m, first)
-	} else {
+	if c.opening.stream {
 		err = c.recvStreamed(m, first)
+	} else if err = c.recvUnary(m, first); err == nil {
+		c.events.received(m, len(c.request))
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
 		_ = c.finish(err) // serve gets that error again
@@ -163,8 +190,12 @@ func (c *serverCall) recvStreamed(m any, first bool) error {
 	}
 	err = c.decode(fr.body, m)
 	fr.Release()
-	if err != nil || !takesOne {
+	if err != nil {
 		return err
+	}
+	c.events.received(m, len(fr.body))
+	if !takesOne {
+		return nil
 	}
 	fr, err = c.nextMessage()
 	fr.Release()

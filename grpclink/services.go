@@ -1,6 +1,7 @@
 package grpclink
 
 import (
+	"context"
 	"fmt"
 	"reflect"
 	"slices"
@@ -16,10 +17,12 @@ import (
 type services struct {
 	mu      sync.Mutex
 	info    map[string]grpc.ServiceInfo
+	frozen  bool     // the grpc.Server takes no more
 	methods sync.Map // *method by full name, read without the lock
 }
 
 type method struct {
+	name    string // in full
 	service any
 	unary   grpc.MethodHandler // or nil
 	stream  grpc.StreamDesc
@@ -41,14 +44,27 @@ func (s *Server) RegisterService(desc *grpc.ServiceDesc, impl any) {
 	}
 	info := grpc.ServiceInfo{Metadata: desc.Metadata}
 	add := func(name string, m *method) {
-		all.methods.Store("/"+desc.ServiceName+"/"+name, m)
+		m.name = "/" + desc.ServiceName + "/" + name
+		all.methods.Store(m.name, m)
 		info.Methods = append(info.Methods, grpc.MethodInfo{Name: name, IsClientStream: m.stream.ClientStreams, IsServerStream: m.stream.ServerStreams})
 	}
-	for _, m := range desc.Methods {
-		add(m.MethodName, &method{service: impl, unary: m.Handler})
+	overHTTP2 := grpc.ServiceDesc{ServiceName: desc.ServiceName}
+	for _, given := range desc.Methods {
+		m := &method{service: impl, unary: given.Handler}
+		add(given.MethodName, m)
+		given.Handler = func(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
+			return s.unaryOverHTTP2(ctx, m, decode)
+		}
+		overHTTP2.Methods = append(overHTTP2.Methods, given)
 	}
-	for _, m := range desc.Streams {
-		add(m.StreamName, &method{service: impl, stream: m})
+	for _, given := range desc.Streams {
+		m := &method{service: impl, stream: given}
+		add(given.StreamName, m)
+		given.Handler = func(_ any, stream grpc.ServerStream) error { return s.streamOverHTTP2(stream, m) }
+		overHTTP2.Streams = append(overHTTP2.Streams, given)
+	}
+	if !all.frozen {
+		s.grpc.RegisterService(&overHTTP2, nil)
 	}
 	if all.info == nil {
 		all.info = make(map[string]grpc.ServiceInfo)
@@ -69,15 +85,37 @@ func (s *Server) GetServiceInfo() map[string]grpc.ServiceInfo {
 	return list
 }
 
+func (all *services) freeze() {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	all.frozen = true
+}
+
+// findMethod takes a handler's context. It tells stats handlers of an unknown method what grpc-go would.
+func (s *Server) findMethod(ctx context.Context, fullName string) (*method, error) {
+	m, err := s.services.find(fullName)
+	if _, _, wellFormed := cutMethod(fullName); err != nil && wellFormed && len(s.cfg.StatsHandlers) > 0 {
+		newServerEvents(ctx, s.cfg.StatsHandlers, fullName).sentTrailer(nil)
+	}
+	return m, err
+}
+
+func cutMethod(fullName string) (service, name string, wellFormed bool) {
+	slash := strings.LastIndex(fullName, "/")
+	if slash < 1 || fullName[0] != '/' {
+		return "", "", false
+	}
+	return fullName[1:slash], fullName[slash+1:], true
+}
+
 func (all *services) find(fullName string) (*method, error) {
 	if m, ok := all.methods.Load(fullName); ok {
 		return m.(*method), nil
 	}
-	slash := strings.LastIndex(fullName, "/")
-	if slash < 1 || fullName[0] != '/' {
+	service, name, wellFormed := cutMethod(fullName)
+	if !wellFormed {
 		return nil, status.Errorf(codes.Unimplemented, "malformed method name: %q", fullName)
 	}
-	service, name := fullName[1:slash], fullName[slash+1:]
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if _, known := all.info[service]; known {

@@ -26,10 +26,7 @@ func (e *ending) setStatus(err error) {
 	if err == nil {
 		return
 	}
-	st, ok := status.FromError(err)
-	if !ok {
-		st = status.FromContextError(err)
-	}
+	st := handlerStatus(err)
 	e.code, e.text = st.Code(), string([]rune(st.Message())) // as valid UTF-8
 	whole := st.Proto()
 	if len(whole.GetDetails()) == 0 {
@@ -84,4 +81,21 @@ func contextStatus(ctx context.Context) error {
 		err = context.DeadlineExceeded
 	}
 	return status.FromContextError(err).Err()
+}
+
+// withAllowedCode keeps a status from the client's own side, unless callers would take its code for the service's.
+func withAllowedCode(err error, from string) error {
+	switch status.Code(err) {
+	case codes.InvalidArgument, codes.NotFound, codes.AlreadyExists, codes.FailedPrecondition, codes.Aborted, codes.OutOfRange, codes.DataLoss:
+		return status.Errorf(codes.Internal, "grpclink: %s gave a status that only services may: %v", from, err)
+	}
+	return err
+}
+
+// handlerStatus is what a client is told of a handler's error.
+func handlerStatus(err error) *status.Status {
+	if st, ok := status.FromError(err); ok {
+		return st
+	}
+	return status.FromContextError(err)
 }

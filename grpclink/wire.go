@@ -2,7 +2,6 @@ package grpclink
 
 import (
 	"encoding/binary"
-	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
@@ -181,18 +180,23 @@ func (f *fields) metadata() (md metadata.MD) {
 			f.fail(errMuchMetadata)
 			return nil
 		}
+		if !fitsHTTP2(key, value) {
+			f.fail(errBadMetadata)
+			return nil
+		}
 		if md == nil {
 			md = metadata.MD{}
 		}
-		key = strings.ToLower(key)
 		md[key] = append(md[key], value)
 	}
 	return md
 }
 
 var (
-	errMalformed    = status.Error(codes.Internal, "grpclink: the peer sent something malformed: both ends need grpclink")
+	errMalformed    = status.Error(codes.Internal, "grpclink: the peer sent something malformed")
 	errOtherVersion = status.Errorf(codes.Internal, "grpclink: the call is not in version %d of grpclink's format: "+
 		"use grpclink at both ends, of one version", wireVersion)
+	errBadMetadata = status.Error(codes.Internal, "grpclink: the peer sent metadata that HTTP/2 cannot carry: "+
+		"use lower case in keys, and end a key in -bin if its values have control characters")
 	errMuchMetadata = status.Errorf(codes.Internal, "grpclink: over %d bytes of metadata: send the rest in a message", maxMetadata)
 )

@@ -69,17 +69,3 @@ func TestDamageGivesAnErrorOrSomethingWhole(t *testing.T) {
 		}
 	}
 }
-
-func TestAuthorities(t *testing.T) {
-	t.Parallel()
-	for target, want := range map[string]string{
-		"127.0.0.1:1": "127.0.0.1:1", ":1": "localhost:1", "[::1]:1": "[::1]:1", "dns:///host:1": "host:1", "tcp://host:1": "host:1",
-		"unix:///run/s": "localhost", "unix-abstract:s": "localhost", "passthrough:///bufnet": "bufnet",
-	} {
-		authority, err := authorityOf(target, true)
-		require.NoError(t, err)
-		require.Equal(t, want, authority, target)
-	}
-	_, err := authorityOf("passthrough:///bufnet", false)
-	require.ErrorContains(t, err, "with a port")
-}
