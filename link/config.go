@@ -35,7 +35,7 @@ type Config struct {
 	MaxSize int
 	// MaxBytes bounds the messages that all peers have sent and the program has not yet
 	// taken, from Recv, a Mailbox or a Stream. Each peer has windows of 264 KiB and, for
-	// its mailboxes, 320 KiB beyond it. Zero means 4 times MaxSize; at least MaxSize.
+	// its mailboxes, 576 KiB beyond it. Zero means 4 times MaxSize; at least MaxSize.
 	// When it is full, each reader that waits, with nothing queued, still gets one message.
 	MaxBytes int
 	// StallTime is how long a peer may hold a part of MaxBytes, or keep a Reply waiting,

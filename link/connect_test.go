@@ -35,7 +35,7 @@ func TestStrangersAreDroppedQuickly(t *testing.T) {
 	var dropped []<-chan error
 	for _, greeting := range []string{
 		"", "UC", "GET / HTTP/1.1\r\nHost: localhost\r\n\r\n", rand.Text(),
-		"UCXL\x03\xff\xff\xff\xff", "UCXL\x09\x00\x00\x00\x02{}", "UCXL\x03\x00\x00\x00\x02{}", "UCXL\x03\x00\x01\x00\x00{",
+		"UCXL\x04\xff\xff\xff\xff", "UCXL\x09\x00\x00\x00\x02{}", "UCXL\x04\x00\x00\x00\x02{}", "UCXL\x04\x00\x01\x00\x00{",
 	} {
 		conn, err := net.Dial("tcp", r.addr)
 		require.NoError(t, err)
@@ -56,14 +56,14 @@ func TestStrangersAreDroppedQuickly(t *testing.T) {
 func TestVersion1IsRefusedAtOnceByName(t *testing.T) {
 	t.Parallel()
 	const hello = "UCXL\x01\x00\x00\x00\x10" + `{"type":"hello"}`
-	const cause = "protocol versions 1 and 3 differ: upgrade the older ucxrx"
+	const cause = "protocol versions 1 and 4 differ: upgrade the older ucxrx"
 	r := newRig(t, testlink.Transports()[0], link.Config{})
 	client, err := net.Dial("tcp", r.addr)
 	require.NoError(t, err)
 	defer client.Close()
 	require.NoError(t, errors.Join(client.SetDeadline(time.Now().Add(tp.Patience)), second(io.WriteString(client, hello))))
 	answer, _ := io.ReadAll(client) // the end may come as a reset
-	require.Regexp(t, "^UCXL\x03(?s:.*)"+cause, string(answer))
+	require.Regexp(t, "^UCXL\x04(?s:.*)"+cause, string(answer))
 
 	server, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)

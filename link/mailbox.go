@@ -37,7 +37,7 @@ var errMailboxClosed = fmt.Errorf("link: mailbox is closed: %w", ucp.ErrClosed)
 // it before the peer is asked to send. The caller must Close it.
 //
 // The limit is its window: the peer's Send waits while that many bytes are unreceived,
-// counting 16 more for each message. They are given back an eighth of the limit at a time.
+// counting 16 more for each message. They are given back a quarter of the limit at a time.
 func (p *Peer) Mailbox(tag uint32, limit int) (*Mailbox, error) {
 	b := &Mailbox{peer: p, tag: tag, limit: limit, header: wire.Mail.With(tag), queue: new(queue), debt: flow.NewDebt(limit)}
 	defer p.lock().Unlock()

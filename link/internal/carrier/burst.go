@@ -9,7 +9,7 @@ import (
 
 const (
 	// Packable is the largest message that is held back in a burst.
-	Packable = 16 << 10
+	Packable = 32 << 10
 	// HoldTime is the longest that a frame waits for more.
 	HoldTime = 150 * time.Microsecond
 

@@ -17,9 +17,9 @@ const (
 	// InboxWindow bounds a peer's small messages and calls that Recv has not returned.
 	InboxWindow = 264 << 10
 	// SharedWindow bounds those for mailboxes that the budget has not taken over.
-	SharedWindow = 256 << 10
+	SharedWindow = 512 << 10
 	// StreamWindow is the window of each direction of a stream.
-	StreamWindow = 256 << 10
+	StreamWindow = 512 << 10
 	// MostMailboxes is how many a peer may have open for tags.
 	MostMailboxes = 1 << 18
 
@@ -28,9 +28,9 @@ const (
 	// StreamCost is what a call with a stream costs more. While it waits in an inbox, its
 	// stream may take a page of memory for a message that costs next to nothing.
 	StreamCost = 1 << 10
-	// Credit goes back an eighth of a window at a time. A sender that is short of
-	// credit has more than that out, so it never waits for the remainder.
-	creditSteps = 8
+	// Credit goes back a quarter of a window at a time, since each costs the receiver a write.
+	// A sender that is short of credit has more than that out, so it never waits for the remainder.
+	creditSteps = 4
 )
 
 // Cost is what a message takes of a window.

@@ -74,7 +74,7 @@ func (r Route) Name() string {
 const (
 	// Magic begins each note.
 	Magic   = "UCXL"
-	version = 3
+	version = 4
 	maxNote = 128 << 10
 
 	// MaxName bounds a greeting's name.

@@ -22,19 +22,19 @@ func packOf(frames map[Header]string) []byte {
 }
 
 // These samples are docs/wire.md's. A change to any needs a new version.
-func TestVersion3(t *testing.T) {
+func TestVersion4(t *testing.T) {
 	for sample, want := range map[string]Note{
-		"UCXL\x03\x00\x00\x00\x68" + `{"type":"hello","name":"a","max_size":1024,"routes":{"rdma":"no","socket":""},"ucx":"1.13.1","host":"h"}`: {
+		"UCXL\x04\x00\x00\x00\x69" + `{"type":"hello","name":"a","max_size":1024,"routes":{"rdma":"no","socket":""},"ucx":"1.13.1","host":"h"}` + "\n": {
 			Type: NoteHello, Name: "a", MaxSize: 1024, Routes: map[Route]string{ViaRDMA: "no", ViaSocket: ""}, UCX: "1.13.1", Host: "h",
 		},
-		"UCXL\x03\x00\x00\x00\x29" + `{"type":"welcome","routes":{"memory":""}}`:       {Type: NoteWelcome, Routes: map[Route]string{ViaMemory: ""}},
-		"UCXL\x03\x00\x00\x00\x2f" + `{"type":"challenge","segment":5,"token":"AQID"}`: {Type: NoteChallenge, Segment: 5, Token: []byte{1, 2, 3}},
-		"UCXL\x03\x00\x00\x00\x10" + `{"type":"proof"}`:                                {Type: NoteProof},
-		"UCXL\x03\x00\x00\x00\x2e" + `{"type":"address","number":3,"address":"AQID"}`:  {Type: NoteAddress, Number: 3, Address: []byte{1, 2, 3}},
-		"UCXL\x03\x00\x00\x00\x10" + `{"type":"wired"}`:                                {Type: NoteWired},
-		"UCXL\x03\x00\x00\x00\x1d" + `{"type":"pass","reason":"no"}`:                   {Type: NotePass, Reason: "no"},
-		"UCXL\x03\x00\x00\x00\x13" + `{"type":"accepted"}`:                             {Type: NoteAccepted},
-		"UCXL\x03\x00\x00\x00\x0f" + `{"type":"done"}`:                                 {Type: NoteDone},
+		"UCXL\x04\x00\x00\x00\x2a" + `{"type":"welcome","routes":{"memory":""}}` + "\n":       {Type: NoteWelcome, Routes: map[Route]string{ViaMemory: ""}},
+		"UCXL\x04\x00\x00\x00\x30" + `{"type":"challenge","segment":5,"token":"AQID"}` + "\n": {Type: NoteChallenge, Segment: 5, Token: []byte{1, 2, 3}},
+		"UCXL\x04\x00\x00\x00\x11" + `{"type":"proof"}` + "\n":                                {Type: NoteProof},
+		"UCXL\x04\x00\x00\x00\x2f" + `{"type":"address","number":3,"address":"AQID"}` + "\n":  {Type: NoteAddress, Number: 3, Address: []byte{1, 2, 3}},
+		"UCXL\x04\x00\x00\x00\x11" + `{"type":"wired"}` + "\n":                                {Type: NoteWired},
+		"UCXL\x04\x00\x00\x00\x1e" + `{"type":"pass","reason":"no"}` + "\n":                   {Type: NotePass, Reason: "no"},
+		"UCXL\x04\x00\x00\x00\x14" + `{"type":"accepted"}` + "\n":                             {Type: NoteAccepted},
+		"UCXL\x04\x00\x00\x00\x10" + `{"type":"done"}` + "\n":                                 {Type: NoteDone},
 	} {
 		got, err := ReadNote(strings.NewReader(sample), want.Type)
 		require.NoError(t, err)
@@ -43,7 +43,7 @@ func TestVersion3(t *testing.T) {
 		require.NoError(t, WriteNote(&written, want))
 		require.Equal(t, sample, written.String())
 	}
-	_, err := ReadNote(strings.NewReader("UCXL\x03\x00\x00\x00\x20"+`{"type":"refusal","reason":"no"}`), NoteWelcome)
+	_, err := ReadNote(strings.NewReader("UCXL\x04\x00\x00\x00\x20"+`{"type":"refusal","reason":"no"}`), NoteWelcome)
 	require.EqualError(t, err, `link: refused: "no"`)
 
 	for i, k := range []Kind{
@@ -69,7 +69,7 @@ func FuzzNote(f *testing.F) {
 		require.NoError(f, WriteNote(&b, n))
 		f.Add(b.Bytes())
 	}
-	f.Add([]byte("UCXL\x03\xff\xff\xff\xff"))
+	f.Add([]byte("UCXL\x04\xff\xff\xff\xff"))
 	f.Add([]byte("GET / HTTP/1.1\r\n\r\n"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		n, err := ReadNote(bytes.NewReader(data), NoteHello)
