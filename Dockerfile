@@ -22,7 +22,8 @@ WORKDIR /src
 # Fetched now, so that the tests run without a network.
 COPY go.mod go.sum ./
 COPY grpclink/go.mod grpclink/go.sum grpclink/
-RUN go mod download && go -C grpclink mod download
+COPY grpclink/oteltest/go.mod grpclink/oteltest/go.sum grpclink/oteltest/
+RUN go mod download && go -C grpclink mod download && go -C grpclink/oteltest mod download
 COPY . .
 
 FROM source AS test

@@ -81,6 +81,9 @@ func (n notingCredentials) ClientHandshake(ctx context.Context, authority string
 		socket.network, socket.addr = conn.RemoteAddr().Network(), conn.RemoteAddr().String()
 	}
 	b.socket.Store(socket)
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		_ = tcp.SetKeepAliveConfig(tcpKeepAlive) // the handshake finds a broken socket
+	}
 	return n.TransportCredentials.ClientHandshake(ctx, authority, conn)
 }
 

@@ -5,13 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
-	"slices"
 	"sync"
-	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/resolver"
@@ -51,23 +47,15 @@ type Conn struct {
 	node     *link.Node
 	views    views
 	defaults settings
-	running  sync.WaitGroup  // the goroutines of the fast path's connections
-	life     context.Context // ends at Close
-	kill     context.CancelFunc
-	closing  sync.Once
+
+	mu      sync.Mutex      // keeps a session from beginning once life has ended
+	life    context.Context // ends at Close
+	kill    context.CancelFunc
+	running sync.WaitGroup // the goroutines of the fast path's connections
+	closing sync.Once
 }
 
 var _ grpc.ClientConnInterface = (*Conn)(nil)
-
-// reconnection has a lost server dialled at least once a second, so that calls which wait
-// for its successor are not held up. grpc-go's own pauses grow to two minutes.
-var reconnection = grpc.ConnectParams{
-	Backoff:           backoff.Config{BaseDelay: 10 * time.Millisecond, Multiplier: 2, Jitter: 0.25, MaxDelay: 800 * time.Millisecond},
-	MinConnectTimeout: connectTime,
-}
-
-// connectTime is grpc-go's limit for a dial with its handshake.
-const connectTime = 20 * time.Second
 
 // NewClient returns a client of the gRPC servers at target, which is as for grpc.NewClient or
 // link.ParseAddress. Link.Dial gets a host's name unresolved, and any target that no resolver
@@ -91,34 +79,6 @@ func NewClient(target string, cfg ClientConfig) (_ *Conn, err error) {
 	c.life, c.kill = context.WithCancel(context.Background())
 	go c.followState()
 	return c, nil
-}
-
-func (c *Conn) dialOptions(target string) []grpc.DialOption {
-	cfg := &c.cfg
-	options := []grpc.DialOption{
-		grpc.WithChainUnaryInterceptor(append(slices.Clone(cfg.UnaryInterceptors), c.invoke)...),
-		grpc.WithChainStreamInterceptor(append(slices.Clone(cfg.StreamInterceptors), c.newStream)...),
-		grpc.WithDefaultCallOptions(cfg.CallOptions...),
-		grpc.WithTransportCredentials(notingCredentials{cfg.Credentials, c}),
-		grpc.WithDefaultServiceConfig(withOurBalancer(cmp.Or(cfg.ServiceConfig, "{}"))),
-		grpc.WithResolvers(cfg.resolversFor(target)...),
-		grpc.WithConnectParams(reconnection),
-		grpc.WithMaxHeaderListSize(maxMetadata),
-		grpc.WithIdleTimeout(0), // grpc-go would take a client that is busy on the fast path for idle
-	}
-	for _, each := range cfg.PerRPCCredentials {
-		options = append(options, grpc.WithPerRPCCredentials(each))
-	}
-	for _, handler := range cfg.StatsHandlers {
-		options = append(options, grpc.WithStatsHandler(handler))
-	}
-	if cfg.Link.Dial != nil {
-		options = append(options, grpc.WithContextDialer(c.dialOwnWay))
-	}
-	if cfg.Link.Name != "" {
-		options = append(options, grpc.WithUserAgent(namePrefix+url.QueryEscape(cfg.Link.Name)))
-	}
-	return options
 }
 
 // followState passes the ClientConn's state on to waiting calls, until either is closed.
@@ -149,7 +109,9 @@ func (c *Conn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method stri
 // for the servers' goodbyes. Later calls return nil.
 func (c *Conn) Close() (err error) {
 	c.closing.Do(func() {
+		c.mu.Lock()
 		c.kill()
+		c.mu.Unlock()
 		_ = c.grpc.Close() // it fails only the second time
 		err = c.node.Close()
 		c.running.Wait()

@@ -2,12 +2,14 @@ package grpclink_test
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"log"
 	"log/slog"
 	"net"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/health"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 
@@ -49,4 +51,26 @@ func Example() {
 	// Output:
 	// serving /grpc.health.v1.Health/Check
 	// SERVING <nil>
+}
+
+func ExampleClientConfig() {
+	var server, client *tls.Config // each with its certificate, and those that it trusts
+
+	s, err := grpclink.NewServer(grpclink.ServerConfig{Credentials: credentials.NewTLS(server)})
+	if err != nil {
+		log.Panic(err)
+	}
+	defer s.Stop()
+
+	conn, err := grpclink.NewClient("dns:///store.example:7000", grpclink.ClientConfig{
+		Credentials:   credentials.NewTLS(client),
+		ServiceConfig: `{"loadBalancingPolicy": "round_robin"}`,
+	})
+	if err != nil {
+		log.Panic(err)
+	}
+	defer conn.Close()
+
+	showPath := grpclink.OnPath(func(path grpclink.Path) { log.Print("over ", path) })
+	fmt.Println(healthpb.NewHealthClient(conn).Check(context.Background(), &healthpb.HealthCheckRequest{}, showPath))
 }

@@ -117,23 +117,45 @@ func relay(client net.Conn, addr string) {
 	_, _ = io.Copy(client, server)
 }
 
+// serveSockets is a TCP proxy that runs f for each client.
+func serveSockets(t *testing.T, f func(net.Conn)) (addr string) {
+	l := listen(t)
+	t.Cleanup(func() { _ = l.Close() })
+	go func() {
+		for socket, err := l.Accept(); err == nil; socket, err = l.Accept() {
+			go f(socket)
+		}
+	}()
+	return l.Addr().String()
+}
+
+type distant struct{ net.Conn }
+
+func (d distant) Read(p []byte) (int, error) {
+	defer time.Sleep(3 * time.Millisecond)
+	return d.Conn.Read(p)
+}
+
+func TestServerThatIsFarAway(t *testing.T) {
+	t.Parallel()
+	srv := startServer(t, Setup{Transport: "tcp"})
+	require.Contains(t, requireFallback(t, serveSockets(t, func(c net.Conn) { relay(distant{c}, srv.Address) })), "a round trip takes")
+}
+
 // The proxy says nothing to the first node, and then lets each through, as if it had chosen another server.
 func TestSilentProxyFailsNoCallAndIsTriedAgain(t *testing.T) {
 	t.Parallel()
-	srv, l := startServer(t, Setup{Transport: "tcp"}), listen(t)
-	defer l.Close()
+	srv := startServer(t, Setup{Transport: "tcp"})
 	var swallowed atomic.Bool
 	held := make(chan net.Conn, 1)
-	go func() {
-		for socket, err := l.Accept(); err == nil; socket, err = l.Accept() {
-			if conn, isNode, err := link.Sniff(socket); isNode && !swallowed.Swap(true) {
-				held <- conn
-			} else if err == nil {
-				go relay(conn, srv.Address)
-			}
+	proxy := serveSockets(t, func(socket net.Conn) {
+		if conn, isNode, err := link.Sniff(socket); isNode && !swallowed.Swap(true) {
+			held <- conn
+		} else if err == nil {
+			relay(conn, srv.Address)
 		}
-	}()
-	conn := srv.dialTarget(t, l.Addr().String(), grpclink.ClientConfig{})
+	})
+	conn := srv.dialTarget(t, proxy, grpclink.ClientConfig{})
 	path, err := pathOf(tp.Within(t, tp.Promised(time.Second/2)), conn, echo)
 	require.NoError(t, err)
 	require.Equal(t, grpclink.HTTP2, path)
@@ -179,23 +201,29 @@ func (*remote) Call(method string, result *string) error {
 	return nil
 }
 
-// Left to itself, grpc-go would go on sending calls into the connection for a quarter of an hour.
-func TestCutCableEndsBothPaths(t *testing.T) {
+// Left to itself, grpc-go would wait for the first call without end, and for the next a quarter of an hour.
+func TestCutCableFailsCallsOnEitherPath(t *testing.T) {
 	t.Parallel()
-	if tp.RanWithDefaults(t) {
-		return
+	for transport, path := range map[string]string{"tcp": "socket", grpcGo: "http2"} {
+		t.Run(path, func(t *testing.T) {
+			t.Parallel()
+			if tp.RanWithDefaults(t) {
+				return
+			}
+			hosts := tp.Hosts(t)
+			srv, client := server{Process: tp.Spawn(t, "server", hosts[0].Enter()...)}, tp.Spawn(t, "server", hosts[1].Enter()...)
+			tp.Call[bool](client, "Dial", tp.Call[string](srv.Process, "Start", Setup{Transport: transport, Defaults: true, Address: hosts[0].IP + ":0"}))
+			works := func() bool { return tp.Call[string](client, "Call", echo) == path+" OK" }
+			tp.Eventually(t, tp.Patience, "the path", works)
+			var result string
+			held := tp.Go(client, "Call", hold, &result)
+			srv.heard("")
+			hosts[0].PullCable(t)
+			require.NoError(t, tp.Await(t, held))
+			require.Equal(t, path+" Unavailable", result)
+			require.Equal(t, "http2 Unavailable", tp.Call[string](client, "Call", echo))
+			hosts[0].Run(t, "ip link set eth0 up")
+			tp.Eventually(t, tp.Patience, "the path again", works)
+		})
 	}
-	hosts := tp.Hosts(t)
-	srv, client := server{Process: tp.Spawn(t, "server", hosts[0].Enter()...)}, tp.Spawn(t, "server", hosts[1].Enter()...)
-	tp.Call[bool](client, "Dial", tp.Call[string](srv.Process, "Start", Setup{Transport: "tcp", Defaults: true, Address: hosts[0].IP + ":0"}))
-	tp.Eventually(t, tp.Patience, "the fast path", func() bool { return tp.Call[string](client, "Call", echo) == "socket OK" })
-	var result string
-	held := tp.Go(client, "Call", hold, &result)
-	srv.heard("")
-	hosts[0].PullCable(t)
-	require.NoError(t, tp.Await(t, held))
-	require.Equal(t, "socket Unavailable", result)
-	require.Equal(t, "http2 Unavailable", tp.Call[string](client, "Call", echo))
-	hosts[0].Run(t, "ip link set eth0 up")
-	tp.Eventually(t, tp.Patience, "the fast path again", func() bool { return tp.Call[string](client, "Call", echo) == "socket OK" })
 }

@@ -80,18 +80,6 @@ func (c *Conn) openSocket(ctx context.Context, like *http2Socket) (net.Conn, cre
 	return conn, auth, err
 }
 
-// probe makes a call that names no method, which reaches no handler. Only a grpclink
-// server of this version answers it with an ending, so no program's call meets another.
-func probe(ctx context.Context, p *link.Peer) error {
-	reply, err := p.Call(ctx, 0, new(opening).appendTo(nil))
-	if err != nil {
-		return err
-	}
-	defer reply.Release()
-	_, err = new(ending).parse(reply.Bytes())
-	return err
-}
-
 // describe gives a copy, since programs may change it.
 func (f *fastConn) describe() *peer.Peer {
 	described := f.peer

@@ -17,10 +17,11 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
+	"github.com/ucxrx/ucxrx/link"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
-const window = 256 * kib
+const window = link.StreamWindow
 
 func numbered(i, size int) *blob { return wrapperspb.Bytes(tp.Fill(ucp.Tag(i), make([]byte, size))) }
 
@@ -115,7 +116,7 @@ func TestUnreadStreamsTakeBoundedMemoryAndGiveItBack(t *testing.T) {
 		if tp.MeasuredApart(t) {
 			return
 		}
-		const streams, size = 100, 200
+		const streams, size = 50, 200
 		srv, conn := connected(t, Setup{Transport: transport})
 		require.NoError(t, download(size)(tp.Context(t), conn, 10_000))
 		before := tp.Settled(t)

@@ -36,8 +36,10 @@ type session struct {
 // beginSession takes nil for a socket that a balancer has secured with credentials of its own.
 func (c *Conn) beginSession(socket *http2Socket, http2Only bool) *session {
 	s := &session{conn: c, socket: socket, began: time.Now(), tried: make(chan struct{})}
-	s.life, s.end = context.WithCancel(context.Background())
-	if http2Only || socket == nil {
+	s.life, s.end = context.WithCancel(c.life)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if http2Only || socket == nil || c.life.Err() != nil {
 		close(s.tried)
 	} else {
 		c.spawn(s.run)
@@ -85,7 +87,7 @@ func (s *session) keep(fast *fastConn) {
 	case <-fast.retired:
 	}
 	if fast.hasFailed() && s.life.Err() == nil {
-		// link finds a cut cable in seconds, and grpc-go in minutes. This tells it, and the balancer.
+		// link is the first to find a cut cable. This tells grpc-go, and the balancer.
 		s.end()
 		_ = s.socket.conn.Close()
 	}

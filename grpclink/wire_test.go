@@ -10,7 +10,7 @@ import (
 	"google.golang.org/grpc/metadata"
 )
 
-// These are version 1, which every later release must read.
+// These are docs/wire.md's. A change to any needs a new version.
 const (
 	sampleOpening = "\x02" + "\x15\x00\x00\x00" + "\x01" + "\xac\x02" + "\x04/s/m" + "\x03raw" + "\x03h:1" + "\x01k\x01v\x00"
 	sampleEnding  = "\x10\x00\x00\x00" + "\x05" + "\x02no" + "\x01\x01" + "\x01h\x011\x00" + "\x01t\x012\x00"

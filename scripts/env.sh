@@ -22,10 +22,10 @@ else
   pkg-config --exists ucx || scripts/setup libucx-dev
 fi
 
-# Runs a command in the main module and then in grpclink, and fails if either does.
+# Runs a command in each module, and fails if it does in any.
 in_each_module() {
   local module status=0
-  for module in . grpclink; do
+  for module in . grpclink grpclink/oteltest; do
     (cd $module && "$@") || status=$?
   done
   return $status
