@@ -25,7 +25,7 @@ const window = link.StreamWindow
 
 func numbered(i, size int) *blob { return wrapperspb.Bytes(tp.Fill(ucp.Tag(i), make([]byte, size))) }
 
-// flood sends four windows and a few messages more, and counts them in sent.
+// flood sends two windows and a few messages more, and counts them in sent.
 func flood(send func(*blob) error, size int, sent *atomic.Int64) error {
 	for i := range floodLength(size) {
 		if err := send(numbered(i, size)); err != nil {
@@ -36,7 +36,7 @@ func flood(send func(*blob) error, size int, sent *atomic.Int64) error {
 	return nil
 }
 
-func floodLength(size int) int { return 4*window/(size+16) + 4 }
+func floodLength(size int) int { return 2*window/(size+16) + 4 }
 
 func checkFlood(recv func() (*blob, error), size int) error {
 	i := 0
@@ -116,7 +116,7 @@ func TestUnreadStreamsTakeBoundedMemoryAndGiveItBack(t *testing.T) {
 		if tp.MeasuredApart(t) {
 			return
 		}
-		const streams, size = 50, 200
+		const streams, size = 25, 200
 		srv, conn := connected(t, Setup{Transport: transport})
 		require.NoError(t, download(size)(tp.Context(t), conn, 10_000))
 		before := tp.Settled(t)

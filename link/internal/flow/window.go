@@ -19,7 +19,7 @@ const (
 	// SharedWindow bounds those for mailboxes that the budget has not taken over.
 	SharedWindow = 512 << 10
 	// StreamWindow is the window of each direction of a stream.
-	StreamWindow = 512 << 10
+	StreamWindow = 1 << 20
 	// MostMailboxes is how many a peer may have open for tags.
 	MostMailboxes = 1 << 18
 
