@@ -112,7 +112,7 @@ func (c *child) NewSubConn(addrs []resolver.Address, options balancer.NewSubConn
 			listener(state)
 		}
 	}
-	if b.SubConn, err = c.ClientConn.NewSubConn(b.mark(addrs), options); err != nil {
+	if b.SubConn, err = c.ClientConn.NewSubConn(b.mark(addrs), options); err != nil { //nolint:staticcheck // there is no other way
 		return nil, err
 	}
 	c.backends[b] = true

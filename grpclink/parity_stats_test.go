@@ -90,7 +90,7 @@ func describeEvent(event stats.RPCStats) string {
 	case *stats.OutTrailer:
 		return inFull(e.Trailer)
 	case *stats.End:
-		return fmt.Sprint(describe(e.Error), inFull(e.Trailer), e.EndTime.After(e.BeginTime)) //nolint:staticcheck // handlers still read it
+		return fmt.Sprint(describe(e.Error), inFull(e.Trailer), e.EndTime.After(e.BeginTime))
 	}
 	return ""
 }
