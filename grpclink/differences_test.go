@@ -224,6 +224,17 @@ func TestBothEndsSeeThePath(t *testing.T) {
 	})
 }
 
+// grpc-go refuses such a key. The fast path cannot see its case, and a fallback must fail no call.
+func TestKeysInUpperCaseWorkOnBothPaths(t *testing.T) {
+	t.Parallel()
+	_, conn := connected(t, Setup{Transport: tp.Transports()[0]})
+	for _, option := range bothPaths {
+		seen := new(blob)
+		require.NoError(t, conn.Invoke(metadata.NewOutgoingContext(tp.Context(t), metadata.MD{"Upper": {"1"}}), inspect, text(""), seen, option))
+		require.Contains(t, string(seen.GetValue()), `"upper":["1"]`)
+	}
+}
+
 func TestServersLife(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, grpclink.ServerConfig{})

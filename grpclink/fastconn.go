@@ -80,6 +80,8 @@ func (c *Conn) openSocket(ctx context.Context, like *http2Socket) (net.Conn, cre
 	return conn, auth, err
 }
 
+func (f *fastConn) hasFailed() bool { return f.link.State() == link.Failed }
+
 // describe gives a copy, since programs may change it.
 func (f *fastConn) describe() *peer.Peer {
 	described := f.peer

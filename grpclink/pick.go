@@ -3,12 +3,9 @@ package grpclink
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/balancer"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/connectivity"
@@ -16,8 +13,7 @@ import (
 )
 
 // The balancer's picker chooses each call's server once, here. That server's session then
-// decides the path. A call that goes over HTTP/2 takes the choice with it, since a second
-// one would upset the balancer's turns and counts.
+// decides the path.
 
 // view is what a call needs to choose. It never changes, but is replaced.
 type view struct {
@@ -55,7 +51,7 @@ var (
 // choose sets the call's server and connection, and waits for one as grpc-go does.
 // It gives errUseHTTP2, or the status of a call that has failed.
 func (c *clientCall) choose() error {
-	cause := errors.New("it was waiting for a connection to become ready")
+	cause := "it was waiting for a connection to become ready"
 	for {
 		v := c.conn.views.latest.Load()
 		err := c.chooseFrom(v)
@@ -69,13 +65,13 @@ func (c *clientCall) choose() error {
 		case !c.waitForReady:
 			return status.Error(codes.Unavailable, err.Error())
 		default:
-			cause = fmt.Errorf("latest balancer error: %w", err)
+			cause = "latest balancer error: " + err.Error()
 		}
 		c.delayed = true
 		select {
 		case <-v.replaced:
 		case <-c.ctx.Done():
-			return status.Error(status.FromContextError(c.ctx.Err()).Code(), cause.Error())
+			return status.Error(status.FromContextError(c.ctx.Err()).Code(), cause)
 		}
 	}
 }
@@ -124,51 +120,4 @@ func abandon(picked balancer.PickResult) {
 	if picked.Done != nil {
 		picked.Done(balancer.DoneInfo{})
 	}
-}
-
-// handedPick is a choice on its way to grpc-go, in the call's context.
-type handedPick struct {
-	picked balancer.PickResult
-	taken  atomic.Bool
-}
-
-// handedPickKey has the Conn, since a program may use that context for a call on another.
-type handedPickKey struct{ *Conn }
-
-// handOver gives the context and options with which grpc-go is to make the call.
-func (c *clientCall) handOver() (context.Context, []grpc.CallOption) {
-	c.tellPath(HTTP2)
-	ctx, handed, release := c.ctx, &handedPick{picked: c.picked}, c.release
-	if c.picked.SubConn != nil {
-		ctx = context.WithValue(ctx, handedPickKey{c.conn}, handed)
-	}
-	options := append(slices.Clone(c.options), grpc.OnFinish(func(error) {
-		if !handed.taken.Swap(true) {
-			abandon(handed.picked)
-		}
-		release()
-	}))
-	if most := largestMessage(c.conn.cfg.Link); most < limitOr(c.maxRecv, defaultMaxRecv) {
-		options = append(options, grpc.MaxCallRecvMsgSize(most))
-	}
-	return ctx, options
-}
-
-// http2Picker is the picker that grpc-go has. It asks the balancer's own only for a call
-// that brings no choice, or has used it.
-type http2Picker struct {
-	conn *Conn
-	own  balancer.Picker
-}
-
-func (p http2Picker) Pick(info balancer.PickInfo) (picked balancer.PickResult, err error) {
-	if handed, ok := info.Ctx.Value(handedPickKey{p.conn}).(*handedPick); ok && !handed.taken.Swap(true) {
-		picked = handed.picked
-	} else {
-		picked, err = p.own.Pick(info)
-	}
-	if b, ours := picked.SubConn.(*backend); ours {
-		picked.SubConn = b.SubConn
-	}
-	return picked, err
 }

@@ -97,6 +97,9 @@ func (s bareServer) ServerHandshake(socket net.Conn) (net.Conn, credentials.Auth
 	return nil, nil, credentials.ErrConnDispatched
 }
 
+// unimplemented is a reply that a client takes for a grpclink server's.
+const unimplemented = "\x06\x00\x00\x00" + "\x0c\x00\x00\x00\x00\x00"
+
 // refuser gives a client whose streams will wait for no handler, and a way to have them refused by a server that then goes.
 func refuser(t *testing.T, s Setup, options ...grpc.CallOption) (_ anyConn, refuse func()) {
 	bare, ctx := startBareServer(t, s), tp.Context(t)
@@ -104,7 +107,6 @@ func refuser(t *testing.T, s Setup, options ...grpc.CallOption) (_ anyConn, refu
 	answering, stop := context.WithCancel(ctx)
 	answered := later(func() error {
 		return bare.node.Handle(answering, 1, func(ctx context.Context, m link.Message) error {
-			const unimplemented = "\x06\x00\x00\x00" + "\x0c\x00\x00\x00\x00\x00"
 			return m.Reply(ctx, []byte(unimplemented))
 		})
 	})
@@ -185,4 +187,42 @@ func TestRefusedStreamWithNoNextServer(t *testing.T) {
 	p.noteEnd(s)
 	require.Equal(t, []string{"header map[], nil true", "trailer map[]"}, p.lines)
 	require.Error(t, s.Context().Err())
+}
+
+// Behind a balancing TCP proxy, the two paths may lead to different servers.
+func TestHTTP2GoesOnWhenOnlyTheFastPathsServerStopsAndDies(t *testing.T) {
+	t.Parallel()
+	ctx, stock, node, l := tp.Context(t), startServer(t, Setup{Transport: grpcGo}), newNode(t, "tcp"), listen(t)
+	go func() { _ = node.Serve(l) }()
+	taken, cables := make(chan bool, 1), make(chan net.Conn, 10)
+	go func() {
+		_ = node.Handle(ctx, 2, func(ctx context.Context, m link.Message) error {
+			if m.Stream() != nil {
+				taken <- true
+				<-ctx.Done()
+			}
+			return m.Reply(ctx, []byte(unimplemented))
+		})
+	}()
+	proxy := serveSockets(t, func(socket net.Conn) {
+		if conn, isNode, err := link.Sniff(socket); isNode {
+			cables <- conn
+			relay(conn, l.Addr().String())
+		} else if err == nil {
+			relay(conn, stock.Address)
+		}
+	})
+	conn := Setup{Transport: "tcp"}.dialTarget(t, proxy, grpclink.ClientConfig{})
+	awaitPath(t, conn, grpclink.Socket)
+	s, err := openStream(ctx, conn, bothWays, echoStream)
+	require.NoError(t, err)
+	tp.Await(t, taken)
+
+	go func() { _ = node.Shutdown(ctx) }()
+	awaitPath(t, conn, grpclink.HTTP2)
+	for len(cables) > 0 {
+		_ = (<-cables).Close() // that of a try which has failed is closed already
+	}
+	require.Equal(t, codes.Unavailable, status.Code(second(s.Recv())))
+	require.NoError(t, errors.Join(failures(ctx, conn, echo, text(""))...))
 }

@@ -8,8 +8,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/ucxrx/ucxrx/link"
 )
 
 const (
@@ -30,7 +28,7 @@ type session struct {
 	end     context.CancelFunc
 	began   time.Time
 	tried   chan struct{}            // closed after the first try
-	current atomic.Pointer[fastConn] // nil until a try has succeeded
+	current atomic.Pointer[fastConn] // nil while calls go over HTTP/2
 }
 
 // beginSession takes nil for a socket that a balancer has secured with credentials of its own.
@@ -80,7 +78,6 @@ func (s *session) run() {
 
 // keep returns when fast takes no more calls.
 func (s *session) keep(fast *fastConn) {
-	defer fast.retire()
 	select {
 	case <-s.life.Done():
 	case <-fast.link.Done():
@@ -91,6 +88,9 @@ func (s *session) keep(fast *fastConn) {
 		s.end()
 		_ = s.socket.conn.Close()
 	}
+	s.current.Store(nil)
+	fast.retire()
+	s.conn.views.update(func(*view) {}) // for a call that has seen it fail only just now
 }
 
 var errServerGoing = errors.New("grpclink: the server's connection is ending")
@@ -123,5 +123,3 @@ func (s *session) awaitFirstTry(ctx context.Context) {
 		}
 	}
 }
-
-func (f *fastConn) hasFailed() bool { return f.link.State() == link.Failed }
