@@ -130,7 +130,7 @@ var statsCases = []parityCase{{
 			func() { p.callOnly(traced, text("in")) },
 			func() { p.callOnly(traced, text(""), grpc.WaitForReady(true)) },
 			func() { p.callOnly(echo, sized(mib)) },
-			func() { p.callOnly("/test.Script/None", text("")) },
+			func() { p.drain(p.open(bothWays, "/test.Script/None")) },
 			func() {
 				s := p.open(downward, source)
 				p.send(s, "2 2000")
