@@ -153,7 +153,6 @@ func serve(t testing.TB, s *grpclink.Server) string {
 // newClient is one of a newServer.
 func newClient(t testing.TB, target string, cfg grpclink.ClientConfig) *grpclink.Conn {
 	cfg.Link = testlink.Config(tp.Transports()[0], cfg.Link)
-	cfg.Link.UCX.Transports = append(cfg.Link.UCX.Transports, "tcp")
 	conn, err := grpclink.NewClient(target, cfg)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = conn.Close() }) // the server may have gone

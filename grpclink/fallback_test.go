@@ -129,17 +129,14 @@ func serveSockets(t *testing.T, f func(net.Conn)) (addr string) {
 	return l.Addr().String()
 }
 
-type distant struct{ net.Conn }
-
-func (d distant) Read(p []byte) (int, error) {
-	defer time.Sleep(3 * time.Millisecond)
-	return d.Conn.Read(p)
-}
-
 func TestServerThatIsFarAway(t *testing.T) {
 	t.Parallel()
-	srv := startServer(t, Setup{Transport: "tcp"})
-	require.Contains(t, requireFallback(t, serveSockets(t, func(c net.Conn) { relay(distant{c}, srv.Address) })), "a round trip takes")
+	if tp.RanWithDefaults(t) {
+		return
+	}
+	// Each packet empties the bucket, so its answer waits 6 ms.
+	tp.Shell(t, "ip link set lo mtu 1400 && tc qdisc add dev lo root tbf rate 2mbit burst 1600 mpu 1500 limit 1mb")
+	require.Contains(t, requireFallback(t, startServer(t, Setup{Transport: "tcp"}).Address), "a round trip takes")
 }
 
 // The proxy says nothing to the first node, and then lets each through, as if it had chosen another server.

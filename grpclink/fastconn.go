@@ -31,6 +31,9 @@ const retiredMark = 1 << 62
 
 // dialFast makes one try.
 func (c *Conn) dialFast(ctx context.Context, like *http2Socket) (*fastConn, error) {
+	if err := checkDistance(like.conn); err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeout(withValuesOf{ctx, like.values}, connectTime)
 	defer cancel()
 	conn, auth, err := c.openSocket(ctx, like)
@@ -78,6 +81,18 @@ func (c *Conn) openSocket(ctx context.Context, like *http2Socket) (net.Conn, cre
 		_ = socket.Close()
 	}
 	return conn, auth, err
+}
+
+// probe makes a call that names no method, which reaches no handler. Only a grpclink
+// server of this version answers it with an ending, so no program's call meets another.
+func probe(ctx context.Context, p *link.Peer) error {
+	reply, err := p.Call(ctx, 0, new(opening).appendTo(nil))
+	if err != nil {
+		return err
+	}
+	defer reply.Release()
+	_, err = new(ending).parse(reply.Bytes())
+	return err
 }
 
 func (f *fastConn) hasFailed() bool { return f.link.State() == link.Failed }

@@ -161,7 +161,7 @@ func TestStreamsBeginAtOnceAndAgainAtTheNextServer(t *testing.T) {
 			require.NoError(t, tp.Await(t, finished))
 		}
 		require.NoError(t, open.CloseSend())
-		p.noteEnd(one)
+		require.NoError(t, second(one.Header()))
 		for _, s := range []clientStream{closed, open, one} {
 			p.drain(s)
 			<-s.Context().Done()
