@@ -3,6 +3,7 @@ package grpclink_test
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -142,12 +143,16 @@ var statsCases = []parityCase{{
 				require.NoError(p, second(s.CloseAndRecv()))
 			},
 			func() { p.drain(p.open(bothWays, refuseAtOnce)) },
-			func() { p.cancelAfterAnEcho() },
 		} {
 			call()
 			p.note("client: %s", inOneOrder(p, tp.Await(p, channel(p.Name()))))
 			p.listen("events")
 		}
+		p.cancelAfterAnEcho()
+		p.note("client: %s", inOneOrder(p, tp.Await(p, channel(p.Name()))))
+		const racesWithTheCancel = "*stats.OutTrailer of client false: map[]\n"
+		p.note("server: %s", strings.Replace(p.server.heard("events"), racesWithTheCancel, "", 1))
+
 		p.callOnly(echo, text(""), grpc.PerRPCCredentials(failingTokens[0]))
 		p.note("client: %s", tp.Await(p, channel(p.Name())))
 	},
@@ -160,6 +165,24 @@ func (p *probe) cancelAfterAnEcho() {
 	require.NoError(p, err)
 	p.send(s, "a")
 	_ = p.recv(s)
+}
+
+// On a busy machine a first call may not wait long enough, so this makes clients until one's has.
+func TestAFirstCallWaitsForTheFastPath(t *testing.T) {
+	t.Parallel()
+	addr, ended := serve(t, newServer(t, grpclink.ServerConfig{})), make(chan string, 1)
+	var events string
+	tp.Eventually(t, tp.Patience, "a first call on the fast path", func() bool {
+		conn := newClient(t, addr, grpclink.ClientConfig{StatsHandlers: []stats.Handler{observer{ended}}})
+		defer conn.Close()
+		path, err := pathOf(tp.Context(t), conn, echo)
+		require.NoError(t, err)
+		events = <-ended
+		return path == fastPath()
+	})
+	require.Contains(t, events, "NameResolutionDelay:false")
+	require.Equal(t, "Begin DelayedPickComplete OutHeader OutPayload InHeader InPayload InTrailer End",
+		strings.Join(strings.Fields(regexp.MustCompile(`(?m)^\*stats\.(\w+).*|^.*`).ReplaceAllString(events, "$1")), " "))
 }
 
 // connCounter is a stats handler that counts open connections.

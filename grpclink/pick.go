@@ -80,7 +80,7 @@ func (c *clientCall) chooseFrom(v *view) error {
 	switch {
 	case v.picker == nil && (v.state == connectivity.Idle || v.state == connectivity.Connecting):
 		c.conn.grpc.Connect()
-		c.unresolved = true
+		c.unresolved = c.unresolved || c.conn.views.latest.Load().picker == nil // some resolvers answer at once
 		return errNotYet
 	case v.picker == nil || v.http2Only || !c.configure():
 		return errUseHTTP2
