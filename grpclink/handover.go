@@ -38,8 +38,9 @@ func (c *clientCall) handOver() (context.Context, []grpc.CallOption) {
 		}
 		release()
 	}))
-	if most := largestMessage(c.conn.cfg.Link); most < limitOr(c.maxRecv, defaultMaxRecv) {
-		options = append(options, grpc.MaxCallRecvMsgSize(most))
+	if most := largestMessage(c.conn.cfg.Link); most < maxMessage {
+		asked := strictest(c.maxRecv, c.conn.grpc.GetMethodConfig(c.method).MaxRespSize, defaultMaxRecv)
+		options = append(options, grpc.MaxCallRecvMsgSize(min(asked, most)))
 	}
 	return ctx, options
 }

@@ -23,13 +23,6 @@ type settings struct {
 // unset stands for a limit that no option has given.
 const unset = -1
 
-func limitOr(limit, otherwise int) int {
-	if limit == unset {
-		return otherwise
-	}
-	return limit
-}
-
 // apply reports false if the fast path cannot honour the options. That includes faulty ones, which grpc-go then refuses.
 func (s *settings) apply(options []grpc.CallOption) (honoured bool) {
 	var forced codec
@@ -90,8 +83,13 @@ func isForInterceptors(option grpc.CallOption) bool {
 
 // strictest is the lower of an option's limit and a service config's, or otherwise if there is neither.
 func strictest(option int, config *int, otherwise int) int {
-	if config == nil {
-		return limitOr(option, otherwise)
+	switch {
+	case option == unset && config == nil:
+		return otherwise
+	case config == nil:
+		return option
+	case option == unset:
+		option = maxMessage
 	}
-	return max(min(limitOr(option, maxMessage), *config), 0)
+	return max(min(option, *config), 0)
 }
