@@ -124,8 +124,8 @@ func TestStreamEndsWithItsCall(t *testing.T) {
 	t.Parallel()
 	everywhere(t, link.Config{}, func(r *rig) {
 		c, p := r.client("client")
-		ctx, flood := tp.Context(r), Tagged{Tag: theTag, N: 1000, Size: kib}
 		const full = (link.StreamWindow + kib + 15) / (kib + 16)
+		ctx, flood := tp.Context(r), Tagged{Tag: theTag, N: 2 * full, Size: kib}
 		open := func() <-chan error {
 			before := p.Stats().MessagesReceived
 			ended := tp.Go(c.Process, "OpenAndSend", flood, new(bool))
