@@ -31,7 +31,7 @@ func withFleet(t *testing.T, f func(_ fleet, transport string)) {
 
 func TestTurnsAreEvenWhateverThePaths(t *testing.T) {
 	withFleet(t, func(f fleet, transport string) {
-		conn, _ := f.dial(t, transport, grpclink.ClientConfig{ServiceConfig: `{"LoadBalancingPolicy": "ROUND_ROBIN", "healthCheckConfig": {}}`})
+		conn, _ := f.dial(t, transport, grpclink.ClientConfig{ServiceConfig: `{"LoadBalancingPolicy": "round_robin", "healthCheckConfig": {}}`})
 		awaitTurns(t, conn, f.answers(transport))
 		awaitTurns(t, conn, f.answers(grpcGo), grpclink.UseHTTP2())
 		require.NoError(t, tp.Await(t, f[0].start("FailHealth")))
