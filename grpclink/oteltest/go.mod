@@ -1,4 +1,5 @@
 // This test is a module of its own, so that grpclink does not raise its users' version of otelgrpc.
+// Keep the versions that both require equal, or each build compiles grpc-go twice.
 module github.com/ucxrx/ucxrx/grpclink/oteltest
 
 go 1.24.0
