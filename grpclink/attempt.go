@@ -13,11 +13,12 @@ import (
 
 // attempt is one try of a call at one server. Balancers and stats handlers count these.
 type attempt struct {
-	picked  balancer.PickResult
-	delayed bool      // it has had to wait for a server
-	via     *fastConn // nil if it has none
-	events  *events
-	opened  bool // the call is on its way
+	picked   balancer.PickResult
+	pickedBy *sharedPicker // nil if it has no choice
+	delayed  bool          // it has had to wait for a server
+	via      *fastConn     // nil if it has none
+	events   *events
+	opened   bool // the call is on its way
 }
 
 // attemptContext is the call's context as the stats handlers have tagged it.

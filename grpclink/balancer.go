@@ -149,9 +149,9 @@ func (c *child) UpdateState(state balancer.State) {
 	if c.backends == nil {
 		return
 	}
-	picker := state.Picker
+	picker := &sharedPicker{conn: c.conn, own: state.Picker}
 	c.conn.views.update(func(v *view) { v.picker, v.http2Only = picker, c.http2Only })
-	state.Picker = http2Picker{c.conn, picker}
+	state.Picker = picker
 	c.ClientConn.UpdateState(state)
 }
 

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/balancer/base"
 	_ "google.golang.org/grpc/balancer/leastrequest"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
@@ -62,6 +63,18 @@ func TestAResolverChangesTheServersAndTheConfig(t *testing.T) {
 		require.NoError(t, errors.Join(second(s.Recv()), s.CloseSend(), eachReceived(s.Recv, nil)))
 		tp.Eventually(t, tp.Patience, "its connection closes", func() bool { return len(tp.Descriptors(t, f[0].Pid())) < before })
 	})
+}
+
+// Only the picker of an idle balancer has it connect again, so a call must not pass that one by.
+func TestServerGoesBetweenItsChoiceAndTheCall(t *testing.T) {
+	t.Parallel()
+	srv, conn := connected(t, Setup{Transport: grpcGo, Client: tp.Transports()[0], Network: "unix", Address: socketPath(t)})
+	restart := grpclink.OnPath(func(grpclink.Path) {
+		require.NoError(t, tp.Await(t, srv.start("GracefulStop")))
+		startServer(t, srv.Setup)
+		require.True(t, clientConn(conn).WaitForStateChange(tp.Context(t), connectivity.Ready))
+	})
+	require.NoError(t, conn.Invoke(tp.Context(t), echo, text(""), new(blob), restart))
 }
 
 // notingPicker is a program's own. It takes its orders from a call's context, and says there what it is told.

@@ -16,7 +16,24 @@ import (
 // handedPick is a choice on its way to grpc-go, in the call's context.
 type handedPick struct {
 	picked balancer.PickResult
+	by     *sharedPicker
 	taken  atomic.Bool
+}
+
+// take reports whether p may use the choice. One of another picker's is given up: if it were
+// out of date, grpc-go would wait for p's successor, which may come only once p has been asked.
+func (h *handedPick) take(p *sharedPicker) bool {
+	if p != h.by {
+		h.giveUp()
+	}
+	return !h.taken.Swap(true)
+}
+
+// giveUp does nothing once the choice has been taken.
+func (h *handedPick) giveUp() {
+	if !h.taken.Swap(true) {
+		abandon(h.picked)
+	}
 }
 
 // handedPickKey has the Conn, since a program may use that context for a call on another.
@@ -25,17 +42,15 @@ type handedPickKey struct{ *Conn }
 // handOver gives the context and options with which grpc-go is to make the call.
 func (c *clientCall) handOver() (context.Context, []grpc.CallOption) {
 	c.tellPath(HTTP2)
-	ctx, handed, release := c.ctx, &handedPick{picked: c.picked}, c.release
+	ctx, handed, release := c.ctx, &handedPick{picked: c.picked, by: c.pickedBy}, c.release
 	if c.metadata != nil { // with its keys in lower case, as the fast path would send them
 		ctx = metadata.NewOutgoingContext(ctx, c.metadata)
 	}
-	if c.picked.SubConn != nil {
+	if c.pickedBy != nil {
 		ctx = context.WithValue(ctx, handedPickKey{c.conn}, handed)
 	}
 	options := append(slices.Clone(c.options), grpc.OnFinish(func(error) {
-		if !handed.taken.Swap(true) {
-			abandon(handed.picked)
-		}
+		handed.giveUp()
 		release()
 	}))
 	if most := largestMessage(c.conn.cfg.Link); most < maxMessage {
@@ -45,15 +60,15 @@ func (c *clientCall) handOver() (context.Context, []grpc.CallOption) {
 	return ctx, options
 }
 
-// http2Picker is the picker that grpc-go has. It asks the balancer's own only for a call
-// that brings no choice, or has used it.
-type http2Picker struct {
+// sharedPicker is one of a balancer's pickers, for our calls and for grpc-go's.
+type sharedPicker struct {
 	conn *Conn
 	own  balancer.Picker
 }
 
-func (p http2Picker) Pick(info balancer.PickInfo) (picked balancer.PickResult, err error) {
-	if handed, ok := info.Ctx.Value(handedPickKey{p.conn}).(*handedPick); ok && !handed.taken.Swap(true) {
+// Pick is for grpc-go. It asks the balancer only for a call that brings no choice to use.
+func (p *sharedPicker) Pick(info balancer.PickInfo) (picked balancer.PickResult, err error) {
+	if handed, ok := info.Ctx.Value(handedPickKey{p.conn}).(*handedPick); ok && handed.take(p) {
 		picked = handed.picked
 	} else {
 		picked, err = p.own.Pick(info)

@@ -18,7 +18,7 @@ import (
 // view is what a call needs to choose. It never changes, but is replaced.
 type view struct {
 	state     connectivity.State
-	picker    balancer.Picker // nil while our balancer has none
+	picker    *sharedPicker // nil while our balancer has none
 	http2Only bool
 	replaced  chan struct{}
 }
@@ -85,7 +85,7 @@ func (c *clientCall) chooseFrom(v *view) error {
 	case v.picker == nil || v.http2Only || !c.configure():
 		return errUseHTTP2
 	}
-	picked, err := v.picker.Pick(balancer.PickInfo{FullMethodName: c.method, Ctx: c.ctx})
+	picked, err := v.picker.own.Pick(balancer.PickInfo{FullMethodName: c.method, Ctx: c.ctx})
 	if err != nil {
 		return err
 	}
@@ -93,7 +93,7 @@ func (c *clientCall) chooseFrom(v *view) error {
 		abandon(picked)
 		return err
 	}
-	c.picked = picked
+	c.picked, c.pickedBy = picked, v.picker
 	if c.via == nil {
 		return errUseHTTP2
 	}
