@@ -218,7 +218,7 @@ func TestCutCableFailsCallsOnEitherPath(t *testing.T) {
 			hosts[0].PullCable(t)
 			require.NoError(t, tp.Await(t, held))
 			require.Equal(t, path+" Unavailable", result)
-			require.Equal(t, "http2 Unavailable", tp.Call[string](client, "Call", echo))
+			require.Contains(t, tp.Call[string](client, "Call", echo), " Unavailable") // it may have begun on the failed path, or on none
 			hosts[0].Run(t, "ip link set eth0 up")
 			tp.Eventually(t, tp.Patience, "the path again", works)
 		})
