@@ -127,7 +127,8 @@ var ownBalancerCase = parityCase{
 			call()
 			p.note("%s", strings.Join(picks.told, "; "))
 		}
-		for _, method := range []string{inspect, refuseAtOnce, report} {
+		// Each reads its request before it answers: of a call that ends sooner, grpc-go 1.85 may tell the balancer OK.
+		for _, method := range []string{inspect, thirdTime, report} {
 			try(nil, func() { p.callOnly(method, text("in")) })
 			try(nil, func() {
 				s := p.open(downward, method)
