@@ -2,7 +2,6 @@ package link_test
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"net"
 	"os/exec"
@@ -46,55 +45,36 @@ func (r *remote) Proxy(addrs [2]string, _ *bool) error {
 	return nil
 }
 
-// site is a server at 192.0.2.1 and a client at 198.51.100.1, with a router at .2 of each network.
-type site struct{ server, router, client tp.Host }
-
 const atServer, atRouter = "192.0.2.1:7000", "198.51.100.2:8000"
-
-func newSite(t *testing.T) (s site) {
-	s.server = tp.FirstHost(t)
-	s.router, s.client = s.server.Neighbor(t), s.server.Neighbor(t)
-	tp.Cable(t, tp.Port{Host: s.server, Device: "eth0", IP: "192.0.2.1"}, tp.Port{Host: s.router, Device: "in", IP: "192.0.2.2"})
-	tp.Cable(t, tp.Port{Host: s.client, Device: "eth0", IP: "198.51.100.1"}, tp.Port{Host: s.router, Device: "out", IP: "198.51.100.2"})
-	s.router.Run(t, "echo 1 >/proc/sys/net/ipv4/ip_forward")
-	return s
-}
-
-func (s site) routeServer(t *testing.T) { s.server.Run(t, "ip route add default via 192.0.2.2") }
-func (s site) routeClient(t *testing.T) { s.client.Run(t, "ip route add default via 198.51.100.2") }
-
-func nft(kind, hook, rules string) string {
-	return fmt.Sprintf("nft 'table ip t { chain c { type %s hook %s priority 0; %s; }; }'", kind, hook, rules)
-}
 
 func TestWorksWhereverAPlainSocketDoes(t *testing.T) {
 	t.Parallel()
-	for name, build := range map[string]func(*testing.T, site) (addr string){
-		"firewalls": func(t *testing.T, s site) string {
-			s.routeServer(t)
-			s.routeClient(t)
-			s.server.Run(t, nft("filter", "input", "policy drop; tcp dport 7000 accept"))
-			s.client.Run(t, nft("filter", "input", "policy drop; tcp sport 7000 accept"))
+	for name, build := range map[string]func(*testing.T, tp.Site) (addr string){
+		"firewalls": func(t *testing.T, s tp.Site) string {
+			s.RouteServer(t)
+			s.RouteClient(t)
+			s.Server.Run(t, tp.NFT("filter", "input", "policy drop; tcp dport 7000 accept"))
+			s.Client.Run(t, tp.NFT("filter", "input", "policy drop; tcp sport 7000 accept"))
 			return atServer
 		},
-		"a published port": func(t *testing.T, s site) string {
-			s.routeServer(t)
-			s.router.Run(t, nft("nat", "prerouting", "tcp dport 8000 dnat to "+atServer))
+		"a published port": func(t *testing.T, s tp.Site) string {
+			s.RouteServer(t)
+			s.Router.Run(t, tp.NFT("nat", "prerouting", "tcp dport 8000 dnat to "+atServer))
 			return atRouter
 		},
-		"a client behind NAT": func(t *testing.T, s site) string {
-			s.routeClient(t)
-			s.router.Run(t, nft("nat", "postrouting", "masquerade"))
+		"a client behind NAT": func(t *testing.T, s tp.Site) string {
+			s.RouteClient(t)
+			s.Router.Run(t, tp.NFT("nat", "postrouting", "masquerade"))
 			return atServer
 		},
-		"a proxy": func(t *testing.T, s site) string {
-			tp.Call[bool](tp.Spawn(t, "node", s.router.Enter()...), "Proxy", [2]string{atRouter, atServer})
+		"a proxy": func(t *testing.T, s tp.Site) string {
+			tp.Call[bool](tp.Spawn(t, "node", s.Router.Enter()...), "Proxy", [2]string{atRouter, atServer})
 			return atRouter
 		},
-		"three cards": func(t *testing.T, s site) string {
-			s.routeServer(t)
-			s.routeClient(t)
-			for _, h := range []tp.Host{s.server, s.client} {
+		"three cards": func(t *testing.T, s tp.Site) string {
+			s.RouteServer(t)
+			s.RouteClient(t)
+			for _, h := range []tp.Host{s.Server, s.Client} {
 				tp.Cable(t, tp.Port{Host: h, Device: "a0", IP: "172.17.0.1"}, tp.Port{Host: h, Device: "z0", IP: "10.0.0.1"})
 			}
 			return atServer
@@ -105,9 +85,9 @@ func TestWorksWhereverAPlainSocketDoes(t *testing.T) {
 			if tp.RanWithDefaults(t) {
 				return
 			}
-			s := newSite(t)
+			s := tp.NewSite(t)
 			addr := build(t, s)
-			server, client := startChild(t, Setup{}, s.server.Enter()...), startChild(t, Setup{}, s.client.Enter()...)
+			server, client := startChild(t, Setup{}, s.Server.Enter()...), startChild(t, Setup{}, s.Client.Enter()...)
 			server.start("Echo")
 			tp.Call[string](server.Process, "Listen", atServer)
 			for range 10 {
@@ -152,17 +132,11 @@ func TestContainersThatShareOnlyAUnixSocket(t *testing.T) {
 	if tp.RanWithDefaults(t) {
 		return
 	}
-	container := append([]string{"unshare", "--net", "--ipc"}, ownProcessIDs(0)...)
+	container := append([]string{"unshare", "--net", "--ipc"}, tp.OwnProcessIDs(0)...)
 	server := startChild(t, Setup{}, container...)
 	server.start("Echo")
 	path := tp.Call[string](server.Process, "Listen", filepath.Join(t.TempDir(), "s"))
 	require.Equal(t, "unix", startChild(t, Setup{}, container...).visit("unix://"+path))
-}
-
-// ownProcessIDs runs the command that follows it in a PID namespace, in which so many processes have run before.
-func ownProcessIDs(earlier int) []string {
-	script := fmt.Sprintf(`i=0; while [ $((i += 1)) -le %d ]; do (:); done; "$@"; exit`, earlier)
-	return []string{"unshare", "--pid", "--fork", "--mount-proc", "--kill-child", "sh", "-c", script, "sh"}
 }
 
 func TestNoPortButTheProgramsOwn(t *testing.T) {
@@ -171,9 +145,9 @@ func TestNoPortButTheProgramsOwn(t *testing.T) {
 		return
 	}
 	tp.Shell(t, "mount -r -t sysfs sysfs /sys") // or UCX would look for the machine's devices
-	server, addr := echoServer(t, Setup{}, ownProcessIDs(10)...)
+	server, addr := echoServer(t, Setup{}, tp.OwnProcessIDs(10)...)
 	path := tp.Call[string](server.Process, "Listen", filepath.Join(t.TempDir(), "s"))
-	for _, wrapper := range [][]string{nil, ownProcessIDs(0), tp.OverTCP.Wrapper} {
+	for _, wrapper := range [][]string{nil, tp.OwnProcessIDs(0), tp.OverTCP.Wrapper} {
 		client := startChild(t, Setup{}, wrapper...)
 		for _, to := range []string{addr, path} {
 			tp.Call[bool](client.Process, "Dial", to)
@@ -268,7 +242,7 @@ func TestCallToAServerOutOfReachNamesTheCause(t *testing.T) {
 	mute, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	defer mute.Close()
-	tp.Shell(t, nft("filter", "input", "tcp dport 7000 drop"))
+	tp.Shell(t, tp.NFT("filter", "input", "tcp dport 7000 drop"))
 	node := newNode(t, "", link.Config{})
 	results := make(map[string]<-chan error)
 	for addr, cause := range map[string]string{

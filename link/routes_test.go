@@ -71,8 +71,8 @@ func TestContainersOfOnePodShareMemory(t *testing.T) {
 		return
 	}
 	for _, earlier := range [][2]int{{100, 200}, {0, 0}} { // other ids, and the same
-		server, addr := echoServer(t, Setup{}, ownProcessIDs(earlier[0])...)
-		client := startChild(t, Setup{}, ownProcessIDs(earlier[1])...)
+		server, addr := echoServer(t, Setup{}, tp.OwnProcessIDs(earlier[0])...)
+		client := startChild(t, Setup{}, tp.OwnProcessIDs(earlier[1])...)
 		tp.Call[bool](client.Process, "Dial", addr)
 		require.Regexp(t, overMemory, tp.Call[[]string](client.Process, "AdoptPeer", true)[0])
 		tp.Call[int](client.Process, "Run", Job{N: 100, Sizes: edgeSizes, Calls: true})

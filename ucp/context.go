@@ -27,17 +27,18 @@ func NewContext(cfg Config) (*Context, error) {
 	if _, err := ucx.Start(); err != nil {
 		return nil, errs.Setting{Cause: fmt.Errorf("ucp: %w", err)}
 	}
-	settings, err := cfg.resolve()
-	if err != nil {
-		return nil, errs.Setting{Cause: err}
-	}
-	c, ucxLog, err := engine.NewContext(engine.Config{Settings: settings, RMA: cfg.RMA, NativePeers: cfg.NativePeers})
+	resolved, network, err := cfg.resolve()
 	if err != nil {
 		return nil, err
 	}
-	if cfg.namesMissing(ucxLog) {
-		return nil, errors.Join(engine.MissingError(ucxLog), c.Close())
+	c, ucxLog, err := engine.NewContext(resolved)
+	if err != nil {
+		return nil, err
 	}
+	if err := network.checkResult(c, ucxLog); err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	c.Warn(network.warnings...)
 	return (*Context)(c), nil
 }
 

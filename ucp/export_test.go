@@ -1,6 +1,9 @@
 package ucp
 
 import (
+	"bytes"
+	"encoding/binary"
+	"net/netip"
 	"time"
 
 	"github.com/ucxrx/ucxrx/internal/address"
@@ -17,10 +20,20 @@ func WithUCXMinor(a Address, minor uint8) Address {
 	return address.Seal(h, body)
 }
 
-// AsAnotherProgramSeesIt is UCX's own address within a, even if Native would withhold it.
-func AsAnotherProgramSeesIt(a Address) Address {
-	_, body, _ := address.Open(a)
-	return FromNative(body.Native)
+// WithIP is a as its worker would have made it, if it had only that address.
+func WithIP(a Address, ip string) Address {
+	h, body, _ := address.Open(a)
+	body.IPs = []netip.Prefix{netip.MustParsePrefix(ip + "/32")}
+	return address.Seal(h, body)
+}
+
+// AsAnotherProgramSeesIt is UCX's own address within a, even if Native would withhold it,
+// with a real IPv4 address in the place of the worker's alias.
+func AsAnotherProgramSeesIt(a Address, ip string) Address {
+	const plainAliases = 228 << 24
+	h, body, _ := address.Open(a)
+	alias := binary.BigEndian.AppendUint32(nil, plainAliases|uint32(h.Alias>>16))
+	return FromNative(bytes.Replace(body.Native, alias, netip.MustParseAddr(ip).AsSlice(), 1))
 }
 
 // Occupy holds a worker's lock, as a long operation does.

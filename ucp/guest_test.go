@@ -61,7 +61,7 @@ func actLikeAGoProgram() error {
 	if err := errors.Join(err, ep.Close(), c.Close()); err != nil {
 		return err
 	}
-	if !regexp.MustCompile(`level=WARN msg=.*pigeon.* ucx=ucp_context.c:\d+`).Match(log.Bytes()) || profile.Len() == 0 {
+	if !regexp.MustCompile(`level=WARN msg=.*cuda_copy.* ucx=ucp_context.c:\d+`).Match(log.Bytes()) || profile.Len() == 0 {
 		return fmt.Errorf("profile of %d bytes, and log %q", profile.Len(), log.String())
 	}
 	return nil
@@ -77,7 +77,7 @@ func TestSignalsAndOutputAreGosOwn(t *testing.T) {
 	t.Parallel()
 	tp.NeedsFix(t, ucxfix.Signals)
 	for _, transport := range []string{"sm", "tcp"} {
-		out, err := tp.Command(t, "guest", "env", "UCX_NET_DEVICES=lo", "UCX_TLS=pigeon,"+transport, "nohup").CombinedOutput()
+		out, err := tp.Command(t, "guest", "env", "UCX_NET_DEVICES=lo", "UCX_TLS=cuda_copy,"+transport, "nohup").CombinedOutput()
 		require.NoError(t, err, "%s", out)
 		require.Empty(t, string(out))
 	}

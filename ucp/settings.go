@@ -8,25 +8,44 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 
+	"github.com/ucxrx/ucxrx/internal/engine"
+	"github.com/ucxrx/ucxrx/internal/errs"
 	"github.com/ucxrx/ucxrx/internal/tuning"
 	"github.com/ucxrx/ucxrx/internal/ucx"
 )
 
-// resolve checks the config, and adds the defaults.
-func (cfg Config) resolve() (ucx.Settings, error) {
+// resolve checks the config and the environment, and adds the defaults.
+func (cfg Config) resolve() (resolved engine.Config, n *network, err error) {
 	chosen, err := tuning.Respell(cfg.Settings)
 	if err != nil {
-		return "", err
+		return resolved, nil, errs.Setting{Cause: err}
 	}
-	if len(cfg.Transports) > 0 {
-		chosen["TLS"] = strings.ToLower(tuning.List(cfg.Transports))
+	n = new(network)
+	if n.warnings, err = checkEnvironment(); err != nil {
+		return resolved, nil, errs.Setting{Cause: err}
 	}
-	if len(cfg.Devices) > 0 {
-		chosen["NET_DEVICES"] = tuning.List(cfg.Devices)
+	configured := sync.OnceValue(ucx.ReadConfigured)
+	n.transportList = findList("TLS", "Config.Transports", cfg.Transports, chosen, configured)
+	n.deviceList = findList("NET_DEVICES", "Config.Devices", cfg.Devices, chosen, configured)
+	if err := n.choose(); err != nil {
+		return resolved, nil, err
 	}
-	cfg.addDefaults(chosen)
+	resolved = engine.Config{Transports: n.transports, RMA: cfg.RMA, NativePeers: cfg.NativePeers}
+	if resolved.Devices, err = engine.PlanDevices(n.devices, cfg.NativePeers); err != nil {
+		return resolved, nil, err
+	}
+	chosen["TLS"], chosen["NET_DEVICES"] = n.transports.String(), resolved.Devices.List
+	cfg.addDefaults(chosen, n.expectsRDMA())
+	if resolved.Settings, err = spell(chosen); err != nil {
+		return resolved, nil, errs.Setting{Cause: err}
+	}
+	return resolved, n, nil
+}
 
+// spell checks each setting, and names it as the loaded UCX does.
+func spell(chosen map[string]string) (ucx.Settings, error) {
 	var list strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(chosen)) {
 		value := chosen[name]
@@ -47,9 +66,9 @@ func (cfg Config) resolve() (ucx.Settings, error) {
 }
 
 // addDefaults adds those that neither chosen nor the environment has.
-func (cfg Config) addDefaults(chosen map[string]string) {
+func (cfg Config) addDefaults(chosen map[string]string, rdma bool) {
 	isSet := func(name string) bool { return chosen[name] != "" || os.Getenv("UCX_"+name) != "" }
-	defaults, segments := tuning.Defaults(ucx.Loaded().Minor), tuning.LargeSegments()
+	defaults, segments := tuning.Defaults(ucx.Loaded().Minor, rdma), tuning.LargeSegments()
 	// One segment size must fit the other, so a user who sets either gets UCX's default for the rest.
 	if !cfg.NativePeers && !slices.ContainsFunc(slices.Collect(maps.Keys(segments)), isSet) {
 		maps.Copy(defaults, segments)
@@ -59,17 +78,4 @@ func (cfg Config) addDefaults(chosen map[string]string) {
 			chosen[name] = value
 		}
 	}
-}
-
-// namesMissing reports whether UCX went on without something that cfg names. Only
-// its warning says which of its names and aliases it could not resolve.
-func (cfg Config) namesMissing(ucxLog string) bool {
-	for warning := range strings.SplitSeq(ucxLog, "; ") {
-		if strings.Contains(warning, " not available") &&
-			(len(cfg.Transports) > 0 && strings.HasPrefix(warning, "transport") ||
-				len(cfg.Devices) > 0 && strings.HasPrefix(warning, "network device")) {
-			return true
-		}
-	}
-	return false
 }

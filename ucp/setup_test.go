@@ -61,8 +61,11 @@ func TestIPv6WorksOrSaysHow(t *testing.T) {
 	tp.Shell(t, "ip address del 127.0.0.1/8 dev lo")
 	meet(t, tp.Config("tcp"), "", "fd00::1")
 	if strings.HasPrefix(ucp.Version(), "1.13.") {
-		refused(six, "[::1]:7", "UCX 1.13 cannot use the IPv6 loopback")
-		return
+		_, open := tp.Open(t, native("tcp"), ucp.WorkerConfig{})
+		refused(open, "[::1]:7", "UCX 1.13 cannot use the IPv6 loopback")
+		if !ucxfix.Enabled() {
+			return
+		}
 	}
 	tp.Shell(t, "ip address del fd00::1/128 dev lo")
 	meet(t, tp.Config("tcp"), "::1%lo", "::1")

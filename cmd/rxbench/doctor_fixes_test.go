@@ -47,7 +47,7 @@ func TestDoctorWithAStaticUCX(t *testing.T) {
 	require.NoError(t, err, "%s", out)
 	doctor := func(transports string) (string, error) {
 		out, err := exec.CommandContext(tp.Context(t), "env", "UCX_NET_DEVICES=lo", "UCX_TLS="+transports, program, "doctor").CombinedOutput()
-		require.Regexp(t, `ok +fixes +heap, backlog\n.*\nwarn +missing fixes +signals, close-on-exec, accept, .*guard, fifo-repair, cut-off, keepalive`, string(out))
+		require.Regexp(t, `ok +fixes +heap, backlog\n.*\nwarn +missing fixes +signals, close-on-exec, accept, .*devices, lanes, guard, fifo-repair, cut-off, keepalive`, string(out))
 		return string(out), err
 	}
 	report, err := doctor("all")

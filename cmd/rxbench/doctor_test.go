@@ -1,6 +1,7 @@
 package main
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -23,6 +24,7 @@ func TestDoctorReportsThisMachine(t *testing.T) {
 		`\w+ +fixes +(signals, close-on-exec, accept, closed-listener.*|none)`,
 		`ok +shared memory +.*posix/memory.*`,
 		`ok +TCP +tcp/lo`,
+		`ok +device +lo 127.0.0.1/8`,
 		`ok +RDMA +none`,
 		`\w+ +/dev/shm +(.+ free of .+|unlimited)`,
 		`ok +locked memory +.+`,
@@ -54,6 +56,50 @@ func TestDoctorSeesWhatIsTakenAway(t *testing.T) {
 			assert.Regexp(t, c.want, startAfter(t, c.setup, "doctor").exits(c.status).stdout.String())
 		})
 	}
+}
+
+func TestDoctorShowsTheDevicesAndWhy(t *testing.T) {
+	t.Parallel()
+	hosts := tp.Hosts(t)
+	h := hosts[0]
+	h.Run(t, "ip route add default via "+hosts[1].IP+"; ip link add down0 type veth peer name down1")
+	tp.Cable(t, tp.Port{Host: h, Device: "eth1", IP: "10.1.0.1"}, tp.Port{Host: hosts[1], Device: "eth1", IP: "10.1.0.2"})
+	doctor := func(variables ...string) string {
+		return prepare(t, "doctor").behind(slices.Concat(h.Enter(), []string{"env"}, variables)...).start().exits(0).stdout.String()
+	}
+	report := doctor()
+	assert.Regexp(t, `ok +TCP +tcp/eth0, tcp/eth1, tcp/lo\n`, report)
+	assert.Regexp(t, `device +eth0 192.0.2.1/24\n +Used: it has the default route`, report)
+	assert.Regexp(t, `device +down0\n +Not used: it is down`, report)
+
+	report = doctor("UCX_NET_DEVICES=eth1, eth9")
+	assert.Regexp(t, `device +eth1 10.1.0.1/24\n +Used: UCX_NET_DEVICES names it`, report)
+	assert.Regexp(t, `device +eth0\n +Not used: UCX_NET_DEVICES leaves it out`, report)
+	assert.Regexp(t, `warn +at start +UCX_NET_DEVICES names eth9`, report)
+}
+
+// The cards are only their entries in /sys, so UCX finds no transport on any.
+func TestDoctorSaysWhyAnRDMADeviceIsNotUsed(t *testing.T) {
+	t.Parallel()
+	h := tp.FirstHost(t)
+	h.Run(t, `mount -t tmpfs none /sys/class; mkdir /sys/class/net; ln -s ../../devices/virtual/net/lo /sys/class/net
+		mount -t tmpfs none /dev; mkdir /dev/shm /dev/infiniband; touch /dev/null /dev/infiniband/uverbs0
+		card() { mkdir -p /sys/class/infiniband/$1/ports/1 /sys/class/infiniband/$1/device; cd /sys/class/infiniband/$1
+			ln -s ../drivers/$2 device/driver; echo "$3" >node_type; echo "$4" >ports/1/state; }
+		card rdmap0s6 efa "7: unspecified" "4: ACTIVE"
+		card cxgb4_0 cxgb4 "4: RNIC" "4: ACTIVE"
+		card mlx5_0 mlx5_core "1: CA" "1: DOWN"
+		card mlx5_1 mlx5_core "1: CA" "4: ACTIVE"`)
+	doctor := func(variables ...string) string {
+		return prepare(t, "doctor").behind(slices.Concat(h.Enter(), []string{"env"}, variables)...).start().exits(0).stdout.String()
+	}
+	report := doctor()
+	for card, why := range map[string]string{"rdmap0s6": "EFA cannot wake", "cxgb4_0": "iWARP", "mlx5_0": "not active", "mlx5_1": "libibverbs"} {
+		assert.Regexp(t, `warn +at start +the RDMA device `+card+`:1 will not be used, since .*`+why, report)
+	}
+	assert.NotContains(t, doctor("UCX_TLS=sm,tcp"), "will not be used", "the user has left them out")
+	h.Run(t, "rm /dev/infiniband/uverbs0")
+	assert.Contains(t, doctor(), "mlx5_1:1 will not be used, since /dev/infiniband is missing")
 }
 
 func TestDoctorWarnsOfTooLittleAddressSpace(t *testing.T) {

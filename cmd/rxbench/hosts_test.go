@@ -14,9 +14,9 @@ import (
 // across starts a server on one host and its client on the other.
 func across(t *testing.T, hosts [2]tp.Host, line string) (server, client *process) {
 	t.Helper()
-	server = prepare(t, "--server --allow-rma --bind "+hosts[0].IP).behind(hosts[0].Wrapper()...).start()
+	server = prepare(t, "--server --allow-rma --bind "+hosts[0].IP).behind(hosts[0].Enter()...).start()
 	server.await(&server.stderr, "listening on")
-	return server, prepare(t, hosts[0].IP+" "+line).behind(hosts[1].Wrapper()...).start()
+	return server, prepare(t, hosts[0].IP+" "+line).behind(hosts[1].Enter()...).start()
 }
 
 func TestTwoHosts(t *testing.T) {
@@ -36,9 +36,9 @@ func TestTwoHosts(t *testing.T) {
 	}
 
 	// The launcher is on the first host, and so in the user namespace already.
-	second := slices.DeleteFunc(hosts[1].Wrapper(), func(word string) bool { return word == "--user" })
+	second := slices.DeleteFunc(hosts[1].Enter(), func(word string) bool { return word == "--user" })
 	p := prepare(t, line)
-	check(p.behind(slices.Concat(hosts[0].Wrapper(), tp.Hydra, []string{"-n", "1"}, p.cmd.Args, []string{":", "-n", "1"}, second)...).start())
+	check(p.behind(slices.Concat(hosts[0].Enter(), tp.Hydra, []string{"-n", "1"}, p.cmd.Args, []string{":", "-n", "1"}, second)...).start())
 }
 
 // UCX alone would choose shared memory, whose wake-ups do not cross.

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"net/netip"
 	"slices"
 
 	"github.com/ucxrx/ucxrx/internal/ucx"
@@ -18,37 +19,43 @@ import (
 // Header comes first, then a Body and a CRC-32C of both, all little-endian. Every
 // format begins with the magic and its number, and ends with the checksum.
 type Header struct {
-	Magic      [4]byte
-	Format     uint8
-	UCX        ucx.Version // zero: made by FromNative, and nothing is known of the peer
-	Agreed     Agreed
-	Origin     Origin
-	Traits     Traits
-	RMA        Owner  // zero without RMA
-	NativeSize uint32 // the rest of the Body is its Network
+	Magic  [4]byte
+	Format uint8
+	UCX    ucx.Version // zero: made by FromNative, and nothing is known of the peer
+	Agreed Agreed
+	Origin Origin
+	Traits Traits
+	RMA    Owner // zero without RMA
+	RDMA   bool
+	// IgnoresPIDs reports that the worker can share memory with one in another PID namespace that does too.
+	IgnoresPIDs bool
+	Alias       ucx.Alias
+	IPCount     uint16
+	NativeSize  uint32 // the rest of the Body is its Network
 }
 
 // Owner is a random number that tells one context's keys from another's.
 type Owner uint64
 
-// Body has UCX's own addresses.
+// Body is the part of varying size.
 type Body struct {
+	// IPs are those at which the worker's TCP transport is reached, best first, each with the size of its network.
+	IPs []netip.Prefix
+	// Native is UCX's own address.
 	Native []byte
 	// UCX chooses shared memory for any peer in its IPC namespace, even where the user
-	// or the network namespace keeps that from working. So a worker with both kinds of
+	// or another namespace keeps that from working. So a worker with both kinds of
 	// transport adds this second address, without shared memory.
 	Network []byte
 }
 
-// Choose gives the address that UCX should connect to.
-func (b Body) Choose(o Origin) []byte {
-	if len(b.Network) > 0 && (!o.SharesNetwork() || o.otherUser()) {
-		return b.Network
-	}
-	return b.Native
+// storedIP is one of a Body's IPs. An IPv4 address is mapped into IPv6, and keeps its own count of bits.
+type storedIP struct {
+	Addr [16]byte
+	Bits uint8
 }
 
-const format = 2
+const format = 3
 
 // MaxSize is that of the largest address.
 const MaxSize = 64 << 10
@@ -60,8 +67,11 @@ var (
 
 // Seal puts UCX's address in an envelope.
 func Seal(h Header, b Body) []byte {
-	h.Magic, h.Format, h.NativeSize = magic, format, uint32(len(b.Native))
+	h.Magic, h.Format, h.IPCount, h.NativeSize = magic, format, uint16(len(b.IPs)), uint32(len(b.Native))
 	a, _ := binary.Append(nil, binary.LittleEndian, h) // cannot fail: h has a fixed size
+	for _, ip := range b.IPs {
+		a, _ = binary.Append(a, binary.LittleEndian, storedIP{ip.Addr().As16(), uint8(ip.Bits())})
+	}
 	return appendChecksum(slices.Concat(a, b.Native, b.Network))
 }
 
@@ -92,11 +102,20 @@ func Open(a []byte) (h Header, b Body, err error) {
 		return h, b, formatError("address", a[len(magic)], format)
 	}
 	n, err := binary.Decode(a, binary.LittleEndian, &h)
+	ips := make([]storedIP, h.IPCount)
+	if err == nil {
+		a = a[n:]
+		n, err = binary.Decode(a, binary.LittleEndian, ips)
+	}
 	if err != nil || h.NativeSize == 0 || int64(h.NativeSize) > int64(len(a)-n) {
 		return h, b, errors.New("ucp: address holds no UCX address: " + resend)
 	}
+	for _, ip := range ips {
+		b.IPs = append(b.IPs, netip.PrefixFrom(netip.AddrFrom16(ip.Addr).Unmap(), int(ip.Bits)))
+	}
 	end := n + int(h.NativeSize)
-	return h, Body{Native: a[n:end], Network: a[end:]}, nil
+	b.Native, b.Network = a[n:end], a[end:]
+	return h, b, nil
 }
 
 func formatError(what string, theirs, ours uint8) error {

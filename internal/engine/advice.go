@@ -20,11 +20,18 @@ var (
 	errOtherErrorMode = errors.New("the peer uses the other error mode: give both ends the same EndpointConfig.NoFailureDetection")
 	errNoWay          = errors.New("enable a transport that both ends have, on devices that reach each other")
 	errOtherUser      = errors.New("the peer's shared memory belongs to another user: run both as one, or add tcp to Transports at both ends")
-	errLockedMemory   = errors.New("raise the locked-memory limit (ulimit -l)")
-	errSystemFiles    = errors.New("the system is out of descriptors: raise fs.file-max")
-	errSegments       = fmt.Errorf("%w, or set Transports to tcp", room.ErrSegments)
-	errDevShm         = errors.New("give /dev/shm more room (--shm-size in a container), or set Transports to tcp")
-	errAskForLess     = errors.New("name only what this machine has (Config.Transports and Devices, or UCX_TLS and UCX_NET_DEVICES)")
+	errOtherNetwork   = errors.New("UCX chose shared memory, but its wake-ups cannot reach the peer's network namespace: " +
+		"share the namespace, or add tcp to Transports at both ends")
+	errOtherPIDs = errors.New("the peer has another PID namespace, across which only the transport sysv works, and only with the fixes: " +
+		"share the namespace, or add tcp to Transports at both ends")
+	errNoRoute   = errors.New("add a route, or have Config.Devices or UCX_NET_DEVICES at both ends name devices that reach each other")
+	errClosedWay = errors.New("if its worker is open, then NAT or a firewall is in the way, or another of its devices is the right one: " +
+		"allow its TCP_PORT_RANGE, name that device in Config.Devices or UCX_NET_DEVICES, or use package link, which needs only its own port")
+	errLockedMemory = errors.New("raise the locked-memory limit (ulimit -l)")
+	errSystemFiles  = errors.New("the system is out of descriptors: raise fs.file-max")
+	errSegments     = fmt.Errorf("%w, or set Transports to tcp", room.ErrSegments)
+	errDevShm       = errors.New("give /dev/shm more room (--shm-size in a container), or set Transports to tcp")
+	errAskForLess   = errors.New("name only what this machine has (Config.Transports and Devices, or UCX_TLS and UCX_NET_DEVICES)")
 )
 
 // advise gives the way out of a failure, or nil.
@@ -77,8 +84,8 @@ func devShmIsLow() bool {
 }
 
 // MissingError refuses a context that lacks something that its user has named.
-func MissingError(ucxLog string) error {
-	return setupError("create context", errors.New("a transport or device is missing"), ucxLog, adviseMissing(ucxLog))
+func MissingError(what error, ucxLog string) error {
+	return setupError("create context", what, ucxLog, adviseMissing(ucxLog))
 }
 
 // cannotPin reports whether an RDMA device refused UCX's own buffers. UCX only

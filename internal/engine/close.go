@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/ucxrx/ucxrx/internal/ucx"
 )
 
@@ -92,7 +90,7 @@ func (ep *Endpoint) end(why reason, cause error) {
 		ep.state = parting
 		return
 	}
-	if why == givenUp && ep.lifeline != nil && ep.cfg.DetectFailure && ep.unsettled.Empty() {
+	if why == givenUp && ep.overMemory && ep.hearsBye && ep.unsettled.Empty() {
 		ep.c.Bye() // to a ucxrx worker, over shared memory, in mode PEER
 	}
 	ep.parkFlushes()
@@ -135,7 +133,7 @@ func (ep *Endpoint) failWaiters() {
 	if ep.deadline != nil {
 		ep.deadline.Stop()
 	}
-	if !ep.cfg.DetectFailure && ep.sending > 0 && ep.w.context.hasVerbs {
+	if !ep.cfg.DetectFailure && ep.sending > 0 && ep.w.context.hasRDMA {
 		ep.w.context.strandedSends.Store(true)
 	}
 	for forced := ep.canTakeBack(); !ep.unsettled.Empty(); {
@@ -151,10 +149,8 @@ func (ep *Endpoint) failWaiters() {
 
 func (ep *Endpoint) disconnect() {
 	w := ep.w
-	if ep.lifeline != nil {
-		ep.lifeline.Remove()
-		_ = unix.Close(ep.lifelineFD)
-	}
+	ep.dropLifeline()
+	ep.destroyKeys()
 	delete(w.endpoints, ep.c.Serial())
 	ep.c.Disconnect(ep.cfg.DetectFailure)
 	ep.c, ep.state = nil, disconnected
@@ -167,7 +163,7 @@ func (ep *Endpoint) disconnect() {
 func (w *Worker) endFailedEndpoints() {
 	for _, ep := range w.endpoints {
 		if s := ep.c.Failure(); s != ucx.OK {
-			ep.end(broken, w.endpointError(s))
+			ep.end(broken, ep.failure(s))
 		}
 	}
 }

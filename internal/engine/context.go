@@ -11,6 +11,7 @@ import (
 	"github.com/ucxrx/ucxrx/internal/address"
 	"github.com/ucxrx/ucxrx/internal/evloop"
 	"github.com/ucxrx/ucxrx/internal/room"
+	"github.com/ucxrx/ucxrx/internal/tuning"
 	"github.com/ucxrx/ucxrx/internal/ucx"
 	"github.com/ucxrx/ucxrx/internal/ucxfix"
 )
@@ -24,7 +25,8 @@ type Context struct {
 	loans  loans
 	owner  address.Owner // zero without RMA
 	users  atomic.Int64  // the Context until Close, and its exposures; the last destroys c
-	devices
+	reach
+	warnings []string
 
 	nativePeers bool
 	ports       address.Ports
@@ -41,6 +43,8 @@ type Context struct {
 // Config is ucp's, with its settings resolved.
 type Config struct {
 	Settings         ucx.Settings
+	Transports       tuning.Transports
+	Devices          Devices
 	RMA, NativePeers bool
 }
 
@@ -58,14 +62,14 @@ func NewContext(cfg Config) (_ *Context, ucxLog string, err error) {
 			closeLog()
 		}
 	}()
-	handle, r := ucx.NewContext(cfg.Settings, cfg.RMA)
+	handle, r := ucx.NewContext(cfg.Settings, cfg.Devices.view, cfg.RMA)
 	if r.Status != ucx.OK {
 		return nil, r.Log, failure(action, r)
 	}
 	c := &Context{
 		c: handle, nativePeers: cfg.NativePeers, workers: make(map[*Worker]struct{}),
 		loans:  loans{all: make(map[*loan]struct{})},
-		agreed: address.ReadAgreed(cfg.Settings), devices: readDevices(handle.Describe(), cfg.Settings),
+		agreed: address.ReadAgreed(cfg.Settings), reach: readReach(handle.Describe(), cfg),
 	}
 	if c.ports, err = c.choosePorts(); err == nil {
 		c.loop, err = evloop.New()
@@ -78,7 +82,18 @@ func NewContext(cfg Config) (_ *Context, ucxLog string, err error) {
 	if cfg.RMA {
 		c.owner = address.Owner(rand.Uint64() | 1)
 	}
+	c.Warn(c.cardWarnings()...)
 	return c, r.Log, nil
+}
+
+// Warn logs what a new context does otherwise than its user may expect.
+func (c *Context) Warn(warnings ...string) {
+	c.warnings = append(c.warnings, warnings...)
+	if l := Logger.Load(); l != nil {
+		for _, warning := range warnings {
+			l.Warn("ucp: " + warning)
+		}
+	}
 }
 
 // errNoGuard refuses TCP ports that would be open although nobody has asked for that.
@@ -87,11 +102,11 @@ var errNoGuard = errors.New("TCP is refused, since the guard of its ports does n
 
 func (c *Context) choosePorts() (address.Ports, error) {
 	switch {
-	case len(c.tcp) == 0:
+	case !c.hasTCP:
 		return address.NoPorts, nil
 	case c.nativePeers || !ucxfix.Enabled():
 		return address.OpenPorts, nil
-	case ucxfix.InForce(ucxfix.Guard):
+	case guards(c.nativePeers):
 		return address.GuardedPorts, nil
 	default:
 		return 0, errNoGuard

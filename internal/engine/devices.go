@@ -1,145 +1,147 @@
 package engine
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
-	"net"
-	"net/netip"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/ucxrx/ucxrx/internal/host"
+	"github.com/ucxrx/ucxrx/internal/tuning"
 	"github.com/ucxrx/ucxrx/internal/ucx"
+	"github.com/ucxrx/ucxrx/internal/ucxfix"
 )
 
-// devices is what a context's transports can reach.
-type devices struct {
-	hasShm, hasVerbs, hasRDMA, hasNetwork bool
+// guards reports whether a context's workers each have one guarded TCP transport, for all of its devices.
+// Otherwise UCX opens one on each device.
+func guards(nativePeers bool) bool { return !nativePeers && ucxfix.InForce(ucxfix.Guard) }
 
-	tcp         []string // network interfaces
-	prefersIPv6 bool     // on an interface that has both kinds of address
+// Devices is a choice of them, in the terms of the UCX that is loaded.
+type Devices struct {
+	// List is the value of the setting NET_DEVICES.
+	List string
+
+	choice host.Choice
+	view   ucx.View
+}
+
+// PlanDevices comes after ucx.Start.
+func PlanDevices(choice host.Choice, nativePeers bool) (d Devices, err error) {
+	allCards := choice.All || choice.Denies
+	if d.view.Guarded = guards(nativePeers); !d.view.Guarded {
+		if d.view.Devices, err = separate(&choice); err != nil {
+			return d, err
+		}
+	} else if choice.All || len(choice.TCP) > 0 {
+		d.view.Devices = []string{ucx.GuardedDevice}
+	}
+	d.choice = choice
+	switch hides := ucxfix.InForce(ucxfix.Devices); {
+	case allCards && hides && len(choice.Others) == 0:
+		d.List = "all"
+	case allCards:
+		d.List = strings.Join(append(allowedCards(choice), d.view.Devices...), ",")
+	default:
+		d.List = strings.Join(slices.Concat(choice.Others, d.view.Devices), ",")
+	}
+	return d, nil
+}
+
+func separate(choice *host.Choice) ([]string, error) {
+	const mostForUCX = 255
+	devices, err := host.Devices()
+	if err != nil {
+		return nil, systemFailure("create context", err)
+	}
+	choice.Separate(devices)
+	usable := len(slices.DeleteFunc(devices, func(d host.Device) bool { return d.Unusable() != "" }))
+	if usable > mostForUCX && ucx.Loaded().Minor < 22 && !ucxfix.InForce(ucxfix.Devices) {
+		return nil, fmt.Errorf("ucp: create context: this host has %d network devices, and UCX %v hangs on more than %d "+
+			"unless the fix %q is in force: turn the fixes on, or use UCX 1.22", usable, ucx.Loaded(), mostForUCX, ucxfix.Devices)
+	}
+	return choice.TCP, nil
+}
+
+func allowedCards(choice host.Choice) (names []string) {
+	for _, card := range host.Cards() {
+		if card.Unusable == "" && choice.AllowsCard(card.Name) {
+			names = append(names, card.Name)
+		}
+	}
+	return names
+}
+
+// A Resource is one of UCX's transports on a device.
+type Resource struct{ Transport, Device string }
+
+// reach is what a context's transports can reach.
+type reach struct {
+	resources                         []Resource
+	hasShm, hasTCP, hasVerbs, hasRDMA bool
+
+	choice      host.Choice
+	prefersIPv6 bool              // on a device that has both kinds of address, unless all are used
+	unusedCards map[string]string // each with the reason
 }
 
 var resourceLine = regexp.MustCompile(`(?m)^#\s+resource \d+.* (\w+)/(\S+)$`)
 
-func readDevices(description string, settings ucx.Settings) (d devices) {
-	for _, resource := range resourceLine.FindAllStringSubmatch(description, -1) {
-		transport, device := resource[1], resource[2]
-		d.hasShm = d.hasShm || transport == "sysv" || transport == "posix"
-		d.hasVerbs = d.hasVerbs || strings.HasSuffix(transport, "_verbs")
-		d.hasRDMA = d.hasRDMA || transport != "tcp" && strings.Contains(device, ":") // as in mlx5_0:1
-		d.hasNetwork = d.hasNetwork || d.hasRDMA || transport == "tcp"
-		if transport == "tcp" {
-			d.tcp = append(d.tcp, device)
+func readReach(description string, cfg Config) (r reach) {
+	for _, match := range resourceLine.FindAllStringSubmatch(description, -1) {
+		r.resources = append(r.resources, Resource{match[1], match[2]})
+	}
+	r.choice = cfg.Devices.choice
+	r.unusedCards = r.findUnusedCards(cfg.Transports)
+	for _, resource := range r.resources {
+		transport := resource.Transport
+		r.hasShm = r.hasShm || transport == "sysv" || transport == "posix"
+		r.hasTCP = r.hasTCP || transport == "tcp"
+		r.hasVerbs = r.hasVerbs || strings.HasSuffix(transport, "_verbs")
+		r.hasRDMA = r.hasRDMA || tuning.IsRDMA(transport) && r.unusedCards[resource.Device] == ""
+	}
+	r.prefersIPv6 = !r.choice.All && r.hasTCP && strings.HasPrefix(cfg.Settings.SeenBy("tcp", "AF_PRIO"), "inet6")
+	return r
+}
+
+// findUnusedCards leaves out those that the user has.
+func (r reach) findUnusedCards(transports tuning.Transports) map[string]string {
+	unused := make(map[string]string)
+	for _, card := range host.Cards() {
+		switch {
+		case !transports.AllowsRDMA() || !r.choice.AllowsCard(card.Name):
+		case card.Unusable != "":
+			unused[card.Name] = card.Unusable
+		case !slices.ContainsFunc(r.resources, func(r Resource) bool { return r.Device == card.Name }):
+			unused[card.Name] = "UCX has no transport on it: install its module for verbs, and the card's provider for libibverbs"
 		}
 	}
-	d.prefersIPv6 = strings.HasPrefix(settings.SeenBy("tcp", "AF_PRIO"), "inet6")
-	return d
+	return unused
+}
+
+func (r reach) cardWarnings() (warnings []string) {
+	for _, name := range slices.Sorted(maps.Keys(r.unusedCards)) {
+		warnings = append(warnings, fmt.Sprintf("the RDMA device %s will not be used, since %s", name, r.unusedCards[name]))
+	}
+	return warnings
 }
 
 // Reach reports whether the context has shared memory, and RDMA.
 func (c *Context) Reach() (memory, rdma bool) { return c.hasShm, c.hasRDMA }
 
-// interfaces lists the addresses of each network interface.
-type interfaces map[string][]netip.Addr
+// HasNetwork reports whether it can reach another host.
+func (c *Context) HasNetwork() bool { return c.hasTCP || c.hasRDMA }
 
-func readInterfaces() (interfaces, error) {
-	list, err := net.Interfaces()
-	all := make(interfaces)
-	for _, device := range list {
-		addrs, addrsErr := device.Addrs()
-		err = errors.Join(err, addrsErr)
-		for _, a := range addrs {
-			if prefix, err := netip.ParsePrefix(a.String()); err == nil && checkIPv6(prefix.Addr()) == nil {
-				all[device.Name] = append(all[device.Name], prefix.Addr())
-			}
-		}
-	}
-	return all, err
+// Survey is what a context has made of this host, for rxbench doctor.
+type Survey struct {
+	Resources   []Resource // without those on cards that are of no use
+	Choice      host.Choice
+	PrefersIPv6 bool
+	Warnings    []string
 }
 
-func (all interfaces) has(ip netip.Addr) bool {
-	for _, addrs := range all {
-		if slices.Contains(addrs, ip) {
-			return true
-		}
-	}
-	return false
-}
-
-// usable gives the first of addrs that a listener or a dial can use, as it must be
-// given to UCX, which would hang or corrupt the heap. Source gives this host's end.
-func (d devices) usable(addrs []netip.AddrPort, source func(netip.AddrPort) netip.Addr) (netip.AddrPort, error) {
-	all, err := readInterfaces()
-	if err != nil {
-		return netip.AddrPort{}, err
-	}
-	for _, addr := range addrs {
-		ip := addr.Addr().WithZone("")
-		// UCX finds a connection's device by its address, and none has 127.0.1.1.
-		if ip.IsLoopback() && ip.Is4() && !all.has(ip) {
-			ip = netip.AddrFrom4([4]byte{127, 0, 0, 1})
-		}
-		addr = netip.AddrPortFrom(ip, addr.Port())
-		refusal := checkIPv6(ip)
-		if refusal == nil {
-			refusal = d.checkFamily(all, source(addr))
-		}
-		if refusal == nil {
-			return addr, nil
-		}
-		err = cmp.Or(err, refusal)
-	}
-	return netip.AddrPort{}, err
-}
-
-// checkIPv6 refuses the addresses that UCX's TCP transport passes over.
-func checkIPv6(ip netip.Addr) error {
-	switch {
-	case ip.Is6() && ip.IsLinkLocalUnicast():
-		return fmt.Errorf("%w: UCX cannot use link-local IPv6 addresses: use a global or unique local one", ucx.Unreachable)
-	case ip == netip.IPv6Loopback() && ucx.Loaded().Minor == 13:
-		return fmt.Errorf("%w: UCX 1.13 cannot use the IPv6 loopback address: use 127.0.0.1, or a newer UCX", ucx.Unreachable)
-	}
-	return nil
-}
-
-// checkFamily refuses an address whose devices all have UCX's TCP transport in the
-// other family. The IPv6 wildcard may reach none such.
-func (d devices) checkFamily(all interfaces, own netip.Addr) (refusal error) {
-	fits := false
-	for _, device := range d.tcp {
-		addrs := all[device]
-		has4, has6 := slices.ContainsFunc(addrs, netip.Addr.Is4), slices.ContainsFunc(addrs, netip.Addr.Is6)
-		uses6 := has6 && (d.prefersIPv6 || !has4)
-		switch {
-		case !own.IsUnspecified() && !slices.Contains(addrs, own):
-		case own.Is6() == uses6:
-			fits = true
-		case own.Is6(): // even a client on an address that UCX passes over would reach it
-			return familyError(device, "IPv6", "inet6,inet")
-		case own.Is4():
-			refusal = familyError(device, "IPv4", "inet,inet6")
-		}
-	}
-	if fits {
-		return nil
-	}
-	return refusal
-}
-
-func familyError(device, wanted, setting string) error {
-	return fmt.Errorf("%w: UCX uses one kind of address on each device, and the other on %s: for %s, "+
-		"set TCP_AF_PRIO to %s in Config.Settings at both ends", ucx.Unreachable, device, wanted, setting)
-}
-
-// sourceFor asks the routing table, and sends nothing. Without a route it is zero.
-func sourceFor(to netip.AddrPort) netip.Addr {
-	conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(to))
-	if err != nil {
-		return netip.Addr{}
-	}
-	defer conn.Close()
-	return conn.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap()
+// Survey describes the context.
+func (c *Context) Survey() Survey {
+	ofNoUse := func(r Resource) bool { return c.unusedCards[r.Device] != "" }
+	return Survey{slices.DeleteFunc(slices.Clone(c.resources), ofNoUse), c.choice, c.prefersIPv6, c.warnings}
 }

@@ -1,15 +1,11 @@
 package engine
 
 import (
-	"errors"
-	"fmt"
 	"regexp"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/ucxrx/ucxrx/internal/address"
 	"github.com/ucxrx/ucxrx/internal/evloop"
@@ -73,80 +69,15 @@ type Endpoint struct {
 	greeted    bool            // a notice has come from the peer
 	traits     *address.Traits // the peer's, or nil unless it is known to be a ucxrx worker
 	owner      address.Owner   // the peer's context, if it has RMA and its address has told
+	tried      string          // where a TCP connection to another host was made to, for an error
 	deadline   *time.Timer
 	lifeline   *evloop.Watch
 	lifelineFD int
 }
 
-var errWorkerGone = fmt.Errorf("ucp: %w: %w", ErrPeerGone, address.ErrGone)
-
-// Connect takes a Worker's Address, and does not wait for the peer.
-func (w *Worker) Connect(a []byte, cfg EndpointConfig) (*Endpoint, error) {
-	header, body, err := address.Open(a)
-	if err == nil {
-		err = header.CheckPeer(w.header)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if err := RoomForConnections(1); err != nil {
-		return nil, systemFailure("connect", err)
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.closing {
-		return nil, errWorkerClosed
-	}
-	lifeline, err := header.Origin.OpenLifeline()
-	if errors.Is(err, address.ErrGone) {
-		return nil, errWorkerGone
-	}
-	ep, err := w.connect(body, header, cfg)
-	if lifeline < 0 {
-		return ep, err
-	}
-	if err != nil || !ep.overMemory {
-		_ = unix.Close(lifeline) // other transports see the peer go by themselves
-		return ep, err
-	}
-	if err := ep.watchLifeline(lifeline, header.Origin); err != nil {
-		_ = unix.Close(lifeline)
-		ep.end(broken, err)
-		return nil, err
-	}
-	return ep, nil
-}
-
-func (w *Worker) connect(body address.Body, header address.Header, cfg EndpointConfig) (*Endpoint, error) {
-	c, r := w.c.Connect(body.Choose(header.Origin), cfg.DetectFailure)
-	if r.Status != ucx.OK {
-		return nil, connectFailure("connect", r)
-	}
-	ep := w.newEndpoint(c, cfg)
-	ep.byAddress = true
-	ep.hearsBye = header.FromUcxrx() && cfg.DetectFailure
-	ep.readTransports()
-	if header.FromUcxrx() {
-		ep.owner = header.RMA
-		ep.meet(header.Traits)
-	}
-	switch {
-	case cannotPin(r):
-		ep.end(broken, setupError("connect", ucx.NoMemory, r.Log, errLockedMemory))
-	case ep.overMemory && header.Origin.LockedOut():
-		ep.end(broken, setupError("connect", ucx.Unreachable, "", errOtherUser))
-	default:
-		return ep, nil
-	}
-	return nil, ep.cause
-}
-
 func (w *Worker) newEndpoint(c *ucx.Endpoint, cfg EndpointConfig) *Endpoint {
 	ep := &Endpoint{w: w, c: c, cfg: cfg, done: make(chan struct{})}
 	w.endpoints[c.Serial()] = ep
-	if cfg.ConnectTimeout > 0 {
-		ep.expectAnswer(cfg.ConnectTimeout)
-	}
 	w.watchSockets()
 	w.touch()
 	return ep
@@ -173,23 +104,6 @@ func parseTransports(description string) (names []string) {
 
 func sharesMemory(transports []string) bool {
 	return slices.ContainsFunc(transports, func(t string) bool { return t == "posix" || t == "sysv" || t == "xpmem" })
-}
-
-func (ep *Endpoint) watchLifeline(fd int, peer address.Origin) (err error) {
-	if !peer.SharesNetwork() {
-		return fmt.Errorf("ucp: connect: %w: UCX chose shared memory, but its wake-ups cannot reach the peer's "+
-			"network namespace: share the namespace, or add tcp to Transports at both ends", ucx.Unreachable)
-	}
-	w := ep.w
-	hangUp := w.forLoop(func() {
-		if ep.state != disconnected {
-			w.settle() // what the peer wrote before it went is still good
-			ep.end(broken, errWorkerGone)
-		}
-	})
-	ep.lifelineFD = fd
-	ep.lifeline, err = w.context.loop.Add(fd, evloop.OneShot, func(evloop.Events) { hangUp() })
-	return err
 }
 
 // Mutex is the worker's lock.

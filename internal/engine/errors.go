@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"time"
 
 	"github.com/ucxrx/ucxrx/internal/address"
 	"github.com/ucxrx/ucxrx/internal/errs"
@@ -37,8 +38,8 @@ func refusalError(s ucx.Status) error {
 	return fmt.Errorf("ucp: %w (%w): its handler returned an error, or it has none for this id", ErrRefused, s)
 }
 
-// endpointError is the error of an endpoint or a send that UCX has failed.
-func (w *Worker) endpointError(s ucx.Status) error {
+// failure is the error of an endpoint or a send that UCX has failed.
+func (ep *Endpoint) failure(s ucx.Status) error {
 	switch {
 	case s == ucx.NoMemory:
 		return failure("send", ucx.Result{Status: s})
@@ -46,7 +47,9 @@ func (w *Worker) endpointError(s ucx.Status) error {
 		return fmt.Errorf("ucp: %w: %w", s, errOtherErrorMode)
 	case s == ucx.Unguarded:
 		return fmt.Errorf("ucp: %w", address.ErrNativePeer)
-	case w.sockets.cutting:
+	case ep.tried != "" && !ep.heard():
+		return unreachedError(ep.tried)
+	case ep.w.sockets.cutting:
 		return errSilent
 	}
 	if s == ucx.NoSegment { // which has gone with the peer, unless this process has no room for it
@@ -55,6 +58,20 @@ func (w *Worker) endpointError(s ucx.Status) error {
 		}
 	}
 	return fmt.Errorf("ucp: %w (%w)", ErrPeerGone, s)
+}
+
+// unreachedError is for a peer on another host whose TCP port has never answered.
+func unreachedError(tried string) error {
+	return fmt.Errorf("ucp: %w, or %w: nothing took a connection at %s: %w", ErrPeerGone, ucx.Unreachable, tried, errClosedWay)
+}
+
+func (ep *Endpoint) silenceError(limit time.Duration) error {
+	where := ""
+	if ep.tried != "" {
+		where = " from " + ep.tried
+	}
+	return fmt.Errorf("ucp: %w: no answer in %v%s: it is stopped, cut off, not receiving while its pools "+
+		"are full, or in the other error mode (see EndpointConfig)", ErrPeerGone, limit, where)
 }
 
 func zeroError(what, maker string) error {

@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 )
 
@@ -93,26 +92,44 @@ func (ep *Endpoint) awaitAnswer(ctx context.Context) error {
 // answered reports that the wire-up has ended, which the end of a send proves too.
 func (ep *Endpoint) answered() bool { return ep.wired || ep.sends > uint64(ep.sending) }
 
-// expectAnswer fails the endpoint unless the wire-up ends within limit, which a
-// finished send or flush proves. The flush is a last resort, from half time: it
-// would make a worker with full pools progress.
-func (ep *Endpoint) expectAnswer(limit time.Duration) {
+// heard reports that the peer's worker has shown a sign of life, however slowly the rest may go.
+func (ep *Endpoint) heard() bool { return ep.answered() || ep.c.HasHeardFromPeer() }
+
+// expectAnswer fails the endpoint unless the peer is heard within the ConnectTimeout, or a flush ends.
+//
+// A flush waits behind any large message that is on its way, in either direction. A ucxrx peer with failure
+// detection exchanges notices before its first, so there the flush is a last resort, from half time: it makes
+// a worker with full pools progress. With any other peer it has to go first.
+func (ep *Endpoint) expectAnswer() {
+	limit := ep.cfg.ConnectTimeout
+	if limit <= 0 {
+		return
+	}
 	var flush *op
 	var gen uint64
-	ep.deadline = time.AfterFunc(limit/2, func() {
+	startFlush := func() bool {
+		if flush, _ = ep.startFlush(); flush != nil {
+			gen = flush.gen
+		}
+		return flush != nil
+	}
+	wait := limit / 2
+	if ep.traits == nil || !ep.cfg.DetectFailure {
+		if wait = limit; !startFlush() {
+			return
+		}
+	}
+	ep.deadline = time.AfterFunc(wait, func() {
 		ep.w.mu.Lock()
 		defer ep.w.mu.Unlock()
 		switch {
-		case ep.ended() || ep.answered():
+		case ep.ended() || ep.heard():
 		case flush == nil:
-			flush, _ = ep.startFlush()
-			if flush != nil {
-				gen = flush.gen
+			if startFlush() {
 				ep.deadline.Reset(limit / 2)
 			}
 		case flush.gen == gen:
-			ep.end(givenUp, fmt.Errorf("ucp: %w: no answer in %v: it is stopped, cut off, not receiving while its pools "+
-				"are full, or in the other error mode (see EndpointConfig)", ErrPeerGone, limit))
+			ep.end(givenUp, ep.silenceError(limit))
 		}
 	})
 }

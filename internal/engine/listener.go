@@ -1,10 +1,8 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -14,7 +12,6 @@ import (
 
 	"github.com/ucxrx/ucxrx/internal/address"
 	"github.com/ucxrx/ucxrx/internal/ucx"
-	"github.com/ucxrx/ucxrx/internal/ucxfix"
 	"github.com/ucxrx/ucxrx/internal/wait"
 )
 
@@ -33,7 +30,7 @@ var errListenerClosed = closedError("listener")
 // Listen uses the first of addrs that it can, and any free port for port 0.
 func (w *Worker) Listen(addrs []netip.AddrPort) (*Listener, error) {
 	action := fmt.Sprintf("listen at %v", addrs[0])
-	addr, err := w.context.usable(addrs, netip.AddrPort.Addr)
+	addr, err := w.usable(addrs, func(own netip.Addr) netip.Addr { return own })
 	if err != nil {
 		return nil, systemFailure(action, err)
 	}
@@ -109,6 +106,7 @@ func (w *Worker) welcome(c *ucx.Endpoint, cfg EndpointConfig, greeting address.G
 		ep.meet(greeting.Traits())
 		c.Hello()
 	}
+	ep.expectAnswer()
 	return ep
 }
 
@@ -139,59 +137,6 @@ func (l *Listener) closeLocked() {
 func (w *Worker) dropSocketEvents() {
 	w.settle()
 	w.touch()
-}
-
-// Dial connects to a UCX listener at the first of addrs that it can use, and waits until it accepts.
-func (w *Worker) Dial(ctx context.Context, addrs []netip.AddrPort, cfg EndpointConfig) (*Endpoint, error) {
-	action := fmt.Sprintf("dial %v", addrs[0])
-	addr, err := w.context.usable(addrs, sourceFor)
-	if err = cmp.Or(RoomForConnections(1), err); err != nil {
-		return nil, systemFailure(action, err)
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.closing {
-		return nil, errWorkerClosed
-	}
-	keyless := ucxfix.KeylessPeers()
-	c, r := w.c.Dial(sockaddr(addr), cfg.DetectFailure)
-	if r.Status != ucx.OK {
-		w.dropSocketEvents()
-		return nil, failure(action, r)
-	}
-	ep := w.newEndpoint(c, cfg)
-	if err = ep.awaitAnswer(ctx); err == nil && !w.context.nativePeers {
-		err = ep.awaitGreeting(ctx)
-	}
-	// A C program that accepts connects back at once. The guard refuses it, and it may hang up before it has answered.
-	if errors.Is(err, ErrPeerGone) && ucxfix.KeylessPeers() != keyless {
-		err = fmt.Errorf("%w: %w", err, address.ErrNativePeer)
-	}
-	if err != nil {
-		ep.end(broken, err)
-		return nil, fmt.Errorf("ucp: %s: check that a UCX listener accepts there, in the same error mode "+
-			"and with the same Config.NativePeers and segment sizes: %w", action, err)
-	}
-	return ep, nil
-}
-
-// awaitGreeting follows a Dial that may only have reached a ucxrx worker. Over TCP the
-// guard has found any other program out by now, unless the fixes are off.
-func (ep *Endpoint) awaitGreeting(ctx context.Context) error {
-	if limit := ep.cfg.ConnectTimeout; limit > 0 {
-		var cancel func()
-		ctx, cancel = context.WithTimeoutCause(ctx, limit, address.ErrNativePeer)
-		defer cancel()
-	}
-	for !ep.greeted {
-		if ep.ended() {
-			return ep.cause
-		}
-		if ep.w.awaitPeer(ctx, &ep.changed) != nil {
-			return context.Cause(ctx)
-		}
-	}
-	return nil
 }
 
 // sockaddr's result is a struct sockaddr, with the capacity of a sockaddr_storage.

@@ -162,7 +162,7 @@ func (w *Worker) finishOp(c *ucx.Op) {
 	case c.Active() && (s == ucx.Rejected || s == ucx.Invalid):
 		w.settleOp(o, refusalError(s))
 	default:
-		ep.end(broken, w.endpointError(s)) // settles o too
+		ep.end(broken, ep.failure(s)) // settles o too
 	}
 	w.retireOp(o)
 }

@@ -197,7 +197,17 @@ func (r *Remote) giveBack() {
 	}
 }
 
-// destroy may come twice: the worker's does not wait for the ops.
+// destroyKeys comes before UCX's endpoint goes, which its keys must not outlive. Without failure
+// detection that endpoint stays for as long as an op is under way, and so does the op's key.
+func (ep *Endpoint) destroyKeys() {
+	for r := range ep.w.remotes {
+		if r.ep == ep && (ep.cfg.DetectFailure || r.users == 0) {
+			r.destroy()
+		}
+	}
+}
+
+// destroy may come twice: those of the endpoint and the worker do not wait for Close.
 func (r *Remote) destroy() {
 	remotes := r.ep.w.remotes
 	if _, live := remotes[r]; live {

@@ -87,9 +87,9 @@ func (ep *Endpoint) begun(o *op, kind opKind, s ucx.Status) (*op, error) {
 		ep.list(o)
 		return o, nil
 	case ucx.NoMemory:
-		return nil, ep.w.endpointError(s)
+		return nil, ep.failure(s)
 	default:
-		ep.end(broken, ep.w.endpointError(s))
+		ep.end(broken, ep.failure(s))
 		return nil, ep.cause
 	}
 }

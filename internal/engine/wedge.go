@@ -46,6 +46,9 @@ type canary struct {
 	pingOut bool
 }
 
+// onlyMemory spares an endpoint the lanes that UCX would add for large messages. One on RDMA pins tens of megabytes.
+var onlyMemory = ucx.Way{OnlyMemory: true}
+
 // anchor keeps an endpoint from the worker to itself. UCX stops polling a
 // transport when its last endpoint goes, as a dead sender's does, and a wedge
 // there would have no symptom.
@@ -53,7 +56,8 @@ func (w *Worker) anchor() {
 	if !w.context.hasShm {
 		return
 	}
-	if c, r := w.c.Connect(w.address.Native, true); r.Status == ucx.OK {
+	if c, r := w.c.Connect(w.address.Native, onlyMemory, true); r.Status == ucx.OK {
+		w.anchored = true
 		w.newEndpoint(c, EndpointConfig{DetectFailure: true})
 	}
 }
@@ -131,7 +135,7 @@ func (w *Worker) hatch() {
 		return // tried again at the next check
 	}
 	s.canary = &canary{worker: worker}
-	s.canary.ep, _ = worker.Connect(w.address.Native, true)
+	s.canary.ep, _ = worker.Connect(w.address.Native, onlyMemory, true)
 	if s.canary.ep == nil || !sharesMemory(parseTransports(s.canary.ep.Describe())) {
 		s.closeCanary()
 		s.noCanary = true

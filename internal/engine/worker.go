@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"maps"
 	"math"
+	"net/netip"
 	"runtime"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/ucxrx/ucxrx/internal/address"
+	"github.com/ucxrx/ucxrx/internal/lifeline"
 	"github.com/ucxrx/ucxrx/internal/recycle"
 	"github.com/ucxrx/ucxrx/internal/silence"
 	"github.com/ucxrx/ucxrx/internal/ucx"
@@ -45,6 +47,9 @@ type Worker struct {
 	context    *Context
 	header     address.Header
 	address    address.Body
+	lifeline   *lifeline.Lifeline
+	confinedTo []netip.Addr // those of the context's devices; none if it has all
+	anchored   bool
 	maxBacklog int
 	repairable bool
 	ignorePIDs bool
@@ -78,8 +83,11 @@ func (c *Context) NewWorker(cfg WorkerConfig) (*Worker, error) {
 		endpoints: make(map[uint64]*Endpoint), remotes: make(map[*Remote]struct{}),
 	}
 	w.header = address.Header{
-		UCX: ucx.Loaded(), Agreed: c.agreed, RMA: c.owner,
+		UCX: ucx.Loaded(), Agreed: c.agreed, RMA: c.owner, RDMA: c.hasRDMA, Origin: address.Here(),
 		Traits: address.Traits{NativePeers: c.nativePeers, Ports: c.ports, ActiveMessages: cfg.ActiveMessages},
+	}
+	if err := w.readAddresses(); err != nil {
+		return nil, systemFailure("create worker", err)
 	}
 	handle, fd, err := c.createWorker(w.ucxConfig())
 	if err != nil {
@@ -108,6 +116,7 @@ func (w *Worker) ucxConfig() ucx.WorkerConfig {
 		MaxBacklog: cmp.Or(w.maxBacklog, math.MaxInt),
 		Segment:    max(w.header.Agreed.SegmentSize(), usualSegment) + headroom,
 		Guard:      w.header.Traits.Ports == address.GuardedPorts,
+		Addresses:  w.confinedTo,
 		Repair:     w.repairable,
 		IgnorePIDs: w.ignorePIDs,
 	}
@@ -122,15 +131,15 @@ func (w *Worker) start(fd int) (err error) {
 			return err
 		}
 	}
-	if len(w.context.tcp) > 0 {
+	if w.context.hasTCP {
 		w.sockets.watch = silence.New(fd)
 	}
-	w.header.Origin, err = address.NewLifeline()
-	if err != nil {
+	if w.lifeline, err = lifeline.New(w.context.loop); err != nil {
 		return err
 	}
+	w.header.Origin.Lifeline = w.lifeline.Name
 	if err := w.startService(fd); err != nil {
-		w.header.Origin.Close()
+		w.lifeline.Close()
 		return err
 	}
 	w.mu.Lock()
@@ -141,10 +150,11 @@ func (w *Worker) start(fd int) (err error) {
 }
 
 func (w *Worker) readAddress() error {
+	w.header.Alias, w.header.IgnoresPIDs = w.c.Alias(), w.c.IgnoresPIDs()
 	var s ucx.Status
 	a := &w.address
 	a.Native, s = w.c.Address(false, address.MaxSize)
-	if s == ucx.OK && w.context.hasShm && w.context.hasNetwork {
+	if s == ucx.OK && w.context.hasShm && w.context.HasNetwork() {
 		a.Network, s = w.c.Address(true, address.MaxSize)
 	}
 	if s != ucx.OK {
@@ -182,6 +192,7 @@ func (w *Worker) Close() (err error) {
 		w.stopService()
 		w.wedge.hatching.Wait()
 		w.destroy()
+		w.lifeline.Close()
 		trimHeapSoon()
 
 		w.context.mu.Lock()
@@ -204,7 +215,6 @@ func (w *Worker) destroy() {
 		r.destroy()
 	}
 	w.destroyUCX()
-	w.header.Origin.Close()
 	w.exitGroup()
 }
 

@@ -26,6 +26,8 @@ const (
 	Write Events = unix.EPOLLOUT
 	// OneShot silences a watch after one report, until Modify.
 	OneShot Events = unix.EPOLLONESHOT
+	// Edge reports only what is new since the last report.
+	Edge Events = unix.EPOLLET
 )
 
 // wakeID marks the eventfd in the epoll set. Watches count from 1.

@@ -1,4 +1,4 @@
-// Package silence finds TCP connections whose other host has stopped answering. It
+// Package silence finds TCP connections whose other host has stopped answering, or never has. It
 // cuts those of a worker, so that UCX fails their endpoints.
 //
 // The kernel would take a quarter of an hour: data in flight, such as UCX's
@@ -69,7 +69,8 @@ func (w *Watch) Scan() bool {
 // note comes a period after the last, and reports that the host has stopped answering.
 func (s *Socket) note(info unix.TCPInfo, period time.Duration) bool {
 	tries := int(info.Retransmits) + int(info.Probes)
-	if info.State != unix.BPF_TCP_ESTABLISHED || info.Segs_in != s.segments {
+	waits := info.State == unix.BPF_TCP_ESTABLISHED || info.State == unix.BPF_TCP_SYN_SENT
+	if !waits || info.Segs_in != s.segments {
 		s.segments, s.tries, s.quiet = info.Segs_in, tries, 0
 	} else {
 		s.quiet += period

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os/exec"
 	"runtime"
 	"sync/atomic"
@@ -22,6 +23,7 @@ type child struct {
 	context  atomic.Pointer[ucp.Context]
 	worker   atomic.Pointer[ucp.Worker]
 	endpoint atomic.Pointer[ucp.Endpoint]
+	listener atomic.Pointer[ucp.Listener]
 	pool     atomic.Pointer[rxpool.Pool]
 	exposed  atomic.Pointer[ucp.Buffer]
 	sent     atomic.Int64
@@ -59,6 +61,36 @@ func (c *child) Dial(to Target, _ *bool) error {
 	endpoint, err := c.worker.Load().Dial(context.Background(), to.HostPort, to.Endpoint)
 	c.endpoint.Store(endpoint)
 	return err
+}
+
+func (c *child) ReplaceWorker(_ bool, address *ucp.Address) error {
+	worker, err := c.context.Load().NewWorker(ucp.WorkerConfig{})
+	if err != nil {
+		return err
+	}
+	*address = worker.Address()
+	return errors.Join(c.worker.Swap(worker).Close(), c.StartPool(rxpool.Config{}, nil))
+}
+
+func (c *child) Listen(hostPort string, port *string) error {
+	listener, err := c.worker.Load().Listen(hostPort)
+	if err != nil {
+		return err
+	}
+	c.listener.Store(listener)
+	_, *port, err = net.SplitHostPort(listener.Addr().String())
+	return err
+}
+
+func (c *child) Accept(cfg ucp.EndpointConfig, _ *bool) error {
+	endpoint, err := c.listener.Load().Accept(context.Background(), cfg)
+	c.endpoint.Store(endpoint)
+	return err
+}
+
+func (c *child) Transports(_ bool, names *[]string) error {
+	*names = c.endpoint.Load().Transports()
+	return nil
 }
 
 func (c *child) Send(job Job, _ *bool) error {

@@ -72,9 +72,14 @@ func Cable(t testing.TB, a, b Port) {
 	for _, p := range []Port{a, b} {
 		p.Host.Run(t, fmt.Sprintf("ip address add %s/24 dev %s && ip link set %[2]s up", p.IP, p.Device))
 	}
-	for _, p := range []Port{a, b} { // UCX passes over a device until its carrier shows
-		p.Host.Run(t, fmt.Sprintf("until grep -qx up /sys/class/net/%s/operstate; do sleep 0.02; done", p.Device))
-	}
+	a.Host.AwaitCarrier(t, a.Device)
+	b.Host.AwaitCarrier(t, b.Device)
+}
+
+// AwaitCarrier waits for what makes a device usable, which the kernel may take a second to show.
+func (h Host) AwaitCarrier(t testing.TB, device string) {
+	t.Helper()
+	h.Run(t, fmt.Sprintf("until ip link show %s | grep -q 'state UP'; do sleep 0.02; done", device))
 }
 
 // hold starts a process behind wrapper that lives until the test does not.
@@ -95,13 +100,10 @@ func hold(t testing.TB, wrapper []string) string {
 	return strconv.Itoa(cmd.Process.Pid)
 }
 
-// Enter runs the command that follows it on h.
+// Enter runs the command that follows it on h, without the variable that keeps other tests on the loopback interface.
 func (h Host) Enter() []string {
-	return []string{"nsenter", "--target", h.holder, "--user", "--preserve-credentials", "--net", "--ipc", "--mount"}
+	return []string{"env", "-u", "UCX_NET_DEVICES", defaultsVar + "=1", "nsenter", "--target", h.holder, "--user", "--preserve-credentials", "--net", "--ipc", "--mount"}
 }
-
-// Wrapper is Enter, with eth0 as UCX's device.
-func (h Host) Wrapper() []string { return append(h.Enter(), "env", "UCX_NET_DEVICES=eth0") }
 
 // PullCable takes the link down. Neither host is sent a word of it.
 func (h Host) PullCable(t testing.TB) { h.Run(t, "ip link set eth0 down") }
@@ -109,5 +111,11 @@ func (h Host) PullCable(t testing.TB) { h.Run(t, "ip link set eth0 down") }
 // Run runs a script that must succeed.
 func (h Host) Run(t testing.TB, script string) {
 	t.Helper()
-	Shell(t, script, h.Enter()...)
+	h.Output(t, script)
+}
+
+// Output is Run, and gives what the script has printed.
+func (h Host) Output(t testing.TB, script string) string {
+	t.Helper()
+	return Shell(t, script, h.Enter()...)
 }

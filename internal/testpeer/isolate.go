@@ -55,10 +55,11 @@ func MeasuredApart(t *testing.T) bool {
 	return RanApart(t)
 }
 
-// Shell runs a script that must succeed, such as one that changes what RanApart has set apart.
-func Shell(t testing.TB, script string, wrapper ...string) {
+// Shell runs a script that must succeed, such as one that changes what RanApart has set apart, and gives its output.
+func Shell(t testing.TB, script string, wrapper ...string) string {
 	t.Helper()
 	line := slices.Concat(wrapper, []string{"sh", "-ec", script})
 	out, err := exec.CommandContext(Context(t), line[0], line[1:]...).CombinedOutput()
 	require.NoError(t, err, "%s: %s", script, out)
+	return string(out)
 }

@@ -64,6 +64,29 @@ func (p *Peer) Connect(to Target) { p.t.Helper(); Call[bool](p.Process, "Connect
 // Dial starts to replace the peer's endpoint, through a listener.
 func (p *Peer) Dial(to Target) <-chan error { return Go(p.Process, "Dial", to, new(bool)) }
 
+// Listen gives the port.
+func (p *Peer) Listen(hostPort string) string {
+	p.t.Helper()
+	return Call[string](p.Process, "Listen", hostPort)
+}
+
+// Accept starts to replace the peer's endpoint with the next of its listener's.
+func (p *Peer) Accept(cfg ucp.EndpointConfig) <-chan error {
+	return Go(p.Process, "Accept", cfg, new(bool))
+}
+
+// Transports are those of the peer's endpoint.
+func (p *Peer) Transports() []string {
+	p.t.Helper()
+	return Call[[]string](p.Process, "Transports", true)
+}
+
+// ReplaceWorker gives the peer a new worker of the same context, with a pool.
+func (p *Peer) ReplaceWorker() {
+	p.t.Helper()
+	p.Address = Call[ucp.Address](p.Process, "ReplaceWorker", true)
+}
+
 // Go starts a job.
 func (p *Peer) Go(job Job) <-chan error { return Go(p.Process, "Send", job, new(bool)) }
 

@@ -3,6 +3,7 @@ package tuning
 import (
 	"fmt"
 	"strings"
+	"unicode"
 )
 
 // Respell gives a copy of a user's settings, with each name in capitals and without "UCX_".
@@ -19,9 +20,12 @@ func Respell(typed map[string]string) (map[string]string, error) {
 	return settings, nil
 }
 
-// Names gives those in a user's lists, where commas or spaces part them.
+// Unquote drops the quotes that a file of variables, such as Docker's, leaves around a value.
+func Unquote(value string) string { return strings.Trim(value, "\"' \t\r\n") }
+
+// Names gives those in a user's lists, where commas, spaces or quotes part them.
 func Names(lists ...string) []string {
-	return strings.Fields(strings.ReplaceAll(strings.Join(lists, " "), ",", " "))
+	return strings.FieldsFunc(strings.Join(lists, " "), func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`,"'`, r) })
 }
 
 // List joins such lists into one, as UCX takes it.

@@ -4,16 +4,24 @@ package tuning
 
 import "maps"
 
-// Defaults are what ucp changes in UCX 1.minor. None needs the peer to agree.
-func Defaults(minor uint8) map[string]string {
+// Defaults are what ucp changes in UCX 1.minor, for a context with or without RDMA. None needs the peer to agree.
+func Defaults(minor uint8, rdma bool) map[string]string {
 	settings := maps.Clone(everyVersion)
 	if minor == 13 {
 		// It aborts when handling one socket's event closes another socket of the same poll.
 		settings["TCP_MAX_POLL"] = "1"
 	}
-	if minor >= 16 && minor < 22 {
-		// They would send a message of any size without waiting for its receive.
+	// From 1.16 to 1.21 they would send a message of any size without waiting for its receive. But this
+	// threshold would also keep an RDMA card from reading smaller ones in place.
+	switch {
+	case minor >= 16 && minor < 22 && !rdma:
 		settings["RNDV_THRESH"] = "256k"
+	case minor >= 17 && minor < 22:
+		settings["RNDV_THRESH"] = "intra:256k,inter:auto"
+	}
+	if minor >= 16 {
+		// They would pass over a host's address if that is on a bridge. Package host leaves Docker's out.
+		settings["TCP_BRIDGE_ENABLE"] = "y"
 	}
 	if minor >= 17 {
 		// Out of shared memory, they would take private memory instead, and crash.

@@ -71,10 +71,10 @@ rx_endpoint *rx_find_endpoint(rx_worker *w, ucp_ep_h handle)
     return ep;
 }
 
-static ucs_status_t create(rx_worker *w, ucp_ep_params_t *params, bool detect, rx_endpoint **result, rx_log *log)
+static ucs_status_t create(rx_worker *w, ucp_ep_params_t *params, const fix_way *way, bool detect, rx_endpoint **result, rx_log *log)
 {
     CAPTURE_LOG(log);
-    rx_endpoint *ep = rx_endpoint_new(w);
+    rx_endpoint *ep = rx_endpoint_new(w), *lent;
     ucs_status_t status;
 
     if (ep == NULL) {
@@ -83,21 +83,23 @@ static ucs_status_t create(rx_worker *w, ucp_ep_params_t *params, bool detect, r
     params->field_mask |= UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER;
     params->err_mode    = detect ? UCP_ERR_HANDLING_MODE_PEER : UCP_ERR_HANDLING_MODE_NONE;
     params->err_handler = (ucp_err_handler_t){on_failure, ep};
-    status              = ucp_ep_create(w->ucp, params, &ep->ucp);
+    status              = fix_connect(&w->fixes, way, w->ucp, params, &ep->ucp);
     if (status != UCS_OK) {
         free(ep);
         return status;
     }
+    lent           = rx_find_endpoint(w, ep->ucp);
+    ep->was_called = lent != NULL && lent->greeting != 0;
     rx_list_endpoint(ep);
     *result = ep;
     return UCS_OK;
 }
 
-ucs_status_t rx_connect(rx_worker *w, const char *address, bool detect, rx_endpoint **ep, rx_log *log)
+ucs_status_t rx_connect(rx_worker *w, const char *address, fix_way way, bool detect, rx_endpoint **ep, rx_log *log)
 {
     ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS, .address = (const ucp_address_t *)address};
 
-    return create(w, &params, detect, ep, log);
+    return create(w, &params, &way, detect, ep, log);
 }
 
 ucs_status_t rx_dial(rx_worker *w, const char *address, socklen_t length, bool detect, rx_endpoint **ep, rx_log *log)
@@ -108,7 +110,7 @@ ucs_status_t rx_dial(rx_worker *w, const char *address, socklen_t length, bool d
         .sockaddr   = {(const struct sockaddr *)address, length},
     };
 
-    return create(w, &params, detect, ep, log);
+    return create(w, &params, NULL, detect, ep, log);
 }
 
 /* UCX frees the request, whatever the result. */
@@ -116,7 +118,7 @@ ucs_status_t rx_accept(rx_worker *w, ucp_conn_request_h request, bool detect, rx
 {
     ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_CONN_REQUEST, .conn_request = request};
 
-    return create(w, &params, detect, ep, log);
+    return create(w, &params, NULL, detect, ep, log);
 }
 
 /* UCX finishes the close in later progress; nobody waits for it, since with a

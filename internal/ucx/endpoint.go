@@ -3,7 +3,10 @@ package ucx
 // #include "ucx.h"
 import "C"
 
-import "unsafe"
+import (
+	"net/netip"
+	"unsafe"
+)
 
 // Endpoint is a UCX endpoint. With detect, its error mode is PEER, and else NONE.
 // Its sends return OK if UCX is done, InProgress if the op will end later, or a failure.
@@ -18,10 +21,17 @@ func newEndpoint(create func(**C.rx_endpoint, *C.rx_log) C.ucs_status_t) (*Endpo
 	return (*Endpoint)(ep), r
 }
 
+// Way narrows UCX's choice of lanes, if the fix "lanes" is in force.
+type Way struct {
+	TCP        netip.Addr // where a guarded worker finds the peer's port; without it there is no TCP lane
+	OnlyMemory bool
+}
+
 // Connect takes a worker's own address.
-func (w *Worker) Connect(address []byte, detect bool) (*Endpoint, Result) {
+func (w *Worker) Connect(address []byte, way Way, detect bool) (*Endpoint, Result) {
+	chosen := C.fix_way{tcp: cIP(way.TCP), only_memory: C.bool(way.OnlyMemory)}
 	return newEndpoint(func(ep **C.rx_endpoint, log *C.rx_log) C.ucs_status_t {
-		return C.rx_connect(w.c(), cData(address), C.bool(detect), ep, log)
+		return C.rx_connect(w.c(), cData(address), chosen, C.bool(detect), ep, log)
 	})
 }
 
@@ -72,6 +82,9 @@ func (ep *Endpoint) notify(kind C.uint) { C.rx_notify(ep.worker, ep.ucp, kind) }
 
 // Greeting is the peer's, or 0 until a notice has come from it.
 func (ep *Endpoint) Greeting() uint64 { return uint64(ep.greeting) }
+
+// HasHeardFromPeer reports that a notice has come, on this endpoint or on the lent one that it took over.
+func (ep *Endpoint) HasHeardFromPeer() bool { return ep.greeting != 0 || bool(ep.was_called) }
 
 // Disconnect frees the endpoint without waiting. Force needs error mode PEER.
 func (ep *Endpoint) Disconnect(force bool) { C.rx_disconnect(ep.c(), C.bool(force)) }

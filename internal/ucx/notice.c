@@ -5,7 +5,7 @@
 #include <string.h>
 
 /* This tells a notice from a user's message with the same id. Its version is the address's. */
-static const char mark[RX_MARK_SIZE] = "\0ucxrx notice 2";
+static const char mark[RX_MARK_SIZE] = "\0ucxrx notice 3";
 
 /* UCX makes an endpoint of its own for each sender. Over shared memory it keeps
  * it, and the sender's segments, until the sender's whole process has ended.

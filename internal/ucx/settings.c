@@ -144,7 +144,27 @@ ucs_status_t rx_transport_setting(const char *transport, const char *settings, c
     return status;
 }
 
-ucs_status_t rx_context_create(const char *settings, bool rma, ucp_context_h *context, rx_log *log)
+/* Gives "UCX_NAME=value" lines, as the environment and UCX's files have them. The caller frees the text. */
+char *rx_describe_settings(void)
+{
+    OWN_LOG;
+    char *text = NULL;
+    size_t size;
+    FILE *stream = open_memstream(&text, &size);
+    ucp_config_t *config;
+
+    if (stream == NULL) {
+        return NULL;
+    }
+    if (ucp_config_read(NULL, NULL, &config) == UCS_OK) {
+        ucp_config_print(config, stream, "", UCS_CONFIG_PRINT_CONFIG);
+        ucp_config_release(config);
+    }
+    fclose(stream);
+    return text;
+}
+
+ucs_status_t rx_context_create(const char *settings, fix_view devices, bool rma, ucp_context_h *context, rx_log *log)
 {
     CAPTURE_LOG(log);
     ucp_params_t params = {
@@ -163,7 +183,7 @@ ucs_status_t rx_context_create(const char *settings, bool rma, ucp_context_h *co
             }
         }
         if (status == UCS_OK) {
-            status = ucp_init(&params, config, context);
+            status = fix_context_create(&devices, &params, config, context);
         }
         ucp_config_release(config);
     }

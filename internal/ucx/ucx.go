@@ -17,6 +17,7 @@ import "C"
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -30,20 +31,21 @@ type Status int8
 
 // The statuses that callers tell apart.
 const (
-	OK          Status = C.UCS_OK
-	InProgress  Status = C.UCS_INPROGRESS
-	Busy        Status = C.UCS_ERR_BUSY
-	Invalid     Status = C.UCS_ERR_INVALID_PARAM
-	NoDevice    Status = C.UCS_ERR_NO_DEVICE
-	NoElem      Status = C.UCS_ERR_NO_ELEM
-	NoMemory    Status = C.UCS_ERR_NO_MEMORY
-	NoSegment   Status = C.UCS_ERR_SHMEM_SEGMENT
-	NoResource  Status = C.UCS_ERR_NO_RESOURCE
-	Rejected    Status = C.UCS_ERR_REJECTED
-	Truncated   Status = C.UCS_ERR_MESSAGE_TRUNCATED
-	Unguarded   Status = C.FIX_UNGUARDED_PEER // the TCP ports of a peer, or of a new worker
-	Unreachable Status = C.UCS_ERR_UNREACHABLE
-	Unsupported Status = C.UCS_ERR_UNSUPPORTED
+	OK           Status = C.UCS_OK
+	InProgress   Status = C.UCS_INPROGRESS
+	Busy         Status = C.UCS_ERR_BUSY
+	Invalid      Status = C.UCS_ERR_INVALID_PARAM
+	NoDevice     Status = C.UCS_ERR_NO_DEVICE
+	NoElem       Status = C.UCS_ERR_NO_ELEM
+	NoMemory     Status = C.UCS_ERR_NO_MEMORY
+	NotConnected Status = C.UCS_ERR_NOT_CONNECTED
+	NoSegment    Status = C.UCS_ERR_SHMEM_SEGMENT
+	NoResource   Status = C.UCS_ERR_NO_RESOURCE
+	Rejected     Status = C.UCS_ERR_REJECTED
+	Truncated    Status = C.UCS_ERR_MESSAGE_TRUNCATED
+	Unguarded    Status = C.FIX_UNGUARDED_PEER // the TCP ports of a peer, or of a new worker
+	Unreachable  Status = C.UCS_ERR_UNREACHABLE
+	Unsupported  Status = C.UCS_ERR_UNSUPPORTED
 )
 
 func (s Status) Error() string {
@@ -146,16 +148,40 @@ func (s Settings) SeenBy(transport, name string) string {
 	return C.GoString(&text[0])
 }
 
+// Configured has the context's own settings, as the environment, UCX's files and its defaults have them.
+type Configured string
+
+// ReadConfigured gives none if those have a mistake.
+func ReadConfigured() Configured {
+	tablesMu.Lock()
+	defer tablesMu.Unlock()
+	return Configured("\n" + takeText(C.rx_describe_settings()))
+}
+
+// Value is empty for a setting that is missing.
+func (c Configured) Value(name string) string {
+	_, rest, _ := strings.Cut(string(c), "\nUCX_"+name+"=")
+	value, _, _ := strings.Cut(rest, "\n")
+	return value
+}
+
 // Context is a ucp_context_h.
 type Context struct{ handle C.ucp_context_h }
 
+// View has the devices that UCX's TCP transport sees, if the fix "devices" is in force.
+type View struct {
+	Devices []string
+	Guarded bool // then GuardedDevice is the only one, if any
+}
+
 // NewContext opens the transports.
-func NewContext(s Settings, rma bool) (Context, Result) {
+func NewContext(s Settings, v View, rma bool) (Context, Result) {
+	view := C.fix_view{names: cText(strings.Join(append(slices.Clip(v.Devices), ""), "\x00")), guarded: C.bool(v.Guarded)}
 	tablesMu.Lock()
 	defer tablesMu.Unlock()
 	var handle C.ucp_context_h
 	r := capture(func(log *C.rx_log) C.ucs_status_t {
-		return C.rx_context_create(cText(string(s)), C.bool(rma), &handle, log)
+		return C.rx_context_create(cText(string(s)), view, C.bool(rma), &handle, log)
 	})
 	return Context{handle}, r
 }

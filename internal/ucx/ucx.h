@@ -168,6 +168,7 @@ struct rx_endpoint {
     int32_t failure; /* UCX's status, once it has failed the endpoint */
     rx_flow flow;
     uint64_t greeting; /* the peer's, or 0 until a notice has come */
+    bool was_called;   /* one had come on the lent endpoint that this has taken over */
     rx_copier copier;
     rx_endpoint *next;
     uint64_t serial; /* unlike a handle, never used again */
@@ -263,7 +264,8 @@ void rx_load_modules(void);
 ucs_status_t rx_setting_check(const char *name, const char *value, char *spelled, size_t size);
 ucs_status_t rx_transport_setting(const char *transport, const char *settings, const char *name,
                                   char *value, size_t size);
-ucs_status_t rx_context_create(const char *settings, bool rma, ucp_context_h *context, rx_log *log);
+char *rx_describe_settings(void);
+ucs_status_t rx_context_create(const char *settings, fix_view devices, bool rma, ucp_context_h *context, rx_log *log);
 void rx_context_destroy(ucp_context_h context);
 
 /* memory.c; thread-safe */
@@ -289,6 +291,7 @@ typedef struct {
     uint64_t greeting;
     size_t max_backlog, segment;
     bool guard, repair, ignore_pids, count_backlog;
+    fix_addresses addresses;
 } rx_worker_config;
 ucs_status_t rx_worker_create(ucp_context_h context, rx_worker_config config, rx_worker **worker, int *fd, rx_log *log);
 bool rx_worker_repair(rx_worker *worker);
@@ -380,7 +383,7 @@ bool rx_key_is_mapped(ucp_rkey_h key, uint64_t remote);
 void rx_key_destroy(ucp_rkey_h key);
 
 /* endpoint.c */
-ucs_status_t rx_connect(rx_worker *worker, const char *address, bool detect, rx_endpoint **ep, rx_log *log);
+ucs_status_t rx_connect(rx_worker *worker, const char *address, fix_way way, bool detect, rx_endpoint **ep, rx_log *log);
 ucs_status_t rx_dial(rx_worker *worker, const char *address, socklen_t length, bool detect, rx_endpoint **ep, rx_log *log);
 ucs_status_t rx_accept(rx_worker *worker, ucp_conn_request_h request, bool detect, rx_endpoint **ep, rx_log *log);
 rx_endpoint *rx_endpoint_new(rx_worker *worker);

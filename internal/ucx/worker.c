@@ -45,7 +45,8 @@ ucs_status_t rx_worker_create(ucp_context_h context, rx_worker_config config, rx
     if (w == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
-    w->fixes       = (fix_worker){.guard = config.guard, .repair = config.repair, .ignore_pids = config.ignore_pids};
+    w->fixes       = (fix_worker){.guard = config.guard, .repair = config.repair, .ignore_pids = config.ignore_pids,
+                                  .addresses = config.addresses};
     w->backlog     = (fix_backlog){.readable = config.count_backlog, .segment = config.segment};
     w->max_backlog = config.max_backlog;
     if ((status = ucp_context_query(context, &attr)) != UCS_OK ||

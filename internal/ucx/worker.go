@@ -6,6 +6,7 @@ import "C"
 
 import (
 	"bytes"
+	"net/netip"
 	"sync"
 	"unsafe"
 
@@ -21,10 +22,11 @@ func (w *Worker) c() *C.rx_worker { return (*C.rx_worker)(w) }
 type WorkerConfig struct {
 	Greeting   uint64 // what peers learn of the worker, through a listener and with each notice
 	MaxBacklog int
-	Segment    int  // the memory that a transport's receive buffer takes
-	Guard      bool // the TCP ports
-	Repair     bool // the FIFO
-	IgnorePIDs bool // of shared-memory peers
+	Segment    int          // the memory that a transport's receive buffer takes
+	Guard      bool         // the TCP port
+	Addresses  []netip.Addr // that a guarded port is confined to, up to MostAddresses; none means all
+	Repair     bool         // the FIFO
+	IgnorePIDs bool         // of shared-memory peers
 }
 
 // NewWorker also returns the descriptor that the worker signals when it is armed.
@@ -37,6 +39,10 @@ func (c Context) NewWorker(cfg WorkerConfig) (*Worker, int, Result) {
 		repair:        C.bool(cfg.Repair && ucxfix.InForce(ucxfix.Repair)),
 		ignore_pids:   C.bool(cfg.IgnorePIDs && ucxfix.InForce(ucxfix.ProcessIDs)),
 		count_backlog: C.bool(ucxfix.InForce(ucxfix.Backlog)),
+	}
+	config.addresses.count = C.unsigned(len(cfg.Addresses))
+	for i, ip := range cfg.Addresses {
+		config.addresses.list[i] = cIP(ip)
 	}
 	var w *C.rx_worker
 	var fd C.int
@@ -66,6 +72,11 @@ func (w *Worker) Address(networkOnly bool, limit int) ([]byte, Status) {
 	address, size := make([]byte, limit), C.size_t(limit)
 	s := Status(C.rx_worker_address(w.c(), C.bool(networkOnly), cData(address), &size))
 	return bytes.Clone(address[:min(int(size), limit)]), s
+}
+
+// IgnoresPIDs reports whether the worker can share memory with one in another PID namespace.
+func (w *Worker) IgnoresPIDs() bool {
+	return ucxfix.InForce(ucxfix.ProcessIDs) && w.fixes.sysv != nil && (bool(w.fixes.ignore_pids) || w.fixes.fifo != nil)
 }
 
 // MaxHeader is the largest header of an active message. UCX aborts on a larger one.

@@ -39,11 +39,6 @@ enum {
     INLINE  = 2,
 };
 
-/* We write this at the very end of the segment, which UCX rounds up to whole pages. */
-typedef struct {
-    uint64_t format, roster;
-} sign;
-
 #define NO_SLOT UINT64_MAX
 
 #define LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
@@ -177,7 +172,9 @@ static ssize_t send_in_buffer(uct_ep_h ep, uint8_t handler, uct_pack_callback_t 
     }
     if (handler == FIX_WIRE_UP) {
         __atomic_add_fetch(&roster->wiring, 1, __ATOMIC_SEQ_CST);
+        fix_begin_life_check(ep); /* a keepalive is such a message */
         size = f->real.ep_am_bcopy(ep, handler, pack, arg, flags);
+        fix_end_life_check();
         __atomic_sub_fetch(&roster->wiring, 1, __ATOMIC_SEQ_CST);
         return size;
     }
@@ -188,7 +185,7 @@ static ssize_t send_in_buffer(uct_ep_h ep, uint8_t handler, uct_pack_callback_t 
 }
 
 /* Gives NULL on failure. The address of a sysv iface is the id of its FIFO's segment. */
-static char *attach(int id, sign **end)
+static char *attach(int id, fix_sign **end)
 {
     struct shmid_ds segment;
     char *memory;
@@ -196,29 +193,51 @@ static char *attach(int id, sign **end)
     if (shmctl(id, IPC_STAT, &segment) != 0 || (memory = shmat(id, NULL, 0)) == (void *)-1) {
         return NULL;
     }
-    *end = (sign *)(memory + segment.shm_segsz) - 1;
+    *end = (fix_sign *)(memory + segment.shm_segsz) - 1;
     return memory;
+}
+
+/* It fails if the FIFO has gone, or is not a ucxrx worker's. */
+bool fix_read_sign(int id, fix_sign *sign)
+{
+    fix_sign *theirs;
+    char *memory = attach(id, &theirs);
+
+    if (memory == NULL) {
+        return false;
+    }
+    *sign = *theirs;
+    shmdt(memory);
+    return sign->format == FIX_ROSTER_FORMAT;
 }
 
 static ucs_status_t endpoint_create(const uct_ep_params_t *params, uct_ep_h *ep)
 {
-    const fix_fifo *f   = fix_state(params->iface);
-    ucs_status_t status = f->real.ep_create(params, ep);
+    const fix_fifo *f = fix_state(params->iface);
+    ucs_status_t status;
+    fix_sign theirs;
     uint64_t id;
-    sign *theirs;
-    char *memory;
 
-    if (status != UCS_OK) {
-        return status;
-    }
     memcpy(&id, params->iface_addr, sizeof(id));
-    if ((memory = attach(id, &theirs)) != NULL) {
-        if (theirs->format == FIX_ROSTER_FORMAT) {
-            fix_roster_attached(f->roster, *ep, theirs->roster);
-        }
-        shmdt(memory);
+    if (!fix_read_sign(id, &theirs)) {
+        return f->real.ep_create(params, ep);
     }
-    return UCS_OK;
+    status = theirs.pids == f->pids ? f->real.ep_create(params, ep) : fix_create_in_other_pids(f, params, theirs.roster, ep);
+    if (status == UCS_OK) {
+        fix_roster_attached(f->roster, *ep, theirs.roster);
+    }
+    return status;
+}
+
+static ucs_status_t endpoint_check(uct_ep_h ep, unsigned flags, uct_completion_t *completion)
+{
+    const fix_fifo *f = fix_state(ep->iface);
+    ucs_status_t status;
+
+    fix_begin_life_check(ep);
+    status = f->real.ep_check(ep, flags, completion);
+    fix_end_life_check();
+    return status;
 }
 
 static void endpoint_destroy(uct_ep_h ep)
@@ -226,6 +245,7 @@ static void endpoint_destroy(uct_ep_h ep)
     const fix_fifo *f = fix_state(ep->iface);
 
     fix_roster_detaching(f->roster, ep);
+    fix_forget_other_pids(ep);
     f->real.ep_destroy(ep);
 }
 
@@ -271,11 +291,11 @@ static bool find_slots(fix_fifo *f, const char *end)
 }
 
 /* Attaches the new FIFO, and checks all that this file assumes of it. */
-static sign *examine(fix_fifo *f, uct_iface_h iface)
+static fix_sign *examine(fix_fifo *f, uct_iface_h iface)
 {
     uct_iface_attr_t attr;
     uint64_t id;
-    sign *end;
+    fix_sign *end;
 
     if (uct_iface_query(iface, &attr) != UCS_OK || attr.iface_addr_len != sizeof(id) || (attr.cap.flags & UCT_IFACE_FLAG_AM_ZCOPY) ||
         uct_iface_get_address(iface, (uct_iface_addr_t *)&id) != UCS_OK || (f->control = (control *)attach(id, &end)) == NULL) {
@@ -284,7 +304,7 @@ static sign *examine(fix_fifo *f, uct_iface_h iface)
     f->id        = id;
     f->slot_size = sizeof(slot) + attr.cap.am.max_short;
     if (f->control->head != 0 || f->control->tail != 0 || f->control->owner != getpid() ||
-        f->control->bell.sun_family != AF_UNIX || !find_slots(f, (char *)end) || end->format != 0 || end->roster != 0) {
+        f->control->bell.sun_family != AF_UNIX || !find_slots(f, (char *)end) || memcmp(end, &(fix_sign){0}, sizeof(*end)) != 0) {
         return NULL;
     }
     return end;
@@ -297,7 +317,7 @@ ucs_status_t fix_open_repairable(fix_worker *worker, const fix_opening *how, uct
     fix_fifo *f = calloc(1, sizeof(*f));
     uct_iface_ops_t *ops;
     ucs_status_t status;
-    sign *ours;
+    fix_sign *ours;
 
     if (f == NULL) {
         return UCS_ERR_NO_MEMORY;
@@ -309,7 +329,8 @@ ucs_status_t fix_open_repairable(fix_worker *worker, const fix_opening *how, uct
         free_fifo(f);
         return status;
     }
-    *ours                = (sign){FIX_ROSTER_FORMAT, f->roster->name};
+    f->pids              = fix_namespace(FIX_OWN_PIDS);
+    *ours                = (fix_sign){FIX_ROSTER_FORMAT, f->roster->name, f->pids, fix_namespace(FIX_OWN_NETWORK)};
     ops                  = &(*iface)->ops;
     f->real              = *ops;
     f->suspect           = NO_SLOT;
@@ -319,6 +340,7 @@ ucs_status_t fix_open_repairable(fix_worker *worker, const fix_opening *how, uct
     ops->ep_am_short_iov = send_inline_parts;
     ops->ep_am_bcopy     = send_in_buffer;
     ops->ep_create       = endpoint_create;
+    ops->ep_check        = endpoint_check;
     ops->ep_destroy      = endpoint_destroy;
     ops->iface_close     = iface_close;
     return UCS_OK;

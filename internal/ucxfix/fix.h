@@ -24,6 +24,8 @@ bool fix_accept(void);
 bool fix_listener(void);
 bool fix_empty_pool(void);
 bool fix_heap(void);
+bool fix_devices(void);
+bool fix_reach(void);
 bool fix_guard(void);
 bool fix_private_segments(void);
 bool fix_ptrace(void);
@@ -63,6 +65,7 @@ typedef struct {
     const uct_iface_config_t *config;
 } fix_opening;
 ucs_status_t fix_open(const fix_opening *how, uct_iface_h *iface);
+const fix_worker *fix_making(void);
 bool fix_set_state(uct_iface_h iface, void *state);
 
 /* Gives what fix_set_state has stored. */
@@ -71,9 +74,14 @@ static inline void *fix_state(uct_iface_h iface)
     return (void *)iface->ops.ep_tag_rndv_request;
 }
 
-/* guard.c, fifo.c and pids.c */
+/* devices.c, guard.c, fifo.c and pids.c */
+ucs_status_t fix_open_tcp(const fix_worker *worker, const fix_opening *how, uct_iface_h *iface);
 ucs_status_t fix_open_guarded(fix_worker *worker, const fix_opening *how, uct_iface_h *iface);
 ucs_status_t fix_open_repairable(fix_worker *worker, const fix_opening *how, uct_iface_h *iface);
 ucs_status_t fix_open_ignoring_pids(const fix_opening *how, uct_iface_h *iface);
+
+/* neighbors.c */
+void fix_mark_posix(uct_iface_h iface);
+bool fix_may_share_memory(uct_iface_h iface, const uct_iface_addr_t *address);
 
 #endif

@@ -62,7 +62,7 @@ static fix_roster *visit(uint64_t name)
     return roster;
 }
 
-static bool has_gone(uint64_t name)
+bool fix_roster_has_gone(uint64_t name)
 {
     struct shmid_ds segment;
 
@@ -81,7 +81,7 @@ static void add_sender(fix_roster *receiver, uint64_t name)
         uint64_t before = LOAD(receiver->senders[i]);
 
         REPLACE(receiver->senders_used, i, i + 1);
-        if ((before == 0 || has_gone(before)) && REPLACE(receiver->senders[i], before, name)) {
+        if ((before == 0 || fix_roster_has_gone(before)) && REPLACE(receiver->senders[i], before, name)) {
             return;
         }
     }

@@ -15,7 +15,7 @@ typedef struct {
 
 /* Each worker has a roster, in a System V segment that the kernel removes when the worker's
  * process ends. Other processes use it, so a change of its layout needs a new FIX_ROSTER_FORMAT. */
-#define FIX_ROSTER_FORMAT 0x31726574736f72 /* "roster1" */
+#define FIX_ROSTER_FORMAT 0x32726574736f72 /* "roster2" */
 typedef struct {
     /* The worker is inside a write, to any FIFO, while either mark is not 0. */
     uint32_t writing, wiring;
@@ -30,6 +30,7 @@ typedef struct {
 
 fix_roster *fix_roster_create(void);
 void fix_roster_destroy(fix_roster *roster);
+bool fix_roster_has_gone(uint64_t name);
 void fix_roster_attached(fix_roster *roster, const void *endpoint, uint64_t receiver);
 void fix_roster_detaching(fix_roster *roster, const void *endpoint);
 typedef bool fix_suspicion(const fix_roster *sender, uint64_t arg);

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-enum { FIX_TABLE_MOST = 24 }; /* bytes in a name, and in a value */
+enum { FIX_TABLE_MOST = 48 }; /* bytes in a name, and in a value */
 
 typedef struct {
     size_t name_size, value_size;

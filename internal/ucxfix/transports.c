@@ -2,7 +2,7 @@
  * own copy of a table of functions, through which UCX sends and connects. So a fix can
  * change one worker's transport, and leave alone those of UCX's other users.
  *
- * This file hands the ifaces of a worker that ucxrx is making to guard.c, fifo.c and pids.c. */
+ * This file hands the ifaces of a worker that ucxrx is making to the files that change them. */
 #define _GNU_SOURCE
 #include "fix.h"
 
@@ -16,23 +16,48 @@ ucs_status_t fix_open(const fix_opening *how, uct_iface_h *iface)
     return uct_iface_open(how->domain, how->worker, how->params, how->config, iface);
 }
 
+/* Gives the worker that this thread is making, or NULL. */
+const fix_worker *fix_making(void)
+{
+    return making;
+}
+
+static ucs_status_t open_sysv(const fix_opening *how, uct_iface_h *iface)
+{
+    ucs_status_t status = making->repair        ? fix_open_repairable(making, how, iface)
+                          : making->ignore_pids ? fix_open_ignoring_pids(how, iface)
+                                                : fix_open(how, iface);
+
+    making->sysv = status == UCS_OK ? *iface : NULL;
+    return status;
+}
+
+static ucs_status_t open_posix(const fix_opening *how, uct_iface_h *iface)
+{
+    ucs_status_t status = fix_open(how, iface);
+
+    making->posix = status == UCS_OK ? *iface : NULL;
+    if (status == UCS_OK && making->guard) {
+        fix_mark_posix(*iface);
+    }
+    return status;
+}
+
 static ucs_status_t wrap_open(uct_md_h domain, uct_worker_h worker, const uct_iface_params_t *params,
                               const uct_iface_config_t *config, uct_iface_h *iface)
 {
-    fix_opening how = {domain, worker, params, config};
+    fix_opening how       = {domain, worker, params, config};
+    bool is_ours          = making != NULL && (params->open_mode & UCT_IFACE_OPEN_MODE_DEVICE);
+    const char *transport = is_ours ? params->mode.device.tl_name : "";
 
-    if (making != NULL && (params->open_mode & UCT_IFACE_OPEN_MODE_DEVICE)) {
-        const char *transport = params->mode.device.tl_name;
-
-        if (making->guard && strcmp(transport, "tcp") == 0) {
-            return fix_open_guarded(making, &how, iface);
-        }
-        if (making->repair && strcmp(transport, "sysv") == 0) {
-            return fix_open_repairable(making, &how, iface);
-        }
-        if (making->ignore_pids && strcmp(transport, "sysv") == 0) {
-            return fix_open_ignoring_pids(&how, iface);
-        }
+    if (strcmp(transport, "tcp") == 0) {
+        return making->guard ? fix_open_guarded(making, &how, iface) : fix_open_tcp(making, &how, iface);
+    }
+    if (strcmp(transport, "sysv") == 0) {
+        return open_sysv(&how, iface);
+    }
+    if (strcmp(transport, "posix") == 0) {
+        return open_posix(&how, iface);
     }
     return fix_open(&how, iface);
 }

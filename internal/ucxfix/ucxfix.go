@@ -33,6 +33,8 @@ const (
 	ClosedListener Fix = "closed-listener"
 	EmptyPool      Fix = "empty-pool"
 	Heap           Fix = "heap"
+	Devices        Fix = "devices"
+	Lanes          Fix = "lanes"
 	Guard          Fix = "guard"
 	Segments       Fix = "private-segments"
 	Ptrace         Fix = "ptrace"
@@ -91,10 +93,15 @@ func install(minor int) (o Outcome) {
 		note(Ptrace, C.fix_ptrace())
 	}
 
+	transports := C.fix_transports()
+	devices, lanes := transports && C.fix_devices(), transports && C.fix_reach()
+	note(Devices, devices)
+	note(Lanes, lanes)
+
 	// These three check what they assume when a worker uses them.
-	note(Guard, C.fix_guard())
+	note(Guard, devices && lanes && C.fix_guard())
 	note(Backlog, true)
-	note(Repair, C.fix_transports())
+	note(Repair, transports)
 
 	// Each of the rest relies on a private function of UCX's: check that function's
 	// arguments before raising its last version.

@@ -3,9 +3,11 @@
 package setup
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 
 	"github.com/ucxrx/ucxrx/internal/engine"
 	"github.com/ucxrx/ucxrx/internal/recycle"
@@ -31,6 +33,8 @@ func openUCX(cfg Config, a allowed, buffers *recycle.Pool) (*ucxRoutes, error) {
 	lenient.Settings["TLS"] = a.ucx
 	if len(cfg.UCX.Devices) > 0 {
 		lenient.Settings["NET_DEVICES"] = tuning.List(cfg.UCX.Devices)
+	} else if devices, ok := os.LookupEnv("UCX_NET_DEVICES"); ok {
+		lenient.Settings["NET_DEVICES"] = cmp.Or(lenient.Settings["NET_DEVICES"], devices)
 	}
 	probe := lenient
 	if !a.socket && len(cfg.UCX.Transports) > 0 {

@@ -44,7 +44,7 @@ func newCLoop(s harness.Setup) (*cLoop, error) {
 	// stays there changes nothing for ucp, which has the same defaults and names
 	// its own transports.
 	err := errors.Join(os.Setenv("UCX_TLS", ucxTransports[s.Transport][0]), os.Setenv("UCX_NET_DEVICES", "lo"))
-	settings := tuning.Defaults(ucx.Loaded().Minor)
+	settings := tuning.Defaults(ucx.Loaded().Minor, false)
 	maps.Copy(settings, tuning.LargeSegments())
 	for name, value := range settings {
 		if os.Getenv("UCX_"+name) == "" {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ucxrx/ucxrx/internal/engine"
 	"github.com/ucxrx/ucxrx/internal/ucx"
 	"github.com/ucxrx/ucxrx/internal/ucxfix"
 	"github.com/ucxrx/ucxrx/ucp"
@@ -52,16 +53,19 @@ func Report(w io.Writer) error {
 func examineUCX() (_ []finding, rdma bool, _ error) {
 	// A program's own first step gives the error that the program would get.
 	c, err := ucp.NewContext(ucp.Config{})
-	var found []resource
+	var survey engine.Survey
 	if err == nil {
-		found, err = resources()
-		err = errors.Join(err, c.Close())
+		survey = (*engine.Context)(c).Survey()
+		err = c.Close()
 	}
 	if err != nil {
 		return append([]finding{{failure, "UCX", ucp.Version(), "It cannot start, so no pool can."}}, fixes()...), false, err
 	}
 	version := finding{fine, "UCX", ucp.Version(), "Peers that connect by worker address need the same version."}
-	families, rdma := transports(found)
+	families, rdma := transports(survey)
+	for _, text := range survey.Warnings {
+		families = append(families, finding{warning, "at start", text, "Programs go on, and log this through ucp.SetLogger."})
+	}
 	return slices.Concat([]finding{version}, fixes(), families), rdma, nil
 }
 

@@ -8,6 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
+
+	"github.com/ucxrx/ucxrx/internal/engine"
 )
 
 // The kernel's settings are the whole machine's, so a test cannot change them.
@@ -39,8 +41,8 @@ func TestALockedMemoryLimitMattersOnlyWithRDMA(t *testing.T) {
 	require.NoError(t, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: 32 << 10, Max: before.Max}))
 	defer func() { require.NoError(t, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &before)) }()
 
-	for r, want := range map[resource]verdict{{"rc_verbs", "mlx5_0:1"}: warning, {"tcp", "lo"}: fine} {
-		_, rdma := transports([]resource{r})
+	for r, want := range map[engine.Resource]verdict{{Transport: "rc_verbs", Device: "mlx5_0:1"}: warning, {Transport: "tcp", Device: "lo"}: fine} {
+		_, rdma := transports(engine.Survey{Resources: []engine.Resource{r}})
 		assert.Equal(t, want, lockedMemory(rdma).verdict, r)
 	}
 }

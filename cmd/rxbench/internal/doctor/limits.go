@@ -20,6 +20,9 @@ func sharedMemory() finding {
 	if err := unix.Statfs(path, &fs); err != nil {
 		return unknown(path, err)
 	}
+	if unix.Access(path, unix.W_OK) != nil {
+		return finding{fine, path, "not writable", "Workers do without it, and share System V memory."}
+	}
 	if fs.Blocks == 0 {
 		return finding{fine, path, "unlimited", "Only memory limits the number of workers."}
 	}

@@ -1,25 +1,11 @@
 package doctor
 
 import (
-	"regexp"
 	"strings"
 
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
+	"github.com/ucxrx/ucxrx/internal/engine"
 )
-
-// A resource is a transport on a device.
-type resource struct{ transport, device string }
-
-var resourceLine = regexp.MustCompile(`(?m)^#\s+resource \d+.* (\w+)/(\S+)$`)
-
-// resources are those that UCX_TLS and UCX_NET_DEVICES allow.
-func resources() (found []resource, _ error) {
-	text, err := describeContext()
-	for _, match := range resourceLine.FindAllStringSubmatch(text, -1) {
-		found = append(found, resource{match[1], match[2]})
-	}
-	return found, err
-}
 
 var families = []struct {
 	kind                 harness.Transport
@@ -42,12 +28,12 @@ var families = []struct {
 }
 
 // transports has one finding for each family.
-func transports(found []resource) (findings []finding, rdma bool) {
+func transports(survey engine.Survey) (findings []finding, rdma bool) {
 	for _, family := range families {
 		var names []string
-		for _, r := range found {
-			if family.kind.Verify([]string{r.transport}) == nil {
-				names = append(names, r.transport+"/"+r.device)
+		for _, r := range survey.Resources {
+			if family.kind.Verify([]string{r.Transport}) == nil {
+				names = append(names, r.Transport+"/"+r.Device)
 			}
 		}
 		f := finding{family.ifMissing, family.topic, "none", family.without}
@@ -55,7 +41,11 @@ func transports(found []resource) (findings []finding, rdma bool) {
 			f = finding{fine, family.topic, strings.Join(names, ", "), family.with}
 			rdma = rdma || family.kind == harness.RDMA
 		}
-		findings = append(findings, f)
+		if len(names) > 0 && family.kind == harness.TCP {
+			findings = append(findings, tcp(f, survey)...)
+		} else {
+			findings = append(findings, f)
+		}
 	}
 	return findings, rdma
 }

@@ -1,4 +1,5 @@
-package doctor
+// Package otheruser uses UCX from C of its own, as an MPI library in the same process would.
+package otheruser
 
 /*
 #cgo pkg-config: ucx
@@ -35,8 +36,8 @@ import (
 	"unsafe"
 )
 
-// describeContext is UCX's account of a context made from the environment.
-func describeContext() (string, error) {
+// DescribeContext is UCX's account of a context made from the environment.
+func DescribeContext() (string, error) {
 	var text *C.char
 	status := C.describe(&text)
 	defer C.free(unsafe.Pointer(text))

@@ -1,0 +1,34 @@
+//go:build linux && cgo && !ucxrx_noucx
+
+package ucp
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/ucxrx/ucxrx/internal/tuning"
+	"github.com/ucxrx/ucxrx/internal/ucx"
+)
+
+// checkEnvironment finds the UCX_ variables that UCX would pass over, or fail on without naming them.
+// One that is unknown is only worth a warning: it may be for another release, or for no UCX at all.
+func checkEnvironment() (warnings []string, _ error) {
+	for _, entry := range os.Environ() {
+		variable, value, _ := strings.Cut(entry, "=")
+		if !strings.HasPrefix(strings.ToUpper(variable), "UCX") {
+			continue
+		}
+		name, isUCXs := strings.CutPrefix(variable, "UCX_")
+		takes, s := ucx.CheckSetting(name, value)
+		switch meant := tuning.Meant(variable); {
+		case s == ucx.Invalid:
+			return nil, fmt.Errorf("ucp: the variable %s cannot be %q: it takes %s", variable, value, takes)
+		case meant != "" && meant != variable:
+			return nil, fmt.Errorf("ucp: UCX knows no variable %s: write %s", variable, meant)
+		case s == ucx.NoElem && isUCXs:
+			warnings = append(warnings, fmt.Sprintf("UCX %s knows no variable %s: \"ucx_info -c\" lists them", Version(), variable))
+		}
+	}
+	return warnings, nil
+}
