@@ -74,7 +74,7 @@ func TestDevicesNamedInUCXsFileWin(t *testing.T) {
 		require.NoError(t, os.WriteFile(directory+"/ucx.conf", []byte("UCX_NET_DEVICES=lo\n"), 0o600))
 		hosts := tp.Hosts(t)
 		server := startOn(t, hosts[0], ucp.Config{}, "env", "UCX_CONFIG_DIR="+directory)
-		err := tp.Await(t, tp.Go(startOn(t, hosts[1], ucp.Config{}).Process, "Connect", tp.Target{Address: server.Address}, new(bool)))
+		err := startOn(t, hosts[1], ucp.Config{}).TryConnect(server.Address)
 		require.ErrorContains(t, err, "leads to it: 127.0.0.1 (only its own host reaches it): add a route")
 	})
 }

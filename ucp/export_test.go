@@ -27,6 +27,13 @@ func WithIP(a Address, ip string) Address {
 	return address.Seal(h, body)
 }
 
+// FromAnotherHost is a without what tells that its worker is on this one.
+func FromAnotherHost(a Address) Address {
+	h, body, _ := address.Open(a)
+	h.Origin = address.Origin{}
+	return address.Seal(h, body)
+}
+
 // AsAnotherProgramSeesIt is UCX's own address within a, even if Native would withhold it,
 // with a real IPv4 address in the place of the worker's alias.
 func AsAnotherProgramSeesIt(a Address, ip string) Address {

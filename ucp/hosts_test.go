@@ -280,7 +280,7 @@ func TestHostWithHundredsOfDevices(t *testing.T) {
 func TestNoWayToThePeerIsNamedWithinSeconds(t *testing.T) {
 	t.Parallel()
 	connect := func(t *testing.T, server, client *tp.Peer) error {
-		if err := tp.Await(t, tp.Go(client.Process, "Connect", tp.Target{Address: server.Address}, new(bool))); err != nil {
+		if err := client.TryConnect(server.Address); err != nil {
 			return err
 		}
 		return tp.Await(t, client.Send(tp.Msg{Tag: 1}))

@@ -46,7 +46,10 @@ func TestWorkersOfOnePodShareMemoryAndSeeADeath(t *testing.T) {
 			require.ErrorContains(t, tp.Await(t, ended), "peer is gone")
 			require.Less(t, time.Since(killed), tp.Promised(200*time.Millisecond))
 			require.ErrorContains(t, tp.Await(t, client.Send(tp.Msg{Tag: 1})), "peer is gone")
-			require.ErrorContains(t, tp.Await(t, tp.Go(client.Process, "Connect", tp.Target{Address: server.Address}, new(bool))), "peer is gone")
+			tp.Eventually(t, tp.Patience, "Connect refuses, once the kernel has done with the process", func() bool {
+				err := client.TryConnect(server.Address)
+				return err != nil && strings.Contains(err.Error(), "peer is gone")
+			})
 		})
 	}
 }
@@ -99,7 +102,7 @@ func TestNeighborsThatCannotShareMemoryUseTCP(t *testing.T) {
 
 		onlyMemory := ucp.Config{Transports: []string{"sm"}}
 		server, client = startOn(t, pod, onlyMemory, unfixed...), startOn(t, pod, onlyMemory, tp.OwnProcessIDs(100)...)
-		require.ErrorContains(t, tp.Await(t, tp.Go(client.Process, "Connect", tp.Target{Address: server.Address}, new(bool))), "another PID namespace")
+		require.ErrorContains(t, client.TryConnect(server.Address), "another PID namespace")
 	})
 }
 

@@ -5,7 +5,6 @@ package ucp
 import (
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -77,12 +76,6 @@ func (n *network) choose() (err error) {
 func canWriteDevShm() bool { return unix.Access("/dev/shm", unix.W_OK) == nil }
 
 func (n *network) wantsNetwork() bool { return n.transports.AllowsTCP() || n.transports.AllowsRDMA() }
-
-// expectsRDMA is known before the context is made, for the settings that depend on it.
-func (n *network) expectsRDMA() bool {
-	usable := func(card host.Card) bool { return card.Unusable == "" && n.devices.AllowsCard(card.Name) }
-	return n.transports.AllowsRDMA() && slices.ContainsFunc(host.Cards(), usable)
-}
 
 // checkResult finds what UCX has gone on without. Only its warning says which of its names and aliases it could not resolve.
 func (n *network) checkResult(c *engine.Context, ucxLog string) error {

@@ -37,7 +37,7 @@ func (cfg Config) resolve() (resolved engine.Config, n *network, err error) {
 		return resolved, nil, err
 	}
 	chosen["TLS"], chosen["NET_DEVICES"] = n.transports.String(), resolved.Devices.List
-	cfg.addDefaults(chosen, n.expectsRDMA())
+	cfg.addDefaults(chosen)
 	if resolved.Settings, err = spell(chosen); err != nil {
 		return resolved, nil, errs.Setting{Cause: err}
 	}
@@ -66,9 +66,9 @@ func spell(chosen map[string]string) (ucx.Settings, error) {
 }
 
 // addDefaults adds those that neither chosen nor the environment has.
-func (cfg Config) addDefaults(chosen map[string]string, rdma bool) {
+func (cfg Config) addDefaults(chosen map[string]string) {
 	isSet := func(name string) bool { return chosen[name] != "" || os.Getenv("UCX_"+name) != "" }
-	defaults, segments := tuning.Defaults(ucx.Loaded().Minor, rdma), tuning.LargeSegments()
+	defaults, segments := tuning.Defaults(ucx.Loaded().Minor), tuning.LargeSegments()
 	// One segment size must fit the other, so a user who sets either gets UCX's default for the rest.
 	if !cfg.NativePeers && !slices.ContainsFunc(slices.Collect(maps.Keys(segments)), isSet) {
 		maps.Copy(defaults, segments)

@@ -106,7 +106,7 @@ func TestAnotherUserGetsTCPOrTheCause(t *testing.T) {
 
 	r, peer := newRig(t, "sm"), tp.Start(t, tp.Setup{UCX: tp.Config("sm")}, asNobody...)
 	require.ErrorContains(t, second(r.worker.Connect(peer.Address, ucp.EndpointConfig{})), "another user")
-	err = tp.Await(t, tp.Go(peer.Process, "Connect", tp.Target{Address: r.worker.Address()}, new(bool)))
+	err = peer.TryConnect(r.worker.Address())
 	require.ErrorContains(t, err, "another user")
 	require.NotContains(t, err.Error(), "/dev/shm")
 }

@@ -47,7 +47,7 @@ var OverTCP = Route{Transport: "tcp", Wrapper: []string{"unshare", "--ipc"}}
 func EachRoute(t *testing.T, f func(*testing.T, Route)) {
 	EachTransport(t, func(t *testing.T, transport string) {
 		switch {
-		case transport == "rc":
+		case OnRDMA():
 			if !RanApart(t) {
 				f(t, Route{Transport: transport, UCX: Config(transport)})
 			}

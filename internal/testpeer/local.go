@@ -10,12 +10,21 @@ import (
 // rdmaVar names an RDMA device, such as rxe0:1. Tests then run on it alone.
 const rdmaVar = "UCXRX_TEST_RDMA"
 
-// OnRDMA reports such a run.
+// mixedVar makes such a run one with default transports, so that shared memory, RDMA and TCP are all open.
+// Its value is the one that messages should take: "sm", or "rc", for which no child shares memory.
+const mixedVar = "UCXRX_TEST_MIXED"
+
+// Mixed reports such a run.
+func Mixed() bool { return os.Getenv(mixedVar) != "" }
+
+// OnRDMA reports a run of either kind.
 func OnRDMA() bool { return os.Getenv(rdmaVar) != "" }
 
 // Transports are the ones that tests run over, by UCX's names.
 func Transports() []string {
 	switch {
+	case Mixed():
+		return []string{os.Getenv(mixedVar)}
 	case OnRDMA():
 		return []string{"rc"}
 	case !HasUCX:
@@ -34,8 +43,11 @@ func EachTransport(t *testing.T, f func(t *testing.T, transport string)) {
 	}
 }
 
-// Config selects one transport, on the loopback interface or the RDMA device.
+// Config selects one transport, on the loopback interface or the RDMA device. In a Mixed run it leaves that to UCX.
 func Config(transport string) ucp.Config {
+	if transport == os.Getenv(mixedVar) {
+		return ucp.Config{}
+	}
 	device := "lo"
 	if transport == "rc" {
 		device = os.Getenv(rdmaVar)

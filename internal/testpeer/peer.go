@@ -61,6 +61,11 @@ func Sender(t testing.TB, transport string, w *ucp.Worker) *Peer {
 // Connect replaces the peer's endpoint.
 func (p *Peer) Connect(to Target) { p.t.Helper(); Call[bool](p.Process, "Connect", to) }
 
+// TryConnect is Connect where that may fail.
+func (p *Peer) TryConnect(a ucp.Address) error {
+	return Await(p.t, Go(p.Process, "Connect", Target{Address: a}, new(bool)))
+}
+
 // Dial starts to replace the peer's endpoint, through a listener.
 func (p *Peer) Dial(to Target) <-chan error { return Go(p.Process, "Dial", to, new(bool)) }
 

@@ -53,6 +53,9 @@ func Init(roles Roles) {
 func Command(t testing.TB, role string, wrapper ...string) *exec.Cmd {
 	self, err := os.Executable()
 	require.NoError(t, err)
+	if os.Getenv(mixedVar) == "rc" {
+		wrapper = slices.Concat(OverTCP.Wrapper, wrapper)
+	}
 	argv := slices.Concat(wrapper, []string{self})
 	cmd := exec.CommandContext(t.Context(), argv[0], argv[1:]...)
 	// The race detector otherwise waits a second at exit.

@@ -4,20 +4,12 @@ package tuning
 
 import "maps"
 
-// Defaults are what ucp changes in UCX 1.minor, for a context with or without RDMA. None needs the peer to agree.
-func Defaults(minor uint8, rdma bool) map[string]string {
+// Defaults are what ucp changes in UCX 1.minor. None needs the peer to agree.
+func Defaults(minor uint8) map[string]string {
 	settings := maps.Clone(everyVersion)
 	if minor == 13 {
 		// It aborts when handling one socket's event closes another socket of the same poll.
 		settings["TCP_MAX_POLL"] = "1"
-	}
-	// From 1.16 to 1.21 they would send a message of any size without waiting for its receive. But this
-	// threshold would also keep an RDMA card from reading smaller ones in place.
-	switch {
-	case minor >= 16 && minor < 22 && !rdma:
-		settings["RNDV_THRESH"] = "256k"
-	case minor >= 17 && minor < 22:
-		settings["RNDV_THRESH"] = "intra:256k,inter:auto"
 	}
 	if minor >= 16 {
 		// They would pass over a host's address if that is on a bridge. Package host leaves Docker's out.
@@ -33,6 +25,11 @@ func Defaults(minor uint8, rdma bool) map[string]string {
 	}
 	return settings
 }
+
+// NeverWaits reports that UCX 1.minor would send a message of any size without waiting for its receive,
+// over TCP and shared memory. RNDV_THRESH would mend that, but also keep an RDMA card from reading
+// smaller messages in place. So ucx/send.c marks each large message instead.
+func NeverWaits(minor uint8) bool { return minor >= 16 && minor < 22 }
 
 // LargeSegments speed large messages over TCP up. Both ends need them, so they are the
 // default only where every peer is a ucxrx worker.

@@ -69,6 +69,9 @@ static int start(rx_endpoint *ep, rx_op *op, rx_label label, rx_payload payload)
     }
     prepare(&param, op, UCP_OP_ATTR_FIELD_MEMORY_TYPE | (payload.type != 0 ? UCP_OP_ATTR_FIELD_DATATYPE : 0) |
                             (payload.pinned != NULL ? UCP_OP_ATTR_FIELD_MEMH : 0));
+    if (payload.cost == LARGE && ep->worker->marks_large && !label.active) {
+        param.op_attr_mask |= UCP_OP_ATTR_FLAG_FAST_CMPL; /* such a send has a threshold of its own, which is LARGE */
+    }
     param.datatype = payload.type;
     param.memh     = payload.pinned;
     return transmit(ep, op, label, payload, &param);

@@ -197,6 +197,7 @@ struct rx_worker {
     rx_endpoint *askers; /* they wait for grants */
     fix_backlog backlog;
     size_t max_backlog;
+    bool marks_large; /* or this UCX would not have such messages wait for their receive */
     size_t granted; /* since no queue was blocked */
 
     fix_worker fixes;
@@ -290,7 +291,7 @@ void rx_copy(rx_copier *copier, char *to, const char *from, size_t n);
 typedef struct {
     uint64_t greeting;
     size_t max_backlog, segment;
-    bool guard, repair, ignore_pids, count_backlog;
+    bool guard, repair, ignore_pids, count_backlog, marks_large;
     fix_addresses addresses;
 } rx_worker_config;
 ucs_status_t rx_worker_create(ucp_context_h context, rx_worker_config config, rx_worker **worker, int *fd, rx_log *log);

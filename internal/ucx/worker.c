@@ -48,6 +48,7 @@ ucs_status_t rx_worker_create(ucp_context_h context, rx_worker_config config, rx
     w->fixes       = (fix_worker){.guard = config.guard, .repair = config.repair, .ignore_pids = config.ignore_pids,
                                   .addresses = config.addresses};
     w->backlog     = (fix_backlog){.readable = config.count_backlog, .segment = config.segment};
+    w->marks_large = config.marks_large;
     w->max_backlog = config.max_backlog;
     if ((status = ucp_context_query(context, &attr)) != UCS_OK ||
         (status = try_pinning(context)) != UCS_OK ||

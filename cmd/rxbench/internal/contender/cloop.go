@@ -44,8 +44,11 @@ func newCLoop(s harness.Setup) (*cLoop, error) {
 	// stays there changes nothing for ucp, which has the same defaults and names
 	// its own transports.
 	err := errors.Join(os.Setenv("UCX_TLS", ucxTransports[s.Transport][0]), os.Setenv("UCX_NET_DEVICES", "lo"))
-	settings := tuning.Defaults(ucx.Loaded().Minor, false)
+	settings := tuning.Defaults(ucx.Loaded().Minor)
 	maps.Copy(settings, tuning.LargeSegments())
+	if tuning.NeverWaits(ucx.Loaded().Minor) {
+		settings["RNDV_THRESH"] = "256k" // as ucp's mark on large messages has it
+	}
 	for name, value := range settings {
 		if os.Getenv("UCX_"+name) == "" {
 			err = errors.Join(err, os.Setenv("UCX_"+name, value))
