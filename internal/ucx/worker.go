@@ -39,7 +39,7 @@ func (c Context) NewWorker(cfg WorkerConfig) (*Worker, int, Result) {
 		guard:         C.bool(cfg.Guard && ucxfix.InForce(ucxfix.Guard)),
 		repair:        C.bool(cfg.Repair && ucxfix.InForce(ucxfix.Repair)),
 		ignore_pids:   C.bool(cfg.IgnorePIDs && ucxfix.InForce(ucxfix.ProcessIDs)),
-		marks_large: C.bool(tuning.NeverWaits(Loaded().Minor)),
+		marks_large:   C.bool(tuning.NeverWaits(Loaded().Minor)),
 		count_backlog: C.bool(ucxfix.InForce(ucxfix.Backlog)),
 	}
 	config.addresses.count = C.unsigned(len(cfg.Addresses))
