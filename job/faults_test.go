@@ -88,10 +88,8 @@ func TestOneRanksFailureEndsTheJob(t *testing.T) {
 			r := launch(t, role, l(t, 4))
 			require.Less(t, time.Since(start), tp.Promised(10*time.Second))
 			require.NotContains(t, r.output, "outlived")
+			require.NotContains(t, r.output, "the fence has ended: <nil>")
 			underHydra := strings.HasSuffix(t.Name(), "hydra")
-			if underHydra { // docs/launchers.md has what mpirun may do
-				require.NotContains(t, r.output, "the fence has ended: <nil>")
-			}
 			switch {
 			case strings.HasPrefix(role, "abort"):
 				require.Equal(t, 42, r.status, r.output)
@@ -139,7 +137,7 @@ func waitForClosedRank(ctx context.Context, j *job.Job) error {
 
 func TestAFenceDoesNotPassWithoutARankThatHasClosed(t *testing.T) {
 	underEachLauncher(t, func(t *testing.T, l launcher) {
-		require.Regexp(t, "deadline exceeded|a rank may have", launch(t, "leaves", l(t, 2)).result())
+		require.Regexp(t, "deadline exceeded|rank 1 has ended without calling Fence", launch(t, "leaves", l(t, 2)).result())
 	})
 }
 

@@ -69,7 +69,8 @@ func (j *Job) giveBack() { <-j.turn }
 
 // Fence waits until every rank has called it, and makes all earlier Puts
 // visible. If ctx ends first, the fence stays open: Put and Get fail until
-// Fence is called again, which goes on waiting for the same fence.
+// Fence is called again, which goes on waiting for the same fence. It never
+// returns nil if a rank has ended without calling it.
 func (j *Job) Fence(ctx context.Context) error {
 	if err := j.take(ctx, true); err != nil {
 		return err

@@ -25,6 +25,10 @@ import (
 func init() {
 	launchers["mpirun"] = mpirun
 	faultRoles["undisturbed"] = joinUndisturbed
+	faultRoles["dies-first"] = asRank(missDeadRank(0, 2, false))
+	faultRoles["dies-later"] = asRank(missDeadRank(2, 2, false))
+	faultRoles["dies-awaited"] = asRank(missDeadRank(2, 2, true))
+	faultRoles["rank-0-dies"] = asRank(missDeadRank(2, 0, false))
 }
 
 func mpirun(t *testing.T, n int) []string { return append(tp.Mpirun(t), "-n", strconv.Itoa(n)) }
@@ -36,17 +40,19 @@ func TestTheInnerOfTwoLaunchersCounts(t *testing.T) {
 }
 
 // With this store, values come by message and not through shared memory.
+var otherStore = []string{"env", "PMIX_MCA_gds=hash"}
+
 func TestValuesInLibpmixsOtherStore(t *testing.T) {
 	t.Parallel()
 	for _, role := range []string{"values", "rounds"} {
-		launch(t, role, []string{"env", "PMIX_MCA_gds=hash"}, mpirun(t, 3)).succeeded(3)
+		launch(t, role, otherStore, mpirun(t, 3)).succeeded(3)
 	}
 }
 
 // remoteShell stands where ssh would, and starts mpirun's daemon under another host name.
 const remoteShell = `#!/bin/sh
 export TMPDIR="$TMPDIR/$1"
-mkdir "$TMPDIR"
+mkdir -p "$TMPDIR"
 exec unshare --uts sh -c 'hostname "$0" && eval "$@"' "$@"
 `
 
@@ -57,8 +63,73 @@ func TestValuesCrossBetweenMpirunsDaemons(t *testing.T) {
 	t.Parallel()
 	shell := filepath.Join(t.TempDir(), "shell")
 	tp.Shell(t, `printf %s "$SCRIPT" >"$FILE" && chmod +x "$FILE"`, "env", "SCRIPT="+remoteShell, "FILE="+shell) // a fork of ours would keep it busy
-	for _, role := range []string{"values", "rounds"} {
-		launch(t, role, []string{"env", "OMPI_MCA_plm_rsh_agent=" + shell}, mpirun(t, 4), []string{"--host", "one:2,two:2"}).succeeded(4)
+	daemons := slices.Concat([]string{"env", "OMPI_MCA_plm_rsh_agent=" + shell}, mpirun(t, 4), []string{"--host", "one:2,two:2"})
+	launch(t, "values", daemons).succeeded(4)
+	launch(t, "rounds", daemons).succeeded(4)
+	launch(t, "rounds", otherStore, daemons).succeeded(4)
+	launch(t, "dies-awaited", endAtOnce, daemons, outliveKilledRank).missed(2, 4)
+}
+
+// outliveKilledRank is a script around each rank. It prolongs the moment in which
+// mpirun has lost a killed rank's connection, but has not begun to end the job.
+var outliveKilledRank = []string{"sh", "-c", `"$@"; [ $? = 137 ] || exit 1; ln -s yes "$` + notesVar + `/dead"; exec sleep 60`, "sh"}
+
+// endAtOnce spares the second that mpirun waits between its signals.
+var endAtOnce = []string{"env", "OMPI_MCA_odls_base_sigkill_timeout=0"}
+
+// missDeadRank kills a rank after some fences, before the others call the next or
+// while they wait in it. Each of them notes its result.
+func missDeadRank(fences, dead int, awaited bool) rankFunc {
+	return func(ctx context.Context, j *job.Job) error {
+		notes := os.Getenv(notesVar)
+		awaitSurvivors := func(name string) {
+			for rank := range j.Size() {
+				if rank != dead {
+					must(awaitNote(ctx, notes, fmt.Sprint(name, rank)))
+				}
+			}
+		}
+		for range fences {
+			if err := j.Fence(ctx); err != nil {
+				return err
+			}
+		}
+		if j.Rank() == dead {
+			awaitSurvivors("ready")
+			return syscall.Kill(os.Getpid(), syscall.SIGKILL)
+		}
+		var err error
+		if awaited {
+			err = openFence(ctx, j)
+		}
+		if err := errors.Join(err, note(fmt.Sprint("ready", j.Rank()), "yes"), errorOf(awaitNote(ctx, notes, "dead"))); err != nil {
+			return err
+		}
+		err = note(fmt.Sprint("result", j.Rank()), fmt.Sprint(j.Fence(ctx)))
+		awaitSurvivors("result")
+		return errors.Join(err, errors.New("gave up"))
+	}
+}
+
+// missed requires that every other rank's Fence has named the dead one.
+func (r run) missed(dead, ranks int) {
+	r.Helper()
+	for rank := range ranks {
+		if rank != dead {
+			result, err := os.Readlink(filepath.Join(r.notes, fmt.Sprint("result", rank)))
+			require.NoError(r, err, r.output)
+			require.Contains(r, result, fmt.Sprintf("rank %d has ended without calling Fence", dead), "at rank %d", rank)
+		}
+	}
+}
+
+func TestAFenceNamesADeadRank(t *testing.T) {
+	t.Parallel()
+	for role, dead := range map[string]int{"dies-first": 2, "dies-later": 2, "dies-awaited": 2, "rank-0-dies": 0} {
+		t.Run(role, func(t *testing.T) {
+			t.Parallel()
+			launch(t, role, endAtOnce, mpirun(t, 3), outliveKilledRank).missed(dead, 3)
+		})
 	}
 }
 

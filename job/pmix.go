@@ -29,6 +29,7 @@ type pmixClient struct {
 	running <-chan error      // the result of a call that nobody has seen end
 	inFence bool              // that call is a fence
 	unsent  map[string][]byte // put since the last fence, each behind its format
+	fences  uint64            // how many have begun; only the running call uses it
 }
 
 func openPMIx(ctx context.Context) (l launcher, rank, size int, err error) {
@@ -168,11 +169,8 @@ func (c *pmixClient) publish(values map[string][]byte) error {
 			return explain("store a value", err)
 		}
 	}
-	err := explain("end the Fence", c.lib.Fence())
-	if err != nil && !errors.Is(err, ErrLauncherGone) {
-		return fmt.Errorf("%w; a rank may have ended without calling Fence", err)
-	}
-	return err
+	c.fences++
+	return pmixFence{c.lib, c.fences}.run()
 }
 
 func (c *pmixClient) abort(status int) error {

@@ -42,10 +42,15 @@ static pmix_status_t fence(void) {
 	return PMIx_Fence(NULL, 0, &collect, 1);
 }
 
-static pmix_status_t get(pmix_proc_t owner, pmix_rank_t rank, const char *key, pmix_value_t **value) {
-	pmix_info_t immediate = flag(PMIX_IMMEDIATE);
+// libpmix caches what it has read under no scope, so a get that names one goes to
+// the launcher. PMIX_GET_REFRESH_CACHE is meant for that, but fails in 4.2.2 and 5.0.8.
+static pmix_status_t get(pmix_proc_t owner, pmix_rank_t rank, const char *key, bool uncached, pmix_value_t **value) {
+	pmix_info_t options[] = {
+		flag(PMIX_IMMEDIATE),
+		{.key = PMIX_DATA_SCOPE, .value = {.type = PMIX_SCOPE, .data.scope = PMIX_REMOTE}},
+	};
 	owner.rank = rank;
-	pmix_status_t status = PMIx_Get(&owner, key, &immediate, 1, value);
+	pmix_status_t status = PMIx_Get(&owner, key, options, uncached ? 2 : 1, value);
 	return status == PMIX_SUCCESS && *value == NULL ? PMIX_ERR_NOT_FOUND : status;
 }
 
@@ -103,7 +108,7 @@ func Init() (*Client, error) {
 		return nil, err
 	}
 	c := &Client{Rank: int(self.rank), self: self, descriptors: opened}
-	size, err := c.get(C.PMIX_RANK_WILDCARD, C.PMIX_JOB_SIZE)
+	size, err := c.get(C.PMIX_RANK_WILDCARD, C.PMIX_JOB_SIZE, false)
 	if err != nil {
 		return nil, err
 	}
@@ -124,7 +129,8 @@ func (c *Client) Put(key string, value []byte) error {
 	return check(C.put(name, (*C.char)(bytes), C.size_t(len(value))))
 }
 
-// Fence hands the launcher what was put, and waits for every rank.
+// Fence hands the launcher what was put, and waits for every rank that the
+// launcher has not lost.
 func (c *Client) Fence() error {
 	if err := check(C.PMIx_Commit()); err != nil {
 		return err
@@ -134,7 +140,17 @@ func (c *Client) Fence() error {
 
 // Get returns a rank's value of at most limit bytes. It does not wait for the key.
 func (c *Client) Get(rank int, key string, limit int) ([]byte, error) {
-	value, err := c.get(C.pmix_rank_t(rank), key)
+	return c.getBytes(rank, key, limit, false)
+}
+
+// GetLatest is Get for a key that is put more than once, of which Get may keep
+// returning the first value that it saw.
+func (c *Client) GetLatest(rank int, key string, limit int) ([]byte, error) {
+	return c.getBytes(rank, key, limit, true)
+}
+
+func (c *Client) getBytes(rank int, key string, limit int, uncached bool) ([]byte, error) {
+	value, err := c.get(C.pmix_rank_t(rank), key, uncached)
 	if err != nil {
 		return nil, err
 	}
@@ -146,11 +162,11 @@ func (c *Client) Get(rank int, key string, limit int) ([]byte, error) {
 	return C.GoBytes(unsafe.Pointer(object.bytes), C.int(object.size)), nil
 }
 
-func (c *Client) get(rank C.pmix_rank_t, key string) (*C.pmix_value_t, error) {
+func (c *Client) get(rank C.pmix_rank_t, key string, uncached bool) (*C.pmix_value_t, error) {
 	name := C.CString(key)
 	defer C.free(unsafe.Pointer(name))
 	var value *C.pmix_value_t
-	status := C.get(c.self, rank, name, &value)
+	status := C.get(c.self, rank, name, C.bool(uncached), &value)
 	return value, check(status)
 }
 
