@@ -195,7 +195,7 @@ func (p *parser) sizes() []int {
 	}
 	sizes = value(p, "size", sizes, func(s string) ([]int, error) {
 		// To ucx_perftest a list is the pieces of one message.
-		if strings.Contains(s, ",") || strings.Contains(s, "..") {
+		if strings.Contains(s, ",") && checkCommas(s) == nil || strings.Contains(s, "..") {
 			return nil, fmt.Errorf("takes one size; for several write --sizes %q", s)
 		}
 		size, err := parseSize(s)

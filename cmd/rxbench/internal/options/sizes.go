@@ -20,6 +20,9 @@ func parseSize(text string) (int, error) {
 	text = strings.TrimSpace(text)
 	m := sizeSyntax.FindStringSubmatch(strings.ToLower(text))
 	if m == nil {
+		if size, ok := respell(text); ok {
+			return 0, fmt.Errorf("%q is not a size; write %s", text, size)
+		}
 		return 0, fmt.Errorf("%q is not a size; write one like 8, 4k or 1MiB, or with --sizes 8,4k or 1..4MiB", text)
 	}
 	binary := m[1]
@@ -30,11 +33,14 @@ func parseSize(text string) (int, error) {
 	if err != nil || size > harness.MaxSize {
 		return 0, fmt.Errorf("%s is too large; use at most %s", text, humanize.IBytes(harness.MaxSize))
 	}
-	return int(size), nil
+	return int(size), checkPoint(text, int(size))
 }
 
 // parseSizes reads a comma-separated list of sizes and doubling ranges.
 func parseSizes(text string) ([]int, error) {
+	if err := checkCommas(text); err != nil {
+		return nil, err
+	}
 	var sizes []int
 	for item := range strings.SplitSeq(text, ",") {
 		from, to, isRange := strings.Cut(item, "..")
