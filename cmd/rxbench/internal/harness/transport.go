@@ -29,22 +29,26 @@ func (t Transport) Verify(chosen []string) error {
 		return fmt.Errorf("asked for %s, but UCX does not say what it chose", t)
 	}
 	for _, name := range chosen {
-		if !t.includes(name) {
+		if family, _ := Family(name); family != t {
 			return fmt.Errorf("asked for %s, but UCX chose %s", t, strings.Join(chosen, "+"))
 		}
 	}
 	return nil
 }
 
-func (t Transport) includes(name string) bool {
+// Family returns the family that one of UCX's names belongs to, or "", and
+// whether the name stands for all of it.
+func Family(name string) (family Transport, whole bool) {
 	kind, _, _ := strings.Cut(name, "_")
 	switch kind {
-	case "posix", "sysv", "cma", "knem", "xpmem":
-		return t == SHM
+	case "sm", "mm", "posix", "sysv", "cma", "knem", "xpmem":
+		return SHM, name == "sm"
 	case "tcp", "tls":
-		return t == TCP
-	case "rc", "dc", "ud", "srd":
-		return t == RDMA
+		return TCP, name == "tcp"
+	case "ib", "roce", "rc", "dc", "ud", "srd":
+		return RDMA, name == "ib"
+	case "all":
+		return Auto, name == "all"
 	}
-	return false
+	return "", false
 }

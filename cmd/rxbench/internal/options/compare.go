@@ -40,7 +40,7 @@ func newCompareFlags() *pflag.FlagSet {
 	f.String("only", "", "measure only this `LIST` of rows")
 	f.String("rounds", "", "`N` passes for each contender (default 7)")
 	f.String("time", "", "length of a pass, as a `TIME` (default 20ms; 200ms for a workload)")
-	f.StringP("cpus", "c", "", "`LIST` of CPUs: the receiver's, then the senders' (default: all)")
+	f.StringP("cpus", "c", "", "`LIST` of CPUs, like 0-3,6: the receiver's, then the senders' (default: all)")
 	f.String("dist", "", "workload: `LIST` of fixed, uniform, log-normal and bursts, or all")
 	f.String("clients", "", "workload: `N` sending processes (default 1)")
 	f.StringP("size", "s", "", "workload: the typical `SIZE` (default 4KiB)")
@@ -95,7 +95,7 @@ func (p *parser) rows(targets []compare.Row) ([]compare.Row, time.Duration) {
 	if p.flags.Changed("dist") || p.flags.Changed("clients") {
 		p.refuseIf(p.flags.Changed("only"), "--only picks targets, and --dist and --clients make a workload; run them apart")
 		w := harness.Work{
-			Transport: choice(p, "transport", harness.SHM, []harness.Transport{harness.SHM, harness.TCP}),
+			Transport: p.transport(harness.SHM, []harness.Transport{harness.SHM, harness.TCP}),
 			Size:      value(p, "size", 4<<10, parseSize),
 			Seed:      number[int64](p, "seed", 1, 0, 1<<53),
 		}

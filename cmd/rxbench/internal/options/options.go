@@ -95,7 +95,7 @@ func Parse(args []string) (Options, error) {
 	o := Options{Final: p.on("final"), Format: p.format(), CPUs: value(p, "cpus", nil, parseCPUs)}
 	o.Plan = p.plan()
 	o.Setup = harness.Setup{
-		Transport: choice(p, "transport", harness.Auto, harness.Transports),
+		Transport: p.transport(harness.Auto, harness.Transports),
 		Contender: p.contender(o.Plan.Test),
 		Largest:   slices.Max(o.Plan.Sizes),
 		Timeout:   value(p, "timeout", harness.Timeout, parseTimeout),
@@ -145,6 +145,10 @@ func choice[T ~string](p *parser, name string, fallback T, choices []T) T {
 
 func number[T int | int64](p *parser, name string, fallback, low, high T) T {
 	return value(p, name, fallback, func(s string) (T, error) { return parseNumber(s, low, high) })
+}
+
+func (p *parser) transport(fallback harness.Transport, choices []harness.Transport) harness.Transport {
+	return value(p, "transport", fallback, func(s string) (harness.Transport, error) { return parseTransport(s, choices) })
 }
 
 func (p *parser) format() report.Format {
