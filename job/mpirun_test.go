@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"syscall"
 	"testing"
+	"time"
 	"unsafe"
 
 	"github.com/stretchr/testify/require"
@@ -28,6 +29,7 @@ func init() {
 	faultRoles["dies-first"] = asRank(missDeadRank(0, 2, false))
 	faultRoles["dies-later"] = asRank(missDeadRank(2, 2, false))
 	faultRoles["dies-awaited"] = asRank(missDeadRank(2, 2, true))
+	faultRoles["outlives"] = asRank(getFromExitedRanks)
 	faultRoles["rank-0-dies"] = asRank(missDeadRank(2, 0, false))
 }
 
@@ -56,18 +58,50 @@ mkdir -p "$TMPDIR"
 exec unshare --uts sh -c 'hostname "$0" && eval "$@"' "$@"
 `
 
-func TestValuesCrossBetweenMpirunsDaemons(t *testing.T) {
-	if os.Getenv("UCXRX_TEST_MPIRUN") != "" {
-		t.Skip("Open MPI 5's daemons do not start behind remoteShell; the run under Debian's mpirun covers this")
-	}
-	t.Parallel()
+// withAddress adds an interface to the test's own network, because Open MPI 5's
+// daemons do not reach mpirun over loopback.
+var withAddress = []string{"sh", "-ec", `ip link add near type veth peer name far
+ip address add 10.9.9.1/24 dev near
+ip link set near up
+ip link set far up
+exec "$@"`, "sh"}
+
+// twoDaemons starts ranks 0 and 1 under one of mpirun's daemons, and 2 and 3 under another.
+func twoDaemons(t *testing.T) []string {
 	shell := filepath.Join(t.TempDir(), "shell")
 	tp.Shell(t, `printf %s "$SCRIPT" >"$FILE" && chmod +x "$FILE"`, "env", "SCRIPT="+remoteShell, "FILE="+shell) // a fork of ours would keep it busy
-	daemons := slices.Concat([]string{"env", "OMPI_MCA_plm_rsh_agent=" + shell}, mpirun(t, 4), []string{"--host", "one:2,two:2"})
-	launch(t, "values", daemons).succeeded(4)
-	launch(t, "rounds", daemons).succeeded(4)
-	launch(t, "rounds", otherStore, daemons).succeeded(4)
-	launch(t, "dies-awaited", endAtOnce, daemons, outliveKilledRank).missed(2, 4)
+	agent := []string{"env", "OMPI_MCA_plm_rsh_agent=" + shell, "PRTE_MCA_plm_ssh_agent=" + shell}
+	return slices.Concat(withAddress, agent, mpirun(t, 4), []string{"--host", "one:2,two:2"})
+}
+
+func TestValuesCrossBetweenMpirunsDaemons(t *testing.T) {
+	t.Parallel()
+	for _, role := range []string{"values", "rounds", "outlives"} {
+		launch(t, role, twoDaemons(t)).succeeded(4)
+	}
+	launch(t, "rounds", otherStore, twoDaemons(t)).succeeded(4)
+}
+
+// getFromExitedRanks has the second daemon's ranks read the values of the first's
+// once those have exited, when Open MPI 5's daemon forgets the job.
+func getFromExitedRanks(ctx context.Context, j *job.Job) error {
+	self := strconv.Itoa(os.Getpid())
+	if err := errors.Join(note(fmt.Sprint("pid", j.Rank()), self), j.Put(ctx, "pid", []byte(self)), j.Fence(ctx)); err != nil || j.Rank() < 2 {
+		return err
+	}
+	var pids [2]string
+	for rank := range pids {
+		pids[rank] = must(awaitNote(ctx, os.Getenv(notesVar), fmt.Sprint("pid", rank)))
+		for ctx.Err() == nil && syscall.Kill(must(strconv.Atoi(pids[rank])), 0) == nil {
+			time.Sleep(2 * time.Millisecond)
+		}
+	}
+	for rank, want := range pids {
+		if got, err := j.Get(ctx, rank, "pid"); err != nil || string(got) != want {
+			return errors.Join(fmt.Errorf("wrong value of rank %d", rank), err)
+		}
+	}
+	return nil
 }
 
 // outliveKilledRank is a script around each rank. It prolongs the moment in which
@@ -129,6 +163,7 @@ func TestAFenceNamesADeadRank(t *testing.T) {
 		t.Run(role, func(t *testing.T) {
 			t.Parallel()
 			launch(t, role, endAtOnce, mpirun(t, 3), outliveKilledRank).missed(dead, 3)
+			launch(t, role, endAtOnce, twoDaemons(t), outliveKilledRank).missed(dead, 4)
 		})
 	}
 }

@@ -51,7 +51,7 @@ func openPMIx(ctx context.Context) (l launcher, rank, size int, err error) {
 		if err != nil {
 			return fmt.Errorf("%w; PMIX_NAMESPACE and PMIX_RANK must come from a launcher that is running", explain("join", err))
 		}
-		return nil
+		return announce(c.lib)
 	})
 	if err != nil {
 		return nil, 0, 0, c.end(err)

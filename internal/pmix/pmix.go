@@ -36,21 +36,25 @@ static pmix_status_t put(const char *key, char *bytes, size_t size) {
 	return PMIx_Put(PMIX_GLOBAL, key, &value);
 }
 
-// Collecting brings every value to every machine, so that get need not wait for one.
+// Collecting brings every value to every machine, except under Open MPI 5: see Fetch.
 static pmix_status_t fence(void) {
 	pmix_info_t collect = flag(PMIX_COLLECT_DATA);
 	return PMIx_Fence(NULL, 0, &collect, 1);
 }
 
+// source is how far a get may go for its value.
+typedef enum { FROM_CACHE, FROM_SERVER, FROM_OWNER } source;
+
 // libpmix caches what it has read under no scope, so a get that names one goes to
-// the launcher. PMIX_GET_REFRESH_CACHE is meant for that, but fails in 4.2.2 and 5.0.8.
-static pmix_status_t get(pmix_proc_t owner, pmix_rank_t rank, const char *key, bool uncached, pmix_value_t **value) {
+// this machine's server. PMIX_GET_REFRESH_CACHE alone does not get past that cache
+// in 5.0.8, but it makes the server ask the owner's without waiting for the key.
+static pmix_status_t get(pmix_proc_t owner, pmix_rank_t rank, const char *key, source from, pmix_value_t **value) {
 	pmix_info_t options[] = {
-		flag(PMIX_IMMEDIATE),
+		flag(from == FROM_OWNER ? PMIX_GET_REFRESH_CACHE : PMIX_IMMEDIATE),
 		{.key = PMIX_DATA_SCOPE, .value = {.type = PMIX_SCOPE, .data.scope = PMIX_REMOTE}},
 	};
 	owner.rank = rank;
-	pmix_status_t status = PMIx_Get(&owner, key, options, uncached ? 2 : 1, value);
+	pmix_status_t status = PMIx_Get(&owner, key, options, from == FROM_CACHE ? 1 : 2, value);
 	return status == PMIX_SUCCESS && *value == NULL ? PMIX_ERR_NOT_FOUND : status;
 }
 
@@ -94,6 +98,7 @@ func check(status C.pmix_status_t) error {
 // Client is the process's one connection to its launcher.
 type Client struct {
 	Rank, Size  int
+	Leader      int // the lowest rank on this machine
 	self        C.pmix_proc_t
 	descriptors []int // libpmix's
 }
@@ -108,7 +113,7 @@ func Init() (*Client, error) {
 		return nil, err
 	}
 	c := &Client{Rank: int(self.rank), self: self, descriptors: opened}
-	size, err := c.get(C.PMIX_RANK_WILDCARD, C.PMIX_JOB_SIZE, false)
+	size, err := c.get(C.PMIX_RANK_WILDCARD, C.PMIX_JOB_SIZE, C.FROM_CACHE)
 	if err != nil {
 		return nil, err
 	}
@@ -117,7 +122,21 @@ func Init() (*Client, error) {
 	if size._type != C.PMIX_UINT32 || c.Rank >= c.Size {
 		return nil, ErrValue
 	}
+	c.Leader = c.findLeader()
 	return c, nil
+}
+
+// findLeader makes this rank its own leader if the launcher names none.
+func (c *Client) findLeader() int {
+	leader, err := c.get(C.PMIX_RANK_WILDCARD, C.PMIX_LOCALLDR, C.FROM_CACHE)
+	if err != nil {
+		return c.Rank
+	}
+	defer C.release(leader)
+	if leader._type != C.PMIX_PROC_RANK && leader._type != C.PMIX_UINT32 {
+		return c.Rank
+	}
+	return min(int(C.number_in(leader)), c.Rank)
 }
 
 // Put copies a value into libpmix, for the next Fence.
@@ -129,28 +148,41 @@ func (c *Client) Put(key string, value []byte) error {
 	return check(C.put(name, (*C.char)(bytes), C.size_t(len(value))))
 }
 
-// Fence hands the launcher what was put, and waits for every rank that the
-// launcher has not lost.
+// Commit hands this machine's server what was put.
+func (c *Client) Commit() error { return check(C.PMIx_Commit()) }
+
+// Fence commits, and waits for every rank that the launcher has not lost.
 func (c *Client) Fence() error {
-	if err := check(C.PMIx_Commit()); err != nil {
+	if err := c.Commit(); err != nil {
 		return err
 	}
 	return check(C.fence())
 }
 
-// Get returns a rank's value of at most limit bytes. It does not wait for the key.
+// Get returns a rank's value of at most limit bytes. It does not wait for the key,
+// and finds only what has reached this machine.
 func (c *Client) Get(rank int, key string, limit int) ([]byte, error) {
-	return c.getBytes(rank, key, limit, false)
+	return c.getBytes(rank, key, limit, C.FROM_CACHE)
 }
 
 // GetLatest is Get for a key that is put more than once, of which Get may keep
 // returning the first value that it saw.
 func (c *Client) GetLatest(rank int, key string, limit int) ([]byte, error) {
-	return c.getBytes(rank, key, limit, true)
+	return c.getBytes(rank, key, limit, C.FROM_SERVER)
 }
 
-func (c *Client) getBytes(rank int, key string, limit int, uncached bool) ([]byte, error) {
-	value, err := c.get(C.pmix_rank_t(rank), key, uncached)
+// Fetch is GetLatest that first copies all of the rank's values to this machine,
+// where every rank can then Get them. It hangs until the rank's first Commit, and
+// for good once all ranks on that rank's machine have exited.
+//
+// Open MPI 5.0.11 passes values between machines in no other way. Its PRRTE puts an
+// empty block before the data that a fence collects, and libpmix stops reading there.
+func (c *Client) Fetch(rank int, key string, limit int) ([]byte, error) {
+	return c.getBytes(rank, key, limit, C.FROM_OWNER)
+}
+
+func (c *Client) getBytes(rank int, key string, limit int, from C.source) ([]byte, error) {
+	value, err := c.get(C.pmix_rank_t(rank), key, from)
 	if err != nil {
 		return nil, err
 	}
@@ -162,11 +194,11 @@ func (c *Client) getBytes(rank int, key string, limit int, uncached bool) ([]byt
 	return C.GoBytes(unsafe.Pointer(object.bytes), C.int(object.size)), nil
 }
 
-func (c *Client) get(rank C.pmix_rank_t, key string, uncached bool) (*C.pmix_value_t, error) {
+func (c *Client) get(rank C.pmix_rank_t, key string, from C.source) (*C.pmix_value_t, error) {
 	name := C.CString(key)
 	defer C.free(unsafe.Pointer(name))
 	var value *C.pmix_value_t
-	status := C.get(c.self, rank, name, C.bool(uncached), &value)
+	status := C.get(c.self, rank, name, from, &value)
 	return value, check(status)
 }
 
