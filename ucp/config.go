@@ -8,7 +8,7 @@ type Config struct {
 	// UCX_TLS, or else all. Naming one that is missing is an error.
 	Transports []string
 	// Devices are network devices, such as "lo" or "mlx5_0:1". Empty means
-	// UCX_NET_DEVICES, or else all.
+	// UCX_NET_DEVICES, or else all, of which each connection takes one that reaches its peer.
 	Devices []string
 	// Settings are UCX's, as "ucx_info -c" lists them, with or without "UCX_".
 	// They beat the environment, which beats this package's defaults.

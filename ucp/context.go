@@ -20,6 +20,9 @@ func (c *Context) engine() *engine.Context { return (*engine.Context)(c) }
 
 // NewContext opens the transports that cfg selects. The first call also installs
 // the work-arounds inside UCX, unless UCXRX_FIXES=n.
+//
+// A UCX_ variable that is mistyped, or that leaves this host no network, is an error. Lesser
+// mistakes, and an RDMA device that will not be used, are warnings to the logger of SetLogger.
 func NewContext(cfg Config) (*Context, error) {
 	if err := checkVersion(); err != nil {
 		return nil, err

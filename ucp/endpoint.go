@@ -20,7 +20,8 @@ type EndpointConfig struct {
 	// 1 s, and negative not at all.
 	Linger time.Duration
 	// ConnectTimeout is how long the peer's worker has to answer before the
-	// endpoint fails. Zero means 30 s, and negative no limit.
+	// endpoint fails. It does not bound the first message, however slow that is.
+	// Zero means 30 s, and negative no limit.
 	ConnectTimeout time.Duration
 }
 
@@ -37,8 +38,9 @@ type Endpoint engine.Endpoint
 
 func (ep *Endpoint) engine() *engine.Endpoint { return (*engine.Endpoint)(ep) }
 
-// Connect returns an endpoint to the worker at a. It does not wait for the
-// peer: sends queue until it answers, and fail if it does not.
+// Connect returns an endpoint to the worker at a. It does not wait for that worker: sends
+// queue until it answers, and fail if it does not. If its host has several addresses that might
+// lead there, Connect does wait for that host to answer at one, for up to 9 s.
 func (w *Worker) Connect(a Address, cfg EndpointConfig) (*Endpoint, error) {
 	ep, err := w.engine().Connect(a, cfg.withDefaults())
 	return (*Endpoint)(ep), err

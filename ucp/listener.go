@@ -26,7 +26,8 @@ func (l *Listener) engine() *engine.Listener { return (*engine.Listener)(l) }
 // Listen listens at "host:port". An empty host means every interface, and
 // port 0 any free port. For Listen and Dial, all of 127.0.0.0/8 means 127.0.0.1.
 //
-// On a device that has IPv4 too, IPv6 needs the setting TCP_AF_PRIO=inet6,inet at both ends.
+// With named devices or NativePeers, IPv6 on a device that has IPv4 too needs the setting
+// TCP_AF_PRIO=inet6,inet at both ends.
 func (w *Worker) Listen(address string) (*Listener, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), engine.DefaultConnectTimeout)
 	defer cancel()
@@ -52,7 +53,8 @@ func (l *Listener) Accept(ctx context.Context, cfg EndpointConfig) (*Endpoint, e
 // Accepted endpoints go on.
 func (l *Listener) Close() error { return l.engine().Close() }
 
-// Dial connects to a UCX listener at "host:port", and waits until it accepts.
+// Dial connects to a UCX listener at "host:port", and waits until it accepts. Messages then
+// take a second connection, to the port of the listener's worker, which firewalls must allow too.
 func (w *Worker) Dial(ctx context.Context, address string, cfg EndpointConfig) (*Endpoint, error) {
 	addrs, err := resolve(ctx, address)
 	if err != nil {

@@ -12,7 +12,8 @@ var (
 	// ErrTruncated means that a message was larger than its buffer. UCX has
 	// destroyed it, and its sender saw success.
 	ErrTruncated error = ucx.Truncated
-	// ErrUnreachable means that no transport leads to the peer.
+	// ErrUnreachable means that no transport leads to the peer. Where a peer's host takes no
+	// connection, nothing tells whether it has gone, and the error is ErrPeerGone too.
 	ErrUnreachable error = ucx.Unreachable
 	// ErrRefused means that a C peer turned down the data of an active message.
 	// The endpoint goes on.

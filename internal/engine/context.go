@@ -89,10 +89,8 @@ func NewContext(cfg Config) (_ *Context, ucxLog string, err error) {
 // Warn logs what a new context does otherwise than its user may expect.
 func (c *Context) Warn(warnings ...string) {
 	c.warnings = append(c.warnings, warnings...)
-	if l := Logger.Load(); l != nil {
-		for _, warning := range warnings {
-			l.Warn("ucp: " + warning)
-		}
+	for _, warning := range warnings {
+		logWarning(warning)
 	}
 }
 

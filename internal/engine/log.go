@@ -3,6 +3,7 @@ package engine
 import (
 	"bufio"
 	"context"
+	"fmt"
 	"log/slog"
 	"os"
 	"strconv"
@@ -56,6 +57,13 @@ func closeLog() {
 	case <-logPipe.drained:
 	case <-time.After(time.Second): // a blocked logger must not block Close
 	}
+}
+
+// logWarning needs an open context. It takes the way of UCX's records, so that a slow logger holds nobody up.
+func logWarning(text string) {
+	logPipe.Lock()
+	defer logPipe.Unlock()
+	_, _ = unix.Write(logPipe.fd, fmt.Appendf(nil, "%d 0 ucxrx %.1000s\x00", ucx.LogWarn, text)) // a full pipe drops it
 }
 
 func forwardLog(pipe *os.File, drained chan<- struct{}) {
