@@ -16,17 +16,17 @@ import (
 func checkEnvironment() (warnings []string, _ error) {
 	for _, entry := range os.Environ() {
 		variable, value, _ := strings.Cut(entry, "=")
-		if !strings.HasPrefix(strings.ToUpper(variable), "UCX") {
-			continue
+		if meant := tuning.Meant(variable); meant != "" && meant != variable {
+			return nil, fmt.Errorf("ucp: UCX knows no variable %s: write %s", variable, meant)
 		}
 		name, isUCXs := strings.CutPrefix(variable, "UCX_")
-		takes, s := ucx.CheckSetting(name, value)
-		switch meant := tuning.Meant(variable); {
-		case s == ucx.Invalid:
+		if !isUCXs || name == "CONFIG_DIR" { // UCX reads that one, though it is no setting
+			continue
+		}
+		switch takes, s := ucx.CheckSetting(name, value); s {
+		case ucx.Invalid:
 			return nil, fmt.Errorf("ucp: the variable %s cannot be %q: it takes %s", variable, value, takes)
-		case meant != "" && meant != variable:
-			return nil, fmt.Errorf("ucp: UCX knows no variable %s: write %s", variable, meant)
-		case s == ucx.NoElem && isUCXs:
+		case ucx.NoElem:
 			warnings = append(warnings, fmt.Sprintf("UCX %s knows no variable %s: \"ucx_info -c\" lists them", Version(), variable))
 		}
 	}

@@ -58,6 +58,8 @@ func TestVariableThatIsWrongIsNamedWhenTheContextIsMade(t *testing.T) {
 			"ucx_tls=tcp":               `error: .*no variable ucx_tls: write UCX_TLS`,
 			"UCX_RNDV_THRESH=lots":      `error: .*variable UCX_RNDV_THRESH cannot be "lots"`,
 			"UCX_RNDV_TRESH=8k":         `WARN.*no variable UCX_RNDV_TRESH` + starts,
+			"UCX_NET_DEVICES=":          `error: .*UCX_NET_DEVICES names no device`,
+			"UCC_TLS=ucp":               `^error: <nil>`,
 			"UCX_TAG=v1":                starts,
 		} {
 			out, err := tp.Command(t, "context", append(h.Enter(), "env", variable)...).CombinedOutput()

@@ -3,6 +3,7 @@
 package ucp
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"strings"
@@ -61,15 +62,14 @@ func (n *network) choose() (err error) {
 	if n.devices, err = host.Choose(n.deviceList.source, n.deviceList.text); err != nil {
 		return fmt.Errorf("ucp: %w", err)
 	}
-	if len(n.devices.Absent) == 0 {
-		return nil
-	}
-	absent := fmt.Sprintf("%s names %s", n.deviceList.source, strings.Join(n.devices.Absent, " and "))
-	noneLeft := len(n.devices.TCP)+len(n.devices.Others) == 0
-	if kind := n.deviceList.kind; kind == fromField || kind == fromVariable && noneLeft && n.wantsNetwork() {
+	someAbsent := len(n.devices.Absent) > 0
+	absent := fmt.Sprintf("%s names %s", n.deviceList.source, cmp.Or(strings.Join(n.devices.Absent, " and "), "no device"))
+	if kind := n.deviceList.kind; kind == fromField && someAbsent || kind == fromVariable && n.devices.IsEmpty() && n.wantsNetwork() {
 		return engine.MissingError(fmt.Errorf("%s, and this host has %s", absent, host.Describe()), "")
 	}
-	n.warnings = append(n.warnings, absent)
+	if someAbsent {
+		n.warnings = append(n.warnings, absent)
+	}
 	return nil
 }
 

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -148,6 +150,32 @@ func TestKeyToAClosedSharedBufferIsAnError(t *testing.T) {
 	}
 }
 
+// UCX wants a key destroyed before its endpoint. One to shared memory keeps that mapped until then.
+func TestKeysGoWithTheirEndpoint(t *testing.T) {
+	t.Parallel()
+	if tp.RanApart(t) {
+		return
+	}
+	const size = 64 * mib // more than any segment of UCX's own
+	isMapped := func() bool {
+		maps, err := os.ReadFile("/proc/self/maps")
+		require.NoError(t, err)
+		return slices.ContainsFunc(strings.Split(string(maps), "\n"), func(line string) bool {
+			var from, to int
+			_, err := fmt.Sscanf(line, "%x-%x", &from, &to)
+			return err == nil && to-from >= size && strings.Contains(line, "SYSV")
+		})
+	}
+	r := (&rig{T: t, transport: "sysv"}).with(withRMA)
+	peer, ep := r.receiver(ucp.EndpointConfig{})
+	remote := r.remote(ep, peer.Expose(exposure("shared", size)))
+	require.True(t, isMapped())
+	require.NoError(t, ep.Close())
+	require.False(t, isMapped())
+	require.ErrorIs(t, second(remote.StartPut(0, r.buffer(1), 0, 1)), ucp.ErrClosed)
+	require.NoError(t, remote.Close())
+}
+
 func TestRMAMustBeOnAtBothEnds(t *testing.T) {
 	everywhereWith(t, withRMA, func(r *rig) {
 		plain := newRig(r.T, r.transport)
@@ -174,7 +202,7 @@ func TestKilledPeerFailsPutsAndGets(t *testing.T) {
 			get, err := remote.StartGet(0, b, 0, mib)
 			require.NoError(r, err)
 			peer.Reap()
-			if r.transport == "tcp" || r.transport == "sm" && kind == "mapped" { // the peer had to help
+			if r.transport == "tcp" || !r.usesDevice() && kind == "mapped" { // the peer had to help
 				require.ErrorIs(r, tp.Await(r, flush), ucp.ErrPeerGone)
 				require.ErrorIs(r, get.Wait(tp.Context(r)), ucp.ErrPeerGone)
 			}
@@ -201,7 +229,7 @@ func TestGetsOutliveTheirRemoteButNotTheirWorker(t *testing.T) {
 		get, err = second.StartGet(0, b, 0, mib)
 		require.NoError(r, err)
 		err = r.worker.Close()
-		if r.transport != "rc" { // a device needs no help from the peer
+		if !r.usesDevice() {
 			require.ErrorIs(r, err, context.DeadlineExceeded)
 			require.Error(r, get.Wait(tp.Context(r)))
 		}

@@ -1,6 +1,7 @@
 package ucp_test
 
 import (
+	"strings"
 	"syscall"
 	"testing"
 
@@ -54,8 +55,11 @@ func TestTransportsNamesUCXsChoice(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(r *rig) {
 		_, ep := r.receiver(ucp.EndpointConfig{})
-		require.Len(r, ep.Transports(), 1)
-		require.Regexp(r, map[string]string{"sm": "^(sysv|posix)$", "tcp": "^tcp$", "rc": "^rc_"}[r.transport], ep.Transports()[0])
+		want := map[string]string{"sm": "(sysv|posix)", "tcp": "tcp", "rc": `rc_\w+`}[r.transport]
+		if r.transport == "sm" && r.usesDevice() {
+			want += ` rc_\w+`
+		}
+		require.Regexp(r, "^"+want+"$", strings.Join(ep.Transports(), " "))
 	})
 }
 

@@ -56,17 +56,17 @@ func (w *Worker) adviseDial(listener netip.AddrPort, err error) string {
 		checkSecond   = "if that worker is open, then NAT, a published port, a firewall or its Config.Devices is in the way: " +
 			"let its TCP_PORT_RANGE through, or use package link, which needs only its own port"
 	)
-	if w.c == nil || !errors.Is(err, ErrPeerGone) || errors.Is(err, address.ErrNativePeer) {
+	if w.c == nil || errors.Is(err, address.ErrNativePeer) || errors.Is(err, ucx.Unsupported) || errors.Is(err, ucx.Rejected) {
 		return checkListener
 	}
 	switch second := w.c.TakeDialed(); {
-	case second.Addr() == listener.Addr():
-		return fmt.Sprintf("the listener accepted, but the second connection, to its worker at %v, failed: %s", second, checkSecond)
-	case w.header.Alias == 0 && !errors.Is(err, ucx.Rejected):
+	case w.header.Alias == 0 && w.context.hasTCP:
 		return fmt.Sprintf("%s. If so, a second connection between %v and %v failed, which either end may open: %s",
 			checkListener, host.Source(listener.Addr()), listener.Addr(), checkSecond)
-	case errors.Is(err, ucx.NotConnected) || errors.Is(err, ucx.Unreachable):
+	case errors.Is(err, ucx.NotConnected):
 		return "nothing took the connection: check that a UCX listener accepts there, and any firewall"
+	case second.Addr() == listener.Addr():
+		return fmt.Sprintf("the listener accepted, but the second connection, to its worker at %v, failed: %s", second, checkSecond)
 	}
 	return checkListener
 }

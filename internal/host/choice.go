@@ -131,6 +131,9 @@ func (c *Choice) Separate(devices []Device) {
 // IsNamed reports that the user has listed the devices to use.
 func (c Choice) IsNamed() bool { return !c.All && !c.Denies && c.LeftOut == nil }
 
+// IsEmpty reports that the user has listed no device that this host has.
+func (c Choice) IsEmpty() bool { return c.IsNamed() && len(c.TCP)+len(c.Others) == 0 }
+
 // AllowsCard takes a pattern to mean every card.
 func (c Choice) AllowsCard(name string) bool {
 	if c.Denies {

@@ -69,7 +69,7 @@ func Rank(theirs []netip.Prefix, own []netip.Addr) (r Routes) {
 			routed = append(routed, ip)
 		}
 	}
-	if r.Likely = append(shared, routed...); len(r.Likely) == 0 {
+	if r.Likely = slices.Concat(shared, routed); len(r.Likely) == 0 {
 		r.Likely = detours
 	}
 	r.Likely = r.Likely[:min(len(r.Likely), mostLikely)]

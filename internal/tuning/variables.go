@@ -7,6 +7,7 @@ import "strings"
 func Meant(variable string) string {
 	variable = strings.ToUpper(variable)
 	switch {
+	case !strings.HasPrefix(variable, "UCX"): // it may be another program's, such as UCC_TLS
 	case slips(variable, "UCX_TLS") <= 1 || slips(variable, "UCX_TRANSPORTS") <= 1:
 		return "UCX_TLS"
 	case slips(variable, "UCX_NET_DEVICES") <= 2 || slips(variable, "UCX_DEVICES") <= 1:

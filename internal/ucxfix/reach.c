@@ -39,31 +39,29 @@ static bool is_memory(const fix_worker *worker, uct_iface_h iface)
     return iface == worker->sysv || iface == worker->posix;
 }
 
-/* A listener's connection moves to shared memory by itself, with no address for Go to look at. */
+/* The address is NULL for a transport whose ifaces have none, as with RDMA's RC. */
 static bool amend(uct_iface_h iface, const uct_iface_addr_t *address, bool answer)
 {
     const fix_guarded *g = fix_guarded_of(iface);
 
     if (g != NULL) {
-        return fix_knows_route(g, address);
+        return address != NULL && fix_knows_route(g, address);
     }
     if (chosen != NULL) {
         return answer && (!chosen->only_memory || is_memory(connecting, iface));
     }
-    return answer && fix_may_share_memory(iface, address);
+    return answer && (address == NULL || fix_may_share_memory(iface, address));
 }
 
 static int wrap_reaches(uct_iface_h iface, const uct_device_addr_t *device, const uct_iface_addr_t *address)
 {
-    int answer = uct_iface_is_reachable(iface, device, address);
-
-    return address != NULL ? amend(iface, address, answer) : answer;
+    return amend(iface, address, uct_iface_is_reachable(iface, device, address));
 }
 
 /* UCX's own answer for an alias would take a look at the routing table, and is of no use. */
 static int wrap_reaches_v2(uct_iface_h iface, const question *q)
 {
-    if ((q->fields & (HAS_IFACE | HAS_SCOPE)) != HAS_IFACE || q->iface == NULL) {
+    if ((q->fields & (HAS_IFACE | HAS_SCOPE)) != HAS_IFACE) {
         return reaches_v2(iface, q);
     }
     return amend(iface, q->iface, fix_guarded_of(iface) == NULL && reaches_v2(iface, q));

@@ -34,7 +34,7 @@ func tcp(summary finding, survey engine.Survey) []finding {
 	if !slices.ContainsFunc(survey.Choice.Addresses(devices, survey.PrefersIPv6), func(p netip.Prefix) bool { return !p.Addr().IsLoopback() }) {
 		summary.meaning = "Only senders on this machine can reach these devices."
 	}
-	details := append(used, unused...)
+	details := slices.Concat(used, unused)
 	if rest := len(details) - mostShown; rest > 0 {
 		details = append(details[:mostShown], finding{fine, "device", fmt.Sprintf("%d more", rest), `"ip -brief address" lists them.`})
 	}

@@ -149,10 +149,11 @@ func TestReceiveThatFailsWithoutATagFailsItsLane(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, tp.Transports()[0])
 	first, second := s.accept(), s.accept()
-	require.Equal(t, tp.OnRDMA(), ucx.SameLane(first.Conn, second.Conn))
+	overRDMA := tp.Transports()[0] == "rc"
+	require.Equal(t, overRDMA, ucx.SameLane(first.Conn, second.Conn))
 	tp.Call[bool](s.client, "SendUntagged", true)
 	require.ErrorContains(t, tp.Await(t, second.failed), "truncated")
-	if tp.OnRDMA() {
+	if overRDMA {
 		require.ErrorContains(t, tp.Await(t, first.failed), "truncated")
 	}
 	require.Empty(t, first.failed)
