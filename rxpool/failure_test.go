@@ -73,7 +73,7 @@ const stall = 40 * time.Millisecond
 
 // needsTwoSidedTransfers skips what needs a sender's CPU to move a large message.
 func (r *rig) needsTwoSidedTransfers() {
-	if r.transport == "rc" {
+	if tp.UsesDevice(r.transport) {
 		r.Skip("over RDMA a stopped sender's message is still read whole")
 	}
 }

@@ -38,7 +38,7 @@ func TestKilledSenderFailsItsDataAndItsReplies(t *testing.T) {
 		fetch := tp.Blocked(r, func(ctx context.Context) error { return second(fetched.Data(ctx)) })
 		peer.Reap()
 		require.ErrorIs(r, tp.Await(r, reply), ucp.ErrPeerGone)
-		if err := tp.Await(r, fetch); err != nil || !r.usesDevice() {
+		if err := tp.Await(r, fetch); err != nil || !tp.UsesDevice(r.transport) {
 			require.ErrorIs(r, err, ucp.ErrPeerGone)
 		}
 		tp.Await(r, lent.Done())
@@ -93,7 +93,7 @@ func TestFetchGoesOnAfterItsContext(t *testing.T) {
 		for _, err := range []error{
 			second(pooled.Data(tp.Impatient(r))), chosen.ReadInto(tp.Impatient(r), b, 0), second(released.Data(tp.Impatient(r))),
 		} {
-			if err != nil || !r.usesDevice() {
+			if err != nil || !tp.UsesDevice(r.transport) {
 				require.ErrorIs(r, err, context.DeadlineExceeded)
 			}
 		}

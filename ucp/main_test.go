@@ -46,9 +46,6 @@ func (r *rig) with(change func(*tp.Setup)) *rig {
 	return other
 }
 
-// usesDevice reports that an RDMA card moves large messages, puts and gets, with no help from the peer.
-func (r *rig) usesDevice() bool { return r.transport == "rc" || tp.Mixed() }
-
 // native is tp.Config, for talking to other UCX programs.
 func native(transport string) ucp.Config {
 	cfg := tp.Config(transport)

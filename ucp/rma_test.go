@@ -202,7 +202,7 @@ func TestKilledPeerFailsPutsAndGets(t *testing.T) {
 			get, err := remote.StartGet(0, b, 0, mib)
 			require.NoError(r, err)
 			peer.Reap()
-			if r.transport == "tcp" || !r.usesDevice() && kind == "mapped" { // the peer had to help
+			if r.transport == "tcp" || !tp.UsesDevice(r.transport) && kind == "mapped" { // the peer had to help
 				require.ErrorIs(r, tp.Await(r, flush), ucp.ErrPeerGone)
 				require.ErrorIs(r, get.Wait(tp.Context(r)), ucp.ErrPeerGone)
 			}
@@ -229,7 +229,7 @@ func TestGetsOutliveTheirRemoteButNotTheirWorker(t *testing.T) {
 		get, err = second.StartGet(0, b, 0, mib)
 		require.NoError(r, err)
 		err = r.worker.Close()
-		if !r.usesDevice() {
+		if !tp.UsesDevice(r.transport) {
 			require.ErrorIs(r, err, context.DeadlineExceeded)
 			require.Error(r, get.Wait(tp.Context(r)))
 		}

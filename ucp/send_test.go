@@ -56,7 +56,7 @@ func TestTransportsNamesUCXsChoice(t *testing.T) {
 	everywhere(t, func(r *rig) {
 		_, ep := r.receiver(ucp.EndpointConfig{})
 		want := map[string]string{"sm": "(sysv|posix)", "tcp": "tcp", "rc": `rc_\w+`}[r.transport]
-		if r.transport == "sm" && r.usesDevice() {
+		if r.transport == "sm" && tp.UsesDevice(r.transport) {
 			want += ` rc_\w+`
 		}
 		require.Regexp(r, "^"+want+"$", strings.Join(ep.Transports(), " "))

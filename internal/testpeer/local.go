@@ -20,6 +20,9 @@ func Mixed() bool { return os.Getenv(mixedVar) != "" }
 // OnRDMA reports a run of either kind.
 func OnRDMA() bool { return os.Getenv(rdmaVar) != "" }
 
+// UsesDevice reports that an RDMA card moves large messages, puts and gets on a transport, with no help from the peer.
+func UsesDevice(transport string) bool { return transport == "rc" || Mixed() }
+
 // Transports are the ones that tests run over, by UCX's names.
 func Transports() []string {
 	switch {
