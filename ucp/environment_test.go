@@ -29,7 +29,7 @@ func TestVariablesAsPeopleTypeThem(t *testing.T) {
 	t.Parallel()
 	for _, variable := range []string{
 		"UCX_NET_DEVICES=lo, eth0", `UCX_NET_DEVICES="eth0"`, "UCX_NET_DEVICES=ETH0\r", "UCX_NET_DEVICES=mlx5_0:1,eth0",
-		"UCX_NET_DEVICES=^lo", "UCX_TLS=sm, tcp", "UCX_TLS='TCP' ", "UCX_TLS=rc,tcp",
+		"UCX_NET_DEVICES=^lo", "UCX_NET_DEVICES=eth[0-1]", "UCX_TLS=sm, tcp", "UCX_TLS='TCP' ", "UCX_TLS=rc,tcp",
 	} {
 		onHosts(t, variable, func(t *testing.T) {
 			hosts := tp.Hosts(t)

@@ -28,7 +28,6 @@ type Devices struct {
 
 // PlanDevices comes after ucx.Start.
 func PlanDevices(choice host.Choice, nativePeers bool) (d Devices, err error) {
-	allCards := choice.All || choice.Denies
 	if d.view.Guarded = guards(nativePeers); !d.view.Guarded {
 		if d.view.Devices, err = separate(&choice); err != nil {
 			return d, err
@@ -37,13 +36,13 @@ func PlanDevices(choice host.Choice, nativePeers bool) (d Devices, err error) {
 		d.view.Devices = []string{ucx.GuardedDevice}
 	}
 	d.choice = choice
-	switch hides := ucxfix.InForce(ucxfix.Devices); {
-	case allCards && hides && len(choice.Others) == 0:
-		d.List = "all"
-	case allCards:
-		d.List = strings.Join(append(allowedCards(choice), d.view.Devices...), ",")
+	switch {
+	case choice.Named:
+		d.List = strings.Join(slices.Concat(choice.Cards, d.view.Devices), ",")
+	case len(choice.Cards) == 0 && ucxfix.InForce(ucxfix.Devices):
+		d.List = "all" // the view hides the other interfaces
 	default:
-		d.List = strings.Join(slices.Concat(choice.Others, d.view.Devices), ",")
+		d.List = strings.Join(slices.Concat(allowedCards(choice), d.view.Devices), ",")
 	}
 	return d, nil
 }
@@ -104,7 +103,7 @@ func readReach(description string, cfg Config) (r reach) {
 	return r
 }
 
-// findUnusedCards leaves out those that the user has.
+// findUnusedCards leaves out those that the user's own lists do.
 func (r reach) findUnusedCards(transports tuning.Transports) map[string]string {
 	unused := make(map[string]string)
 	for _, card := range host.Cards() {

@@ -3,15 +3,17 @@ package host
 import (
 	"fmt"
 	"net/netip"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/ucxrx/ucxrx/internal/tuning"
 )
 
 const (
-	// MostNamed is UCX's limit on a list of devices, past which it aborts.
-	MostNamed = 64
+	// mostNamed is UCX's limit on a list of devices, past which it aborts.
+	mostNamed = 64
 	// mostSeparate bounds the devices that get a transport each, unless they are named. UCX has room for 128 transports.
 	mostSeparate = 16
 	// mostAdvertised bounds the addresses that a worker tells its peers of.
@@ -22,13 +24,13 @@ const (
 type Choice struct {
 	// Source names the setting that the list came from, for messages.
 	Source string
-	// Denies is for a list that begins with ^, and names the devices to leave out.
-	Denies bool
-	// TCP has the network interfaces that may be used. If All is set, it is empty.
-	TCP []string
+	// Named is for a list of the devices to use, and Denies for one of those to leave out, which begins with ^.
+	Named, Denies bool
+	// All stands for every network interface. Without it, TCP has those that may be used.
 	All bool
-	// Others are the names that are left to UCX: RDMA cards, and patterns for them.
-	Others []string
+	TCP []string
+	// Cards are the RDMA cards that the list names.
+	Cards []string
 	// Absent has the names that this host lacks or cannot use, each with the reason.
 	Absent []string
 	// LeftOut has the reasons why Separate has dropped devices.
@@ -44,7 +46,7 @@ func Choose(source, list string) (Choice, error) {
 		c.All = true
 		return c, nil
 	}
-	if len(names) == 0 && !denies {
+	if c.Named = !denies; c.Named && len(names) == 0 {
 		return c, nil
 	}
 	devices, err := Devices()
@@ -52,16 +54,35 @@ func Choose(source, list string) (Choice, error) {
 		return c, err
 	}
 	cards := Cards()
-	for _, name := range names {
+	for _, name := range expandRanges(names) {
 		c.add(name, devices, cards)
 	}
 	if denies {
 		c.invert(devices)
 	}
-	if n := len(c.TCP) + len(c.Others); n > MostNamed {
-		return c, fmt.Errorf("%s leaves %d devices, and UCX takes at most %d: name fewer, or none", source, n, MostNamed)
+	if n := len(c.TCP) + len(c.Cards); n > mostNamed {
+		return c, fmt.Errorf("%s leaves %d devices, and UCX takes at most %d: name fewer, or none", source, n, mostNamed)
 	}
 	return c, nil
+}
+
+var numberRange = regexp.MustCompile(`^(.*)\[(\d{1,3})-(\d{1,3})\](.*)$`)
+
+// expandRanges spells out names such as mlx5_[0-2]:1, as UCX 1.22 does.
+func expandRanges(names []string) (all []string) {
+	for _, name := range names {
+		m := numberRange.FindStringSubmatch(name)
+		if m == nil {
+			all = append(all, name)
+			continue
+		}
+		first, _ := strconv.Atoi(m[2]) // both are digits
+		last, _ := strconv.Atoi(m[3])
+		for n := first; n <= last; n++ {
+			all = append(all, m[1]+strconv.Itoa(n)+m[4])
+		}
+	}
+	return all
 }
 
 func (c *Choice) add(name string, devices []Device, cards []Card) {
@@ -73,9 +94,7 @@ func (c *Choice) add(name string, devices []Device, cards []Card) {
 	case device >= 0:
 		c.TCP = appendNew(c.TCP, devices[device].Name)
 	case card >= 0:
-		c.Others = appendNew(c.Others, cards[card].Name)
-	case len(cards) > 0 && strings.Contains(name, "["):
-		c.Others = appendNew(c.Others, name)
+		c.Cards = appendNew(c.Cards, cards[card].Name)
 	default:
 		c.Absent = append(c.Absent, name+" (there is none)")
 	}
@@ -128,19 +147,11 @@ func (c *Choice) Separate(devices []Device) {
 	}
 }
 
-// IsNamed reports that the user has listed the devices to use.
-func (c Choice) IsNamed() bool { return !c.All && !c.Denies && c.LeftOut == nil }
-
 // IsEmpty reports that the user has listed no device that this host has.
-func (c Choice) IsEmpty() bool { return c.IsNamed() && len(c.TCP)+len(c.Others) == 0 }
+func (c Choice) IsEmpty() bool { return c.Named && len(c.TCP)+len(c.Cards) == 0 }
 
-// AllowsCard takes a pattern to mean every card.
-func (c Choice) AllowsCard(name string) bool {
-	if c.Denies {
-		return !slices.Contains(c.Others, name)
-	}
-	return !c.IsNamed() || slices.ContainsFunc(c.Others, func(other string) bool { return other == name || strings.Contains(other, "[") })
-}
+// AllowsCard reports whether the list leaves that RDMA card.
+func (c Choice) AllowsCard(name string) bool { return c.Named == slices.Contains(c.Cards, name) }
 
 // Addresses gives those at which a worker is reached, best first: every one if All is set,
 // and else one for each of the devices that are still there.

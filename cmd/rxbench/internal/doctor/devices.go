@@ -47,7 +47,7 @@ func whyUsed(d host.Device, choice host.Choice) string {
 	switch {
 	case choice.Denies:
 		return choice.Source + " does not leave it out"
-	case choice.IsNamed():
+	case choice.Named:
 		return choice.Source + " names it"
 	case d.Loopback:
 		return "by senders in this network namespace"
