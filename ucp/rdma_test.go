@@ -128,7 +128,7 @@ func init() {
 		}
 		w, err := c.NewWorker(ucp.WorkerConfig{})
 		if err == nil {
-			_, err = w.Connect(w.Address(), ucp.EndpointConfig{})
+			_, err = w.Connect(ucp.FromAnotherHost(w.Address()), ucp.EndpointConfig{})
 		}
 		fmt.Print(err)
 		return c.Close()
