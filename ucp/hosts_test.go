@@ -171,6 +171,22 @@ func TestWorkersConnectWhereverAPlainSocketDoes(t *testing.T) {
 	}
 }
 
+func TestEmptyHostListensOnIPv6WhereThereIsNothingElse(t *testing.T) {
+	t.Parallel()
+	onHosts(t, "two hosts", func(t *testing.T) {
+		hosts := tp.Hosts(t)
+		for i, h := range hosts {
+			h.Run(t, fmt.Sprintf("ip -4 address flush dev eth0; ip address add fd00::%d/64 dev eth0 nodad", i+1))
+		}
+		server, client := startOn(t, hosts[0], ucp.Config{}), startOn(t, hosts[1], ucp.Config{})
+		server.Listen("0.0.0.0:0")
+		port := server.Listen(":0")
+		server.Accept(ucp.EndpointConfig{})
+		require.NoError(t, tp.Await(t, client.Dial(tp.Target{HostPort: "[fd00::1]:" + port})))
+		passes(t, client, server)
+	})
+}
+
 // Their workers have a transport on each device, since other programs must be able to read their addresses.
 func TestNativePeersLeaveDockersBridgeOutAndUseAHostsOwn(t *testing.T) {
 	t.Parallel()

@@ -100,24 +100,20 @@ func (w *Worker) checkOwnEnd(devices []host.Device, own netip.Addr) error {
 	return familyError(device.Name, own)
 }
 
-// checkWildcard refuses the IPv4 one if only IPv6 leads to the worker, so that an empty host stands for the other.
-// The IPv6 one may reach no transport of the other family in a worker that has one on each device.
+// checkWildcard refuses one of a family that the worker lacks. If the worker has a transport on each
+// device, the IPv6 one must reach none that has IPv4.
 func (w *Worker) checkWildcard(wildcard netip.Addr) error {
-	ips := w.address.IPs
-	if outward := slices.DeleteFunc(slices.Clone(ips), func(p netip.Prefix) bool { return p.Addr().IsLoopback() }); len(outward) > 0 {
-		ips = outward
+	has4 := slices.ContainsFunc(w.address.IPs, func(ip netip.Prefix) bool { return ip.Addr().Is4() })
+	if wildcard.Is4() && !has4 && len(w.address.IPs) > 0 || wildcard.Is6() && has4 && w.context.ports != address.GuardedPorts {
+		return familyError("its devices", wildcard)
 	}
-	isOther := func(p netip.Prefix) bool { return p.Addr().Is6() != wildcard.Is6() }
-	other := slices.IndexFunc(w.address.IPs, isOther)
-	switch {
-	case other < 0:
-		return nil
-	case wildcard.Is6() && w.context.ports == address.GuardedPorts:
-		return nil
-	case wildcard.Is4() && slices.ContainsFunc(ips, func(p netip.Prefix) bool { return !isOther(p) }):
-		return nil
-	}
-	return familyError("its devices", wildcard)
+	return nil
+}
+
+// onlyIPv6LeadsHere is about other hosts.
+func (w *Worker) onlyIPv6LeadsHere() bool {
+	outward := slices.DeleteFunc(slices.Clone(w.address.IPs), func(ip netip.Prefix) bool { return ip.Addr().IsLoopback() })
+	return len(outward) > 0 && !slices.ContainsFunc(outward, func(ip netip.Prefix) bool { return ip.Addr().Is4() })
 }
 
 func familyError(device string, wanted netip.Addr) error {

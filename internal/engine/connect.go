@@ -177,7 +177,7 @@ func (p *peer) explain(r ucx.Result, ip netip.Addr) error {
 		return errWorkerGone // a worker loses its memory before its lifeline
 	case errors.Is(p.noMemory, errOtherPIDs) && len(p.Network) == 0 && p.Traits.Ports == address.NoPorts:
 		return setupError("connect", ucx.Unreachable, r.Log, errOtherPIDs)
-	case r.Status == ucx.Unreachable && !p.local && p.Traits.Ports == address.OpenPorts:
+	case r.Status == ucx.Unreachable && !p.local && (ip.IsValid() || p.Traits.Ports == address.OpenPorts):
 		return setupError("connect", r.Status, r.Log, fmt.Errorf("the peer is at %s: %w", p.describeIPs(ip), errNoRoute))
 	}
 	return connectFailure("connect", r)

@@ -30,6 +30,9 @@ var errListenerClosed = closedError("listener")
 // Listen uses the first of addrs that it can, and any free port for port 0.
 func (w *Worker) Listen(addrs []netip.AddrPort) (*Listener, error) {
 	action := fmt.Sprintf("listen at %v", addrs[0])
+	if addrs[0].Addr().IsUnspecified() && w.onlyIPv6LeadsHere() {
+		slices.Reverse(addrs) // an empty host gives both wildcards, IPv4's first
+	}
 	addr, err := w.usable(addrs, func(own netip.Addr) netip.Addr { return own })
 	if err != nil {
 		return nil, systemFailure(action, err)
