@@ -63,7 +63,7 @@ func (w *Worker) adviseDial(listener netip.AddrPort, err error) string {
 	case w.header.Alias == 0 && w.context.hasTCP:
 		return fmt.Sprintf("%s. If so, a second connection between %v and %v failed, which either end may open: %s",
 			checkListener, host.Source(listener.Addr()), listener.Addr(), checkSecond)
-	case errors.Is(err, ucx.NotConnected):
+	case errors.Is(err, ucx.NotConnected) || errors.Is(err, ucx.Unreachable):
 		return "nothing took the connection: check that a UCX listener accepts there, and any firewall"
 	case second.Addr() == listener.Addr():
 		return fmt.Sprintf("the listener accepted, but the second connection, to its worker at %v, failed: %s", second, checkSecond)
