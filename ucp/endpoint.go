@@ -39,8 +39,8 @@ type Endpoint engine.Endpoint
 func (ep *Endpoint) engine() *engine.Endpoint { return (*engine.Endpoint)(ep) }
 
 // Connect returns an endpoint to the worker at a. It does not wait for that worker: sends
-// queue until it answers, and fail if it does not. If its host has several addresses that might
-// lead there, Connect does wait for that host to answer at one, for up to 9 s.
+// queue until it answers, and fail if it does not. Over TCP, Connect does wait for the worker's host,
+// for up to 9 s, if that is beyond a router or has several addresses that might lead there.
 func (w *Worker) Connect(a Address, cfg EndpointConfig) (*Endpoint, error) {
 	ep, err := w.engine().Connect(a, cfg.withDefaults())
 	return (*Endpoint)(ep), err

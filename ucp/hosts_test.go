@@ -54,6 +54,14 @@ func connectsBothWays(t *testing.T, server, client *tp.Peer) {
 	passes(t, server, client)
 }
 
+// connectAndSend gives the error of whichever fails.
+func connectAndSend(t *testing.T, server, client *tp.Peer) error {
+	if err := client.TryConnect(server.Address); err != nil {
+		return err
+	}
+	return tp.Await(t, client.Send(tp.Msg{Tag: 1}))
+}
+
 func dialsBothWays(t *testing.T, server, client *tp.Peer, ip string) {
 	t.Helper()
 	port := server.Listen(net.JoinHostPort(ip, "0"))
@@ -169,6 +177,20 @@ func TestWorkersConnectWhereverAPlainSocketDoes(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestClientBehindNATConnectsAfterAnAttemptThatFailed(t *testing.T) {
+	t.Parallel()
+	onHosts(t, "the server was shut off", func(t *testing.T) {
+		serverHost, clientHost := behindNAT(t)
+		server, client := startOn(t, serverHost, ucp.Config{}), startOn(t, clientHost, ucp.Config{})
+		serverHost.Run(t, tp.NFT("filter", "input", "ip protocol tcp reject with tcp reset"))
+		require.ErrorContains(t, connectAndSend(t, server, client), "nothing took a connection")
+		serverHost.Run(t, "nft flush ruleset")
+		for range 3 { // each replaces the endpoints before
+			connectsBothWays(t, server, client)
+		}
+	})
 }
 
 func TestEmptyHostListensOnIPv6WhereThereIsNothingElse(t *testing.T) {
@@ -295,12 +317,6 @@ func TestHostWithHundredsOfDevices(t *testing.T) {
 
 func TestNoWayToThePeerIsNamedWithinSeconds(t *testing.T) {
 	t.Parallel()
-	connect := func(t *testing.T, server, client *tp.Peer) error {
-		if err := client.TryConnect(server.Address); err != nil {
-			return err
-		}
-		return tp.Await(t, client.Send(tp.Msg{Tag: 1}))
-	}
 	dial := func(hostPort string) func(*testing.T, *tp.Peer, *tp.Peer) error {
 		return func(t *testing.T, server, client *tp.Peer) error {
 			server.Listen(":7000")
@@ -321,11 +337,11 @@ func TestNoWayToThePeerIsNamedWithinSeconds(t *testing.T) {
 			s := tp.NewSite(t)
 			addDocker(t, s.Server, s.Client)
 			return s.Server, s.Client
-		}, connect, `unreachable.*192.0.2.1 \(no route\), 172.17.0.1 \(this host has it too\).*UCX_NET_DEVICES`},
+		}, connectAndSend, `unreachable.*192.0.2.1 \(no route\), 172.17.0.1 \(this host has it too\).*UCX_NET_DEVICES`},
 		"every address refuses": {cabled(func(t *testing.T, server, _ tp.Host) {
 			server.Run(t, "ip address add 192.0.2.11/24 dev eth0; "+tp.NFT("filter", "input", "ip protocol tcp reject with tcp reset"))
-		}), connect, `192.0.2.1:\d+ \(connection refused\), 192.0.2.11:\d+ \(connection refused\)` + toLink},
-		"a firewall drops all":     {firewall("policy drop"), connect, `nothing took a connection at 192.0.2.1:\d+` + toLink},
+		}), connectAndSend, `192.0.2.1:\d+ \(connection refused\), 192.0.2.11:\d+ \(connection refused\)` + toLink},
+		"a firewall drops all":     {firewall("policy drop"), connectAndSend, `nothing took a connection at 192.0.2.1:\d+` + toLink},
 		"a firewall drops a dial":  {firewall("policy drop"), dial("192.0.2.1:7000"), `dial 192.0.2.1:7000: nothing took the connection.*firewall`},
 		"only the listener passes": {firewall("policy drop; tcp dport 7000 accept"), dial("192.0.2.1:7000"), `listener accepted.*at 192.0.2.1:\d+` + toLink},
 		"a published port": {routed(func(t *testing.T, s tp.Site) {

@@ -93,13 +93,15 @@ func (w *Worker) findPort(p *peer, limit time.Duration) (netip.Addr, error) {
 		return ip, nil // UCX answers over that connection, so the peer may be behind NAT
 	}
 	routes := host.Rank(p.IPs, w.confinedTo)
-	switch len(routes.Likely) {
-	case 0:
+	switch {
+	case len(routes.Likely) == 0:
 		return netip.Addr{}, fmt.Errorf("ucp: connect: %w: none of the peer's addresses leads to it: %s: %w",
 			ucx.Unreachable, strings.Join(routes.RuledOut, ", "), errNoRoute)
-	case 1:
+	case routes.Certain:
 		return routes.Likely[0], nil
 	}
+	// Even a single address is tried first if NAT may lie between. UCX numbers its connections to each peer, and after
+	// one that never arrived the peer would not know ours again. It would try to open one of its own, to answer over.
 	if limit <= 0 || limit > silence.Limit {
 		limit = silence.Limit
 	}

@@ -33,6 +33,8 @@ func sourceFrom(from, to netip.Addr) netip.Addr {
 type Routes struct {
 	// Likely has the addresses that may lead there, best first.
 	Likely []netip.Addr
+	// Certain reports that there is just one, on a network that this host is on too.
+	Certain bool
 	// RuledOut has the others, each with the reason.
 	RuledOut []string
 
@@ -72,6 +74,7 @@ func Rank(theirs []netip.Prefix, own []netip.Addr) (r Routes) {
 	if r.Likely = slices.Concat(shared, routed); len(r.Likely) == 0 {
 		r.Likely = detours
 	}
+	r.Certain = len(r.Likely) == 1 && len(shared) == 1
 	r.Likely = r.Likely[:min(len(r.Likely), mostLikely)]
 	return r
 }
