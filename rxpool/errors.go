@@ -23,6 +23,11 @@ func (e *LostError) Error() string {
 
 func (e *LostError) Unwrap() error { return e.Err }
 
+// healthy reports that idleError has nothing.
+func (p *Pool) healthy() bool {
+	return p.state == running && p.lossError == nil && p.pendingError == nil
+}
+
 // idleError is what a receive gets instead of waiting, if anything.
 func (p *Pool) idleError() error {
 	switch {

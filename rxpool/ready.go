@@ -2,9 +2,8 @@ package rxpool
 
 // readiness is the state behind Ready.
 type readiness struct {
-	ready     chan struct{}
-	watched   bool
-	receiving int // calls that are making progress, and will take what arrives
+	ready   chan struct{}
+	watched bool
 }
 
 // Ready is for waiting on a pool in a select, without polling. The channel gets

@@ -97,10 +97,14 @@ func (p *Pool) collect() {
 // passOn wakes a receiver if there is something for it.
 func (p *Pool) passOn() {
 	if p.completed.n > 0 || p.state == draining {
-		p.q.Receivers.WakeOne()
-		if p.watched && p.receiving == 0 {
-			p.signal()
-		}
+		p.wakeOne()
+	}
+}
+
+func (p *Pool) wakeOne() {
+	p.q.Receivers.WakeOne()
+	if p.watched && p.q.Waiters() == 0 {
+		p.signal()
 	}
 }
 
@@ -115,6 +119,9 @@ func (p *Pool) Recv(ctx context.Context) (Message, error) {
 		return Message{}, err
 	}
 	p.mu.Lock()
+	if p.completed.n == 0 && p.healthy() {
+		p.q.Spin(ucx.First)
+	}
 	for !p.deliverable() {
 		if err := p.wait(ctx, ucx.First); err != nil {
 			p.mu.Unlock()
@@ -139,6 +146,9 @@ func (p *Pool) RecvBatch(ctx context.Context, dst []Message) (n int, err error) 
 		return 0, err
 	}
 	p.mu.Lock()
+	if p.completed.n == 0 && p.healthy() {
+		p.q.Spin(ucx.Gather)
+	}
 	for !p.deliverable() {
 		if err := p.wait(ctx, ucx.Gather); err != nil {
 			p.mu.Unlock()
@@ -153,9 +163,7 @@ func (p *Pool) RecvBatch(ctx context.Context, dst []Message) (n int, err error) 
 func (p *Pool) TryRecv() (Message, bool, error) {
 	p.mu.Lock()
 	if !p.deliverable() && p.state != closed {
-		p.receiving++
 		p.q.Poll()
-		p.receiving--
 	}
 	if !p.deliverable() {
 		defer p.mu.Unlock()
@@ -178,10 +186,7 @@ func (p *Pool) wait(ctx context.Context, mode ucx.Mode) error {
 		p.passOn()
 		return err
 	}
-	p.receiving++
-	err := p.q.Wait(ctx, mode)
-	p.receiving--
-	if err != nil {
+	if err := p.q.Wait(ctx, mode); err != nil {
 		p.passOn()
 		return p.explain(err)
 	}

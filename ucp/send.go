@@ -19,14 +19,7 @@ import (
 // unaltered, from a copy (see ErrInFlight). While an endpoint has 64 MiB of such copies, Send
 // waits before it starts.
 func (ep *Endpoint) Send(ctx context.Context, t Tag, p []byte) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	mu := ep.engine().Mutex()
-	mu.Lock()
-	err := ep.engine().SendLocked(ctx, uint64(t), p)
-	mu.Unlock()
-	return err
+	return ep.engine().Send(ctx, uint64(t), p)
 }
 
 // SendParts is Send for one message that is made of up to 262,144 parts, as if

@@ -56,9 +56,13 @@ func (w *Worker) copyBatch(messages []Outgoing) []ucx.Batched {
 	if w.batch == nil {
 		w.batch = make([]ucx.Batched, batchLen)
 	}
-	n := 0
-	for ; n < min(len(messages), batchLen) && len(messages[n].Data) <= ucx.BatchBytes; n++ {
-		w.batch[n].Set(messages[n].Tag, messages[n].Data)
+	batch := w.batch[:min(len(messages), batchLen)]
+	for i := range batch {
+		m := &messages[i]
+		if len(m.Data) > ucx.BatchBytes {
+			return batch[:i]
+		}
+		batch[i].Set(m.Tag, m.Data)
 	}
-	return w.batch[:n]
+	return batch
 }

@@ -53,9 +53,16 @@ func (w *Worker) NewQueue(tag, mask uint64, sized bool, owner Owner) (*Queue, er
 	return q, nil
 }
 
-// Unblock gets a message that is waiting for a slot looked at again, by a
+// Offer gives the queue a slot. The last one offered is posted first.
+func (q *Queue) Offer(slot *ucx.Op) {
+	if q.Push(slot) || q.w.stalled {
+		q.unblock()
+	}
+}
+
+// unblock gets a message that is waiting for a slot looked at again, by a
 // receiver if there is one. Any later message signals by itself.
-func (q *Queue) Unblock() {
+func (q *Queue) unblock() {
 	if !q.w.hasDriver() {
 		q.Receivers.WakeOne()
 	}
@@ -111,7 +118,8 @@ func (q *Queue) freeEnded() {
 		q.freeSlot(slot)
 	}
 	if len(q.stuck) == 0 {
-		q.w.queues = slices.DeleteFunc(q.w.queues, func(other *Queue) bool { return other == q })
+		// The list is copied, since collect may be going through it.
+		q.w.queues = slices.DeleteFunc(slices.Clone(q.w.queues), func(other *Queue) bool { return other == q })
 		q.destroy()
 	}
 }

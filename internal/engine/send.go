@@ -18,24 +18,28 @@ const (
 	minAbandoned = 4 << 10
 )
 
-// SendLocked returns when UCX is done with the message, and never keeps p. It may
-// drop the lock and collect what has arrived.
-func (ep *Endpoint) SendLocked(ctx context.Context, tag uint64, p []byte) error {
+// Send returns when UCX is done with the message, and never keeps p.
+func (ep *Endpoint) Send(ctx context.Context, tag uint64, p []byte) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	w := ep.w
-	last := len(w.ops.free) - 1
-	if last < 0 || len(p) > smallMax || ep.state != open || !ep.unsettled.Empty() || w.closing {
-		return ep.sendAny(ctx, tag, p)
+	w.mu.Lock()
+	if ep.state == open && ep.unsettled.Empty() && !w.closing && ep.c.GoesInline(len(p)) {
+		if ep.c.TryInline(tag, p) {
+			ep.sends++
+			w.afterSend()
+			w.mu.Unlock()
+			return nil
+		}
 	}
-	o := w.ops.free[last]
-	s := ep.c.SendSmall(o.c, tag, p)
-	if s != ucx.OK || w.c.HasNews() {
-		return ep.finishSmall(ctx, o, s, len(p))
-	}
-	ep.sends++
-	return nil
+	err := ep.SendLocked(ctx, tag, p)
+	w.mu.Unlock()
+	return err
 }
 
-func (ep *Endpoint) sendAny(ctx context.Context, tag uint64, p []byte) error {
+// SendLocked is Send for a message that may have to wait. It may drop the lock.
+func (ep *Endpoint) SendLocked(ctx context.Context, tag uint64, p []byte) error {
 	if len(p) > smallMax {
 		return ep.sendLarge(ctx, ucx.Label{Tag: tag}, [][]byte{p})
 	}
@@ -121,17 +125,26 @@ func (ep *Endpoint) unlist(o *op) {
 func (ep *Endpoint) finishSmall(ctx context.Context, o *op, s ucx.Status, size int) error {
 	w, gen := ep.w, o.gen
 	o, err := ep.begun(o, opSend, s)
-	if w.c.HasNews() { // the send has progressed, as a poll does
-		w.visit()
-		w.hadTraffic = true
-		w.collect()
-		w.pollForGrants()
-	}
+	w.afterSend()
 	if o == nil {
 		return err
 	}
 	_, err = ep.waitSend(ctx, o, gen, size)
 	return err
+}
+
+// afterSend follows a small send, which has news if it has asked for a grant or progressed.
+func (w *Worker) afterSend() {
+	if w.c.HasNews() {
+		w.collectAfterSend()
+	}
+}
+
+func (w *Worker) collectAfterSend() {
+	w.visit()
+	w.hadTraffic = true
+	w.collect()
+	w.pollForGrants()
 }
 
 // waitSend also reports whether it leaves the send in flight.

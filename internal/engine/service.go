@@ -111,10 +111,17 @@ func (w *Worker) touch() {
 // visit is touch for a caller that is about to poll.
 func (w *Worker) visit() {
 	const lookEvery = 16 // spares most polls the clock
-	w.touch()
 	w.polls++
-	if w.polls%lookEvery == 0 {
+	if w.polls%lookEvery == 0 || !w.unattended {
+		w.keepTimerAhead()
+	}
+}
+
+func (w *Worker) keepTimerAhead() {
+	if w.unattended {
 		w.putOffTimer(wait.Now())
+	} else {
+		w.touch()
 	}
 }
 

@@ -24,17 +24,25 @@ type waiting struct {
 	yieldDue   bool // to Go's scheduler
 	oneProc    bool // GOMAXPROCS is 1: no other goroutine runs unless we yield
 	yielders   int  // goroutines that have yielded, and will poll again
+	waiters    int  // goroutines in Await
 	spinner    wait.Spinner
 	absence    wait.Absence
 	sleepers   wait.Sleepers
 }
 
-// Offer gives the queue a slot. The last one offered is posted first.
-func (q *Queue) Offer(slot *ucx.Op) {
-	q.Push(slot)
-	if q.Blocked() || q.w.stalled {
-		q.Unblock()
+// Spin polls for a moment if the caller is alone with the worker. It then keeps the lock and has
+// nobody to take turns with, so it needs none of the care that Wait takes.
+func (q *Queue) Spin(mode ucx.Mode) {
+	w := q.w
+	if w.waiters > 0 || w.yieldDue || !w.spinner.Allowed() {
+		return
 	}
+	q.AddWaiters(1)
+	w.visit()
+	if w.progress(w.spinner.Slice(), mode) > 0 {
+		w.spinner.Succeed()
+	}
+	q.AddWaiters(-1)
 }
 
 // Wait is Worker.Await for Receivers. It also fails when it has news of a wedge.
@@ -63,6 +71,7 @@ func (q *Queue) Wait(ctx context.Context, mode ucx.Mode) error {
 // holds the lock. It is dropped meanwhile, so callers check their condition again.
 func (w *Worker) Await(ctx context.Context, list *wait.List, mode ucx.Mode) (err error) {
 	seen := list.Wakes()
+	w.waiters++
 	w.absence.End()
 	if w.admitDriver() {
 		w.spinner.Restart()
@@ -75,6 +84,7 @@ func (w *Worker) Await(ctx context.Context, list *wait.List, mode ucx.Mode) (err
 	if list.Wakes() == seen {
 		err = w.sleep(ctx, list)
 	}
+	w.waiters--
 	w.leave()
 	return err
 }
@@ -131,29 +141,41 @@ func (w *Worker) collect() {
 	}
 	w.collecting = true
 	for w.c.HasNews() {
-		w.c.ClearNews()
-		if w.c.TakeGreeted() {
-			w.takeGreetings()
+		if news := w.c.TakeNews(); news != ucx.Traffic {
+			w.collectOthers(news)
 		}
-		if w.c.TakeFailures() {
-			w.endFailedEndpoints()
-		}
-		for c := w.c.NextDone(); c != nil; c = w.c.NextDone() {
-			w.finishOp(c)
-		}
-		for i := len(w.queues) - 1; i >= 0; i-- { // a closed queue may remove itself
-			if q := w.queues[i]; q.HasNews() {
+		for _, q := range w.queues {
+			if q.HasNews() {
 				q.owner.Collect()
-			}
-		}
-		for _, l := range w.listeners {
-			if l.c.HasRequests() {
-				l.arrived.WakeAll()
 			}
 		}
 	}
 	w.collecting = false
 	w.collections++
+}
+
+// collectOthers takes the news that is not a queue's.
+func (w *Worker) collectOthers(news ucx.News) {
+	if news&ucx.Greeting != 0 {
+		w.takeGreetings()
+	}
+	if news&ucx.Failure != 0 {
+		w.endFailedEndpoints()
+	}
+	for c := w.c.NextDone(); c != nil; c = w.c.NextDone() {
+		w.finishOp(c)
+	}
+	if news&ucx.Request != 0 {
+		w.wakeListeners()
+	}
+}
+
+func (w *Worker) wakeListeners() {
+	for _, l := range w.listeners {
+		if l.c.HasRequests() {
+			l.arrived.WakeAll()
+		}
+	}
 }
 
 // pause lets others have the lock or the core between two polls, and reports

@@ -7,9 +7,8 @@
 void rx_fail(rx_endpoint *ep, ucs_status_t status)
 {
     if (ep->failure == UCS_OK) {
-        ep->failure          = status;
-        ep->worker->failures = true;
-        ep->worker->news     = true;
+        ep->failure = status;
+        ep->worker->news |= RX_NEWS_FAILURE;
     }
 }
 

@@ -96,9 +96,13 @@ func (ep *Endpoint) SendSmall(o *Op, tag uint64, p []byte) Status {
 	return o.Status()
 }
 
-// TryInline sends mapped memory if that can be done at once, and reports whether it could.
+// GoesInline reports that SendSmall has sent a message of this size inline before.
+func (ep *Endpoint) GoesInline(size int) bool { return size < int(ep.tagged.below) }
+
+// TryInline sends p if that can be done at once, and reports whether it could.
 func (ep *Endpoint) TryInline(tag uint64, p []byte) bool {
-	return bool(C.rx_try_inline(ep.handle(), C.uint64_t(tag), cAddress(p), C.size_t(len(p))))
+	C.rx_try_inline(ep.handle(), C.uint64_t(tag), cData(p), C.size_t(len(p)))
+	return ep.sent != 0
 }
 
 // BatchBytes is the size of the largest Batched.
@@ -110,7 +114,7 @@ type Batched C.rx_batched
 // Set copies p.
 func (b *Batched) Set(tag uint64, p []byte) {
 	b.tag = C.uint64_t(tag)
-	b.length = C.uint64_t(copy(goBytes(&b.data[0], BatchBytes), p))
+	b.length = C.uint64_t(copy((*[BatchBytes]byte)(unsafe.Pointer(&b.data))[:], p))
 }
 
 // SendBatch is SendSmall for each message, up to the first whose status is not OK.

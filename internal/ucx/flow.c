@@ -16,7 +16,7 @@ void rx_flow_ask(rx_endpoint *ep)
     if (ep->flow.enabled && !ep->flow.unpaired && ep->ucp != NULL) {
         ep->flow.unanswered++;
         ep->worker->asked = true;
-        ep->worker->news  = true;
+        ep->worker->news |= RX_NEWS_TRAFFIC;
         rx_notify(ep->worker, ep->ucp, RX_ASK);
     }
 }

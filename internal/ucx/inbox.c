@@ -54,7 +54,7 @@ static ucs_status_t on_message(void *arg, const void *header, size_t header_size
     slot->capacity = w->request_size + sizeof(rx_op) + slot->header.room + slot->copy.room + (offered ? w->backlog.segment : 0);
     inbox->bytes += slot->capacity;
     inbox->waiting++;
-    rx_append(&inbox->queue.done, slot);
+    rx_deliver(&inbox->queue, slot);
     return offered ? UCS_INPROGRESS : UCS_OK;
 }
 
@@ -92,7 +92,7 @@ static void on_fetched(void *request, ucs_status_t status, size_t length, void *
     rx_op *op = request;
 
     op->status = status;
-    rx_append(&op->worker->done, op);
+    rx_end(op);
 }
 
 /* Receives a slot's offer into op's one span, which has the message's size.

@@ -9,7 +9,7 @@ static void on_request(ucp_conn_request_h request, void *arg)
         return;
     }
     l->backlog[(l->first + l->waiting++) % RX_BACKLOG] = request;
-    l->worker->news = true;
+    l->worker->news |= RX_NEWS_REQUEST;
 }
 
 /* Address is a struct sockaddr_storage, and gets the port that was bound. */

@@ -12,8 +12,8 @@
 #include <ucs/debug/log_def.h>
 #include <unistd.h>
 
-__thread rx_log *rx_log_current;
-__thread bool rx_log_starved;
+THREAD_LOCAL rx_log *rx_log_current;
+THREAD_LOCAL bool rx_log_starved;
 rx_log rx_log_plain, rx_log_expected;
 bool rx_log_takes_all;
 

@@ -26,9 +26,8 @@ static void drop_sender(rx_worker *w, ucp_ep_h handle)
 static void hear_from(rx_endpoint *ep, uint64_t greeting)
 {
     if (ep->greeting == 0) {
-        ep->greeting        = greeting;
-        ep->worker->greeted = true;
-        ep->worker->news    = true;
+        ep->greeting = greeting;
+        ep->worker->news |= RX_NEWS_GREETING;
     }
 }
 

@@ -1,12 +1,16 @@
 /* The way in: posting receives, progress, and the list of what has arrived. */
 #include "ucx.h"
 
-void rx_queue_unlist(rx_op *op)
+inline void rx_queue_unlist(rx_op *op)
 {
     rx_queue *q = op->queue;
 
-    *(op->prev != NULL ? &op->prev->next : &q->oldest) = op->next;
-    *(op->next != NULL ? &op->next->prev : &q->newest) = op->prev;
+    *op->link = op->next;
+    if (op->next != NULL) {
+        op->next->link = op->link;
+    } else {
+        q->end = op->link;
+    }
     q->posted--;
 }
 
@@ -24,13 +28,15 @@ static void on_recv(void *request, ucs_status_t status, const ucp_tag_recv_info_
         op->worker->match_offset = (uintptr_t)info - (uintptr_t)op;
         return;
     }
-    if (q != NULL) {
-        q->crowded_since = 0;
-    }
     op->status = op->worker->fixes.cutting_off ? UCS_ERR_CONNECTION_RESET : status;
     op->tag    = info->sender_tag;
     op->length = info->length;
-    rx_append(q != NULL ? &q->done : &op->worker->done, op);
+    if (q == NULL) {
+        rx_end(op);
+        return;
+    }
+    q->crowded_since = 0;
+    rx_deliver(q, op);
 }
 
 /* The caller has set param's mask, and the fields that it names. */
@@ -103,7 +109,7 @@ size_t rx_matched_size(rx_op *op)
     return size < op->capacity ? size : op->capacity;
 }
 
-static void post_spare(rx_queue *q, uint64_t mask)
+HOT void post_spare(rx_queue *q, uint64_t mask)
 {
     static const ucp_tag_recv_info_t nothing;
     rx_op *op = q->spare;
@@ -113,9 +119,9 @@ static void post_spare(rx_queue *q, uint64_t mask)
     q->spare = op->next;
     op->seq  = q->next_seq++;
     op->next = NULL;
-    op->prev = q->newest;
-    *(q->newest != NULL ? &q->newest->next : &q->oldest) = op;
-    q->newest = op;
+    op->link = q->end;
+    *q->end  = op;
+    q->end   = &op->next;
     q->posted++;
     param.op_attr_mask = 0;
     status             = start_recv(op, q->tag, mask, op->data, op->capacity, &param);
@@ -140,33 +146,53 @@ static bool waits_its_turn(rx_queue *q, size_t length)
     return rx_now_ns() - q->crowded_since < PATIENCE_NS;
 }
 
-/* Gives spare slots to messages that are waiting in UCX. Nothing progresses
+/* Gives a spare slot to a message that is waiting in UCX, if it can. Nothing progresses
  * between the probe and the post, so the post matches the probed message. */
-static inline void claim(rx_queue *q, bool patient)
+static __attribute__((noinline)) bool claim_one(rx_queue *q, bool patient)
 {
     ucp_tag_recv_info_t info;
 
-    q->blocked = false;
-    while (q->spare != NULL || !q->worker->news) {
-        if (ucp_tag_probe_nb(q->worker->ucp, q->tag, q->mask, 0, &info) == NULL) {
-            return;
-        }
-        if (q->spare == NULL || info.length < q->least || info.length > q->most) {
-            q->blocked = true;
-            if (q->sized && q->unfit == RX_UNFIT_NO) {
-                q->unfit        = RX_UNFIT_NEW;
-                q->unfit_size   = info.length;
-                q->unfit_tag    = info.sender_tag;
-                q->worker->news = true;
-            }
-            return;
-        }
-        if (patient && waits_its_turn(q, info.length)) {
-            return;
-        }
-        q->unfit = RX_UNFIT_NO;
-        post_spare(q, q->mask);
+    if (ucp_tag_probe_nb(q->worker->ucp, q->tag, q->mask, 0, &info) == NULL) {
+        return false;
     }
+    if (q->spare == NULL || info.length < q->least || info.length > q->most) {
+        q->blocked = true;
+        if (q->sized && q->unfit == RX_UNFIT_NO) {
+            q->unfit      = RX_UNFIT_NEW;
+            q->unfit_size = info.length;
+            q->unfit_tag  = info.sender_tag;
+            q->worker->news |= RX_NEWS_TRAFFIC;
+        }
+        return false;
+    }
+    if (patient && waits_its_turn(q, info.length)) {
+        return false;
+    }
+    q->unfit = RX_UNFIT_NO;
+    post_spare(q, q->mask);
+    return true;
+}
+
+/* Gives the number of messages that got a slot. With no slot to give, it does not keep news from Go. */
+HOT unsigned claim(rx_queue *q, bool patient)
+{
+    unsigned claimed = 0;
+
+    q->blocked = false;
+    while ((q->spare != NULL || !q->worker->news) && claim_one(q, patient)) {
+        claimed++;
+    }
+    return claimed;
+}
+
+static unsigned claim_all(rx_worker *w, bool patient)
+{
+    unsigned claimed = 0;
+
+    for (rx_queue *q = w->queues; q != NULL; q = q->next) {
+        claimed += claim(q, patient);
+    }
+    return claimed;
 }
 
 /* Gives op to the message that the queue has reported as unfit. */
@@ -215,7 +241,7 @@ static bool stalled(const rx_worker *w)
 }
 
 /* The only call of UCX's progress. */
-inline unsigned rx_progress(rx_worker *w, bool patient)
+HOT unsigned progress(rx_worker *w, bool patient)
 {
     unsigned events;
 
@@ -237,6 +263,12 @@ inline unsigned rx_progress(rx_worker *w, bool patient)
     return events;
 }
 
+/* For a send that waits for its transport. */
+void rx_progress(rx_worker *w)
+{
+    progress(w, false);
+}
+
 /* A message that finds no receive takes UCX's slow path, so gathering stops
  * when a queue could not take another round. */
 static bool has_room(const rx_worker *w)
@@ -251,32 +283,39 @@ static bool has_room(const rx_worker *w)
     return true;
 }
 
-/* Posts what was offered, then progresses until there is news, spin_ns have
- * passed or another goroutine wants the lock. */
-static inline int poll_until(rx_worker *w, int64_t spin_ns, int mode, const int32_t *contended)
+/* Posts the slots that were offered, and reports whether some queue is ready for a message.
+ * Such a queue rarely has one waiting, so the look for that is left until nothing else comes. */
+HOT bool refill(rx_worker *w, bool patient)
 {
-    enum { CLOCK_EVERY = 16, CLOCK_FROM = 64, GATHER_ROUNDS = 16 };
-    int gather       = mode == RX_GATHER ? GATHER_ROUNDS : 0;
-    int64_t deadline = 0;
-    int total        = 0;
+    bool ready = false;
 
     for (rx_queue *q = w->queues; q != NULL; q = q->next) {
         while (q->spare != NULL && q->posted < q->window) {
             post_spare(q, q->ahead_mask);
         }
-        claim(q, spin_ns != 0);
-    }
-    if (mode != RX_FORCED && (w->news || stalled(w))) {
-        return w->news ? 1 : RX_STALLED;
-    }
-    for (unsigned round = 1;; round++) {
-        unsigned events = rx_progress(w, spin_ns != 0);
-
-        total += events;
-        if (w->news && (events == 0 || gather-- == 0 || !has_room(w))) {
-            return total ?: mode != RX_FORCED;
+        if (q->blocked || q->posted == 0) {
+            claim(q, patient);
+        } else {
+            ready = true;
         }
-        if (spin_ns == 0 || __atomic_load_n(contended, __ATOMIC_RELAXED) != 0 || (events != 0 && stalled(w))) {
+    }
+    return ready;
+}
+
+/* Follows a round that had these events. It progresses until there is news, spin_ns have passed
+ * or another goroutine wants the lock, and gives the events of all rounds. */
+static __attribute__((noinline)) int spin(rx_worker *w, unsigned events, int64_t spin_ns, int mode, const int32_t *contended)
+{
+    enum { CLOCK_EVERY = 16, CLOCK_FROM = 64, GATHER_ROUNDS = 16 };
+    int gather       = mode == RX_GATHER ? GATHER_ROUNDS : 0;
+    int64_t deadline = 0;
+    int total        = events;
+
+    for (unsigned round = 1;; round++) {
+        if (w->news && (events == 0 || gather-- == 0 || !has_room(w))) {
+            return total;
+        }
+        if (__atomic_load_n(contended, __ATOMIC_RELAXED) != 0 || (events != 0 && stalled(w))) {
             return total;
         }
         if (round >= CLOCK_FROM && round % CLOCK_EVERY == 0) {
@@ -286,7 +325,25 @@ static inline int poll_until(rx_worker *w, int64_t spin_ns, int mode, const int3
                 return total;
             }
         }
+        events = progress(w, true);
+        total += events;
     }
+}
+
+HOT int poll_until(rx_worker *w, int64_t spin_ns, int mode, const int32_t *contended)
+{
+    bool patient = spin_ns != 0;
+    bool ready   = refill(w, patient);
+    int events;
+
+    if (mode != RX_FORCED && (w->news || (!ready && stalled(w)))) {
+        return w->news ? 1 : RX_STALLED;
+    }
+    events = progress(w, patient) ?: claim_all(w, patient);
+    if (patient && (!w->news || mode == RX_GATHER)) {
+        events = spin(w, events, spin_ns, mode, contended);
+    }
+    return events ?: w->news && mode != RX_FORCED;
 }
 
 void rx_poll(uintptr_t worker, int64_t spin_ns, int mode, const int32_t *contended)

@@ -32,11 +32,27 @@ func (w *Worker) Poll(spin time.Duration, mode Mode, contended *atomic.Int32) in
 	return int(w.polled)
 }
 
-// HasNews reports whether anything has ended, failed or arrived since ClearNews.
-func (w *Worker) HasNews() bool { return bool(w.news) }
+// News is a set of the kinds of thing that have happened on a worker.
+type News uint32
 
-// ClearNews comes before collecting it.
-func (w *Worker) ClearNews() { w.news = false }
+// The kinds of news.
+const (
+	Traffic  News = C.RX_NEWS_TRAFFIC  // the queues may have something
+	Ended    News = C.RX_NEWS_ENDED    // NextDone has an operation
+	Failure  News = C.RX_NEWS_FAILURE  // an endpoint has failed
+	Greeting News = C.RX_NEWS_GREETING // an endpoint has got its peer's greeting
+	Request  News = C.RX_NEWS_REQUEST  // a listener has got a request
+)
+
+// HasNews reports whether TakeNews has any.
+func (w *Worker) HasNews() bool { return w.news != 0 }
+
+// TakeNews gives what has happened since the last call.
+func (w *Worker) TakeNews() News {
+	news := w.news
+	w.news = 0
+	return News(news)
+}
 
 // NextDone takes the oldest ended operation that is no slot, or gives nil.
 func (w *Worker) NextDone() *Op { return pop(&w.done.head) }
@@ -95,6 +111,7 @@ func (w *Worker) NewQueue(tag, mask uint64, sized bool) *Queue {
 			next: w.queues, worker: w.c(), tag: C.uint64_t(tag), mask: C.uint64_t(mask), ahead_mask: C.uint64_t(mask),
 			most: math.MaxUint64, sized: C.bool(sized),
 		}
+		q.end = &q.oldest
 		w.queues = q
 	}
 	return (*Queue)(q)
@@ -109,8 +126,12 @@ func (q *Queue) NewSlot(id int) *Op {
 	return o
 }
 
-// Push makes a slot a spare one. The last one pushed is posted first.
-func (q *Queue) Push(o *Op) { o.next, q.spare = q.spare, o.c() }
+// Push makes a slot a spare one, and reports whether a message waits for a slot. The last one
+// pushed is posted first.
+func (q *Queue) Push(o *Op) bool {
+	o.next, q.spare = q.spare, (*C.rx_op)(o)
+	return bool(q.blocked)
+}
 
 // NextSpare takes back the slot that would be posted next, or gives nil.
 func (q *Queue) NextSpare() *Op { return pop(&q.spare) }
@@ -121,13 +142,13 @@ func (q *Queue) NextDone() *Op { return pop(&q.done.head) }
 // HasNews reports whether NextDone or TakeUnfit has something.
 func (q *Queue) HasNews() bool { return q.done.head != nil || q.unfit == C.RX_UNFIT_NEW }
 
-// Blocked reports whether a message waits for a slot.
-func (q *Queue) Blocked() bool { return bool(q.blocked) }
-
 // Overflow counts the events that the worker has taken in while the queue was full.
 func (q *Queue) Overflow() uint64 { return uint64(q.overflow) }
 
-// AddWaiters counts the goroutines for which messages under way must move on.
+// Waiters counts the goroutines that wait for the queue's messages. For them, those under way must move on.
+func (q *Queue) Waiters() int { return int(q.wanted) }
+
+// AddWaiters changes that count.
 func (q *Queue) AddWaiters(n int) { q.wanted += C.int32_t(n) }
 
 // SetWindow sets how many slots are posted ahead of their messages. The others

@@ -10,7 +10,7 @@ void rx_send_ended(rx_op *op, ucs_status_t status)
     free(op->copy.bytes);
     op->copy   = (rx_store){0};
     op->status = status;
-    rx_append(&op->worker->done, op);
+    rx_end(op);
 }
 
 static void on_send(void *request, ucs_status_t status, void *unused)
@@ -33,7 +33,7 @@ static inline void prepare(ucp_request_param_t *param, rx_op *op, uint32_t attrs
 }
 
 /* Every message goes to UCX through here. */
-static inline int transmit(rx_endpoint *ep, rx_op *op, rx_label label, rx_payload payload, ucp_request_param_t *param)
+HOT int transmit(rx_endpoint *ep, rx_op *op, rx_label label, rx_payload payload, ucp_request_param_t *param)
 {
     int status;
 
@@ -97,7 +97,7 @@ static inline rx_payload packed_spans(rx_op *op)
     return (rx_payload){.data = &op->spans, .count = 1, .cost = op->spans.size, .type = op->worker->spans_type};
 }
 
-static inline int send_inline(rx_endpoint *ep, rx_op *op, rx_label label, const char *data, size_t length)
+HOT int send_inline(rx_endpoint *ep, rx_op *op, rx_label label, const char *data, size_t length)
 {
     ucp_request_param_t param;
 
@@ -126,9 +126,9 @@ static int retry_inline(rx_endpoint *ep, rx_op *op, rx_label label, const char *
     enum { RETRIES = 64 };
     int status = UCS_ERR_NO_RESOURCE;
 
-    ep->worker->news = true; /* Go must learn that there was progress */
+    ep->worker->news |= RX_NEWS_TRAFFIC; /* Go must learn that there was progress */
     for (int i = 0; i < RETRIES && status == UCS_ERR_NO_RESOURCE && !needs_slots(ep->worker); i++) {
-        rx_progress(ep->worker, false);
+        rx_progress(ep->worker);
         status = send_inline(ep, op, label, data, length);
     }
     return status;
@@ -153,7 +153,7 @@ static int send_copying_late(rx_endpoint *ep, rx_op *op, rx_label label, const c
 
 /* UCX does not say which sizes go inline, so each endpoint learns them. It
  * tries the others now and then, in case a busy moment has misled it. */
-static inline __attribute__((always_inline)) int send_small(rx_endpoint *ep, rx_op *op, rx_label label, const char *data, size_t length)
+HOT int send_small(rx_endpoint *ep, rx_op *op, rx_label label, const char *data, size_t length)
 {
     enum { TRY_EVERY = 1024, REPLY_BYTES = 8 };
     rx_inline_sizes *sizes = label.active ? &ep->active : &ep->tagged;
@@ -200,12 +200,13 @@ void rx_send_small_active(uintptr_t ep, uintptr_t op, rx_label label, const char
     ((rx_op *)op)->status = send_small((rx_endpoint *)ep, (rx_op *)op, label, data, length);
 }
 
-/* Sends only what goes at once, and never progresses. */
-bool rx_try_inline(uintptr_t ep, uint64_t tag, uintptr_t data, size_t length)
+/* Sends only what goes at once, and never progresses. The result is in ep->sent. */
+void rx_try_inline(uintptr_t handle, uint64_t tag, const char *data, size_t length)
 {
     OWN_LOG;
+    rx_endpoint *ep = (rx_endpoint *)handle;
 
-    return send_inline((rx_endpoint *)ep, NULL, (rx_label){tag}, (const char *)data, length) == UCS_OK;
+    ep->sent = send_inline(ep, NULL, (rx_label){tag}, data, length) == UCS_OK;
 }
 
 /* Stops at the first message that does not complete at once; the result is that one's. */

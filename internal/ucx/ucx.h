@@ -12,6 +12,9 @@
 
 #include "../ucxfix/worker.h"
 
+/* For what every message passes through. Left to itself, the compiler would make calls of these. */
+#define HOT static inline __attribute__((always_inline))
+
 typedef struct rx_worker rx_worker;
 typedef struct rx_queue rx_queue;
 typedef struct rx_endpoint rx_endpoint;
@@ -71,7 +74,8 @@ typedef struct {
 /* One operation. UCX's request lies directly in front of it, so no operation
  * allocates one and no request is left to free when the worker goes. */
 struct rx_op {
-    rx_op *next, *prev;
+    rx_op *next;
+    rx_op **link;    /* what points at a posted slot */
     rx_queue *queue; /* of a slot */
     size_t length;
     uint64_t tag;
@@ -103,8 +107,9 @@ struct rx_queue {
     rx_worker *worker;
     uint64_t tag, mask;
     uint64_t ahead_mask; /* for the slots that are posted ahead of their messages */
-    rx_op *spare;           /* offered and not posted: a stack, for warm caches */
-    rx_op *oldest, *newest; /* posted, in match order */
+    rx_op *spare;        /* offered and not posted: a stack, for warm caches */
+    rx_op *oldest;       /* of those that are posted, which are in match order */
+    rx_op **end;         /* the link that the next one gets */
     rx_list done;
     uint64_t next_seq;
     size_t least, most; /* sizes that the spare slots accept */
@@ -164,7 +169,7 @@ struct rx_endpoint {
     ucp_ep_h ucp; /* NULL once UCX has taken back a lent one */
     rx_worker *worker;
     rx_inline_sizes tagged, active;
-    int32_t sent;    /* rx_send_batch's count */
+    int32_t sent;    /* how many messages the last rx_try_inline or rx_send_batch has sent */
     int32_t failure; /* UCX's status, once it has failed the endpoint */
     rx_flow flow;
     uint64_t greeting; /* the peer's, or 0 until a notice has come */
@@ -178,6 +183,14 @@ struct rx_endpoint {
     bool dismissed;  /* adopted, and to be closed when Go lets go */
 };
 
+enum {
+    RX_NEWS_TRAFFIC  = 1 << 0, /* the queues may have something */
+    RX_NEWS_ENDED    = 1 << 1, /* an operation that is no slot has ended */
+    RX_NEWS_FAILURE  = 1 << 2, /* an endpoint has failed */
+    RX_NEWS_GREETING = 1 << 3, /* an endpoint has got its peer's greeting */
+    RX_NEWS_REQUEST  = 1 << 4, /* a listener has got a request */
+};
+
 #define RX_BUCKETS 256
 
 struct rx_worker {
@@ -186,12 +199,10 @@ struct rx_worker {
     rx_list done;
     int32_t pending; /* operations, other than slots, that need progress */
     int32_t polled;  /* rx_poll's result */
-    bool news;       /* Go has something to collect */
-    bool failures;   /* among the endpoints */
+    uint32_t news;   /* what Go has to collect: RX_NEWS_* */
     bool starved;    /* UCX lacked a buffer, and may have dropped what arrived */
     bool pinged;     /* a canary's message has arrived */
     bool asked;      /* an endpoint has asked for a grant */
-    bool greeted;    /* an endpoint has got its peer's greeting */
     rx_inbox *inbox; /* or NULL; it is not among the queues */
 
     rx_endpoint *askers; /* they wait for grants */
@@ -221,11 +232,18 @@ static inline void rx_enqueue(rx_list *list, rx_op *op)
     list->tail = op;
 }
 
-/* For a list of ended operations, which Go must learn of. */
-static inline void rx_append(rx_list *list, rx_op *op)
+/* Hands Go a slot that has been filled. */
+static inline void rx_deliver(rx_queue *q, rx_op *slot)
 {
-    rx_enqueue(list, op);
-    op->worker->news = true;
+    rx_enqueue(&q->done, slot);
+    slot->worker->news |= RX_NEWS_TRAFFIC;
+}
+
+/* Hands Go any other operation that has ended. */
+static inline void rx_end(rx_op *op)
+{
+    rx_enqueue(&op->worker->done, op);
+    op->worker->news |= RX_NEWS_ENDED;
 }
 
 static inline int64_t rx_now_ns(void)
@@ -244,10 +262,11 @@ typedef struct {
     char file[32]; /* UCX's source file that logged the first error */
     int error;     /* errno at that moment */
 } rx_log;
-extern __thread rx_log *rx_log_current;
+#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec"))) /* one instruction for each use */
+extern THREAD_LOCAL rx_log *rx_log_current;
 extern rx_log rx_log_plain, rx_log_expected; /* these two keep nothing */
 extern bool rx_log_takes_all;
-extern __thread bool rx_log_starved; /* UCX could not grow a pool of its buffers */
+extern THREAD_LOCAL bool rx_log_starved; /* UCX could not grow a pool of its buffers */
 static inline void rx_log_leave(rx_log **outer)
 {
     rx_log_current = *outer;
@@ -316,7 +335,7 @@ static inline bool rx_store_reserve(rx_store *store, size_t size)
 enum { RX_FIRST, RX_GATHER, RX_FORCED };
 enum { RX_STALLED = -1 };
 void rx_poll(uintptr_t worker, int64_t spin_ns, int mode, const int32_t *contended);
-unsigned rx_progress(rx_worker *worker, bool patient);
+void rx_progress(rx_worker *worker);
 void rx_queue_post(uintptr_t op);
 void rx_queue_unlist(rx_op *op);
 void rx_queue_withdraw(rx_queue *queue);
@@ -333,7 +352,7 @@ typedef struct {
     char data[RX_BATCH_BYTES];
 } rx_batched;
 void rx_send_small(uintptr_t ep, uintptr_t op, uint64_t tag, const char *data, size_t length);
-bool rx_try_inline(uintptr_t ep, uint64_t tag, uintptr_t data, size_t length);
+void rx_try_inline(uintptr_t ep, uint64_t tag, const char *data, size_t length);
 void rx_send_small_active(uintptr_t ep, uintptr_t op, rx_label label, const char *data, size_t length);
 void rx_send_batch(uintptr_t ep, uintptr_t op, const rx_batched *batch, int count);
 int rx_send_direct(uintptr_t ep, uintptr_t op, rx_label label, const char *data, size_t length);

@@ -100,17 +100,11 @@ func (w *Worker) Pending() int { return int(w.pending) }
 // AddPending changes that count.
 func (w *Worker) AddPending(n int) { w.pending += C.int32_t(n) }
 
-// TakeFailures reports whether an endpoint has failed since the last call.
-func (w *Worker) TakeFailures() bool { return take(&w.failures) }
-
 // TakeStarved reports whether UCX has lacked a buffer of its own since the last call.
 func (w *Worker) TakeStarved() bool { return take(&w.starved) }
 
 // TakePing reports whether a Ping has arrived since the last call.
 func (w *Worker) TakePing() bool { return take(&w.pinged) }
-
-// TakeGreeted reports whether an endpoint has got its Greeting since the last call.
-func (w *Worker) TakeGreeted() bool { return take(&w.greeted) }
 
 func take(flag *C.bool) bool {
 	was := *flag

@@ -19,9 +19,13 @@ type Mutex struct {
 const handoverTries = 2000
 
 // Lock takes the mutex.
-func (m *Mutex) Lock() {
+func (m *Mutex) Lock() { m.lockOr((*Mutex).lockContended) }
+
+// lockOr takes its slow path as a parameter, which the compiler counts as cheap enough to
+// inline Lock. That spares each message three calls.
+func (m *Mutex) lockOr(contend func(*Mutex)) {
 	if !m.mu.TryLock() {
-		m.lockContended()
+		contend(m)
 	}
 }
 

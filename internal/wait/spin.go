@@ -1,6 +1,9 @@
 package wait
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 const (
 	defaultSpin = 200 * time.Microsecond
@@ -22,6 +25,7 @@ const (
 // It is told the time, and touches nothing but itself.
 type Spinner struct {
 	limit    time.Duration // of silence
+	slice    time.Duration // of one poll, unless crowded
 	adaptive bool
 	misses   int  // spins in a row that found nothing
 	skips    int  // waits that will not spin
@@ -44,10 +48,8 @@ const (
 
 // NewSpinner takes ucp.WorkerConfig's Spin.
 func NewSpinner(spin time.Duration) Spinner {
-	if spin == 0 {
-		return Spinner{limit: defaultSpin, adaptive: true}
-	}
-	return Spinner{limit: spin}
+	limit := cmp.Or(spin, defaultSpin)
+	return Spinner{limit: limit, slice: max(min(pollSlice, limit), 0), adaptive: spin == 0}
 }
 
 // Limit is the silence after which a wait sleeps, or negative if none polls.
@@ -67,7 +69,7 @@ func (s *Spinner) Slice() time.Duration {
 	if s.crowded {
 		return 0
 	}
-	return max(min(pollSlice, s.limit), 0)
+	return s.slice
 }
 
 // Restart begins to count the silence anew.
