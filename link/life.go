@@ -109,7 +109,7 @@ func (p *Peer) end(last phase, cause error) {
 	p.interrupt()
 	p.arrivals.discardAll()
 	p.mover.End(cause)
-	p.watchdog.stop()
+	p.watchdog.timer.Stop()
 	p.goodbye.stopTimer()
 	p.goodbye.changed.WakeAll()
 	p.arrived.WakeAll()

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/ucxrx/ucxrx/internal/recheck"
 	"github.com/ucxrx/ucxrx/link/internal/flow"
 	"github.com/ucxrx/ucxrx/ucp"
 )
@@ -13,19 +14,12 @@ import (
 // nothing for StallTime, or too little for paceStalls times as long, while another peer
 // waits for that.
 type watchdog struct {
-	timer   *time.Timer
-	running bool
-	stall   flow.Stall
-	pace    flow.Pace
+	timer recheck.Timer[Peer]
+	stall flow.Stall
+	pace  flow.Pace
 }
 
 const paceStalls = 4
-
-func (w *watchdog) stop() {
-	if w.timer != nil {
-		w.timer.Stop()
-	}
-}
 
 func (n *Node) watchPeriod() time.Duration {
 	return max(min(50*time.Millisecond, n.cfg.StallTime/4), time.Millisecond)
@@ -34,15 +28,11 @@ func (n *Node) watchPeriod() time.Duration {
 // watch needs the peer's lock.
 func (p *Peer) watch() {
 	w := &p.watchdog
-	if w.running || p.conn.ended() {
+	if w.timer.Scheduled() || p.conn.ended() {
 		return
 	}
-	w.running, w.stall, w.pace = true, flow.Stall{}, flow.Pace{}
-	if w.timer == nil {
-		w.timer = time.AfterFunc(p.node.watchPeriod(), p.check)
-	} else {
-		w.timer.Reset(p.node.watchPeriod())
-	}
+	w.stall, w.pace = flow.Stall{}, flow.Pace{}
+	w.timer.Schedule(p.node.watchPeriod(), (*Peer).check, p)
 }
 
 // check runs for one peer at a time, so that no second one is dropped for the same room.
@@ -56,9 +46,9 @@ func (p *Peer) check() {
 		p.end(failed, fmt.Errorf("link: %w: it held %s, and moved %s the StallTime of %v while other peers waited: "+
 			"it is stopped, or its network too slow", ucp.ErrPeerGone, what, lapse, n.cfg.StallTime))
 	}
-	w.running = !p.conn.ended() && (p.requests.Answers() > 0 || len(p.arrivals.byRoute) > 0)
-	if w.running {
-		w.timer.Reset(n.watchPeriod())
+	w.timer.Done()
+	if !p.conn.ended() && (p.requests.Answers() > 0 || len(p.arrivals.byRoute) > 0) {
+		w.timer.Schedule(n.watchPeriod(), (*Peer).check, p)
 	}
 }
 

@@ -3,6 +3,7 @@ package engine
 import (
 	"time"
 
+	"github.com/ucxrx/ucxrx/internal/recheck"
 	"github.com/ucxrx/ucxrx/internal/wait"
 )
 
@@ -18,9 +19,8 @@ const (
 
 // repairs is the part of a Worker that times the looks.
 type repairs struct {
-	next      time.Duration
-	timer     *time.Timer
-	scheduled bool
+	next  time.Duration
+	timer recheck.Timer[Worker]
 }
 
 // repair looks at the FIFO if that is due at time t.
@@ -37,22 +37,15 @@ func (w *Worker) repair(t time.Duration) {
 
 // repairLater follows the arming.
 func (w *Worker) repairLater() {
-	r := &w.repairs
-	if r.scheduled || !w.c.HasPartialMessages() {
-		return
-	}
-	r.scheduled = true
-	if r.timer == nil {
-		r.timer = time.AfterFunc(repairAsleepEvery, w.repairAsleep)
-	} else {
-		r.timer.Reset(repairAsleepEvery)
+	if timer := &w.repairs.timer; !timer.Scheduled() && w.c.HasPartialMessages() {
+		timer.Schedule(repairAsleepEvery, (*Worker).repairAsleep, w)
 	}
 }
 
 func (w *Worker) repairAsleep() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.repairs.scheduled = false
+	w.repairs.timer.Done()
 	if !w.closing {
 		w.repair(wait.Now())
 		w.repairLater()

@@ -2,8 +2,8 @@ package engine
 
 import (
 	"fmt"
-	"time"
 
+	"github.com/ucxrx/ucxrx/internal/recheck"
 	"github.com/ucxrx/ucxrx/internal/silence"
 )
 
@@ -16,24 +16,17 @@ const noticeRounds = 8
 // sockets is the part of a Worker that finds cut cables. Its timer runs from the
 // first endpoint or traffic for as long as the worker has TCP sockets.
 type sockets struct {
-	watch     *silence.Watch // nil without TCP
-	timer     *time.Timer
-	scheduled bool
-	again     bool // there was news during the last scan
-	cutting   bool // endpoints that fail now do so for silence
+	watch   *silence.Watch // nil without TCP
+	timer   recheck.Timer[Worker]
+	again   bool // there was news during the last scan
+	cutting bool // endpoints that fail now do so for silence
 }
 
 func (w *Worker) watchSockets() {
 	s := &w.sockets
 	s.again = true
-	if s.watch == nil || s.scheduled || w.closing {
-		return
-	}
-	s.scheduled = true
-	if s.timer == nil {
-		s.timer = time.AfterFunc(silence.Every, w.scanSockets)
-	} else {
-		s.timer.Reset(silence.Every)
+	if s.watch != nil && !s.timer.Scheduled() && !w.closing {
+		s.timer.Schedule(silence.Every, (*Worker).scanSockets, w)
 	}
 }
 
@@ -53,15 +46,11 @@ func (w *Worker) scanSockets() {
 		s.cutting = false
 		w.touch()
 	}
-	s.scheduled = false
+	s.timer.Done()
 	if found || s.again {
 		w.watchSockets()
 	}
 	s.again = false
 }
 
-func (s *sockets) stop() {
-	if s.timer != nil {
-		s.timer.Stop()
-	}
-}
+func (s *sockets) stop() { s.timer.Stop() }

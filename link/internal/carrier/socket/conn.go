@@ -186,7 +186,7 @@ func (c *Conn) failAfterReading() {
 func (c *Conn) Stop() {
 	c.stopped = true
 	c.finished.WakeAll()
-	c.guard.stop()
+	c.guard.timer.Stop()
 	if !c.started || c.cutShort || c.out.holdsAny() {
 		c.dropUnsent()
 	}

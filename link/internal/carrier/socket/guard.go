@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/ucxrx/ucxrx/internal/recheck"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
@@ -20,33 +21,21 @@ const (
 // that the other host has not confirmed. It adds up its own periods, and reads no
 // clock, so that a sleep of this whole process is not held against the peer.
 type guard struct {
-	timer   *time.Timer
-	running bool
+	timer recheck.Timer[Conn]
 
 	bytes, steps uint64        // the reader's, when the frame last moved
 	still        time.Duration // since then
 	silence      hostSilence
 }
 
-func (g *guard) stop() {
-	if g.timer != nil {
-		g.timer.Stop()
-	}
-}
-
 // startGuard does nothing if it is running.
 func (c *Conn) startGuard() {
 	g := &c.guard
-	if g.running || c.stopped {
+	if g.timer.Scheduled() || c.stopped {
 		return
 	}
-	g.running = true
 	g.moved(&c.in)
-	if g.timer == nil {
-		g.timer = time.AfterFunc(guardPeriod, c.check)
-	} else {
-		g.timer.Reset(guardPeriod)
-	}
+	g.timer.Schedule(guardPeriod, (*Conn).check, c)
 }
 
 func (g *guard) moved(r *reader) { g.bytes, g.steps, g.still = r.bytes, r.steps, 0 }
@@ -71,8 +60,8 @@ func (c *Conn) check() {
 		c.fail(fmt.Errorf("link: %w: it began a frame, and then sent under %d KiB in the StallTime of %v and %v more: "+
 			"it is stopped, or its network too slow", ucp.ErrPeerGone, leastGrowth>>10, c.network.StallTime, resendTime))
 	case unconfirmed || r.inMidFrame():
-		g.timer.Reset(guardPeriod)
+		g.timer.Schedule(guardPeriod, (*Conn).check, c)
 	default:
-		g.running = false
+		g.timer.Done()
 	}
 }
