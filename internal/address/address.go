@@ -4,12 +4,10 @@
 package address
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"net/netip"
 	"slices"
 
@@ -60,10 +58,12 @@ const format = 3
 // MaxSize is that of the largest address.
 const MaxSize = 64 << 10
 
-var (
-	magic      = [4]byte{'U', 'C', 'X', 'R'}
-	castagnoli = crc32.MakeTable(crc32.Castagnoli)
-)
+var magic = [4]byte{'U', 'C', 'X', 'R'}
+
+var addressEnvelope = envelope{
+	magic: magic, maxSize: MaxSize, name: "address", fromNative: "FromNative",
+	advice: "pass the peer's Worker.Address whole and unchanged",
+}
 
 // Seal puts UCX's address in an envelope.
 func Seal(h Header, b Body) []byte {
@@ -75,29 +75,14 @@ func Seal(h Header, b Body) []byte {
 	return appendChecksum(slices.Concat(a, b.Native, b.Network))
 }
 
-func appendChecksum(p []byte) []byte {
-	return binary.LittleEndian.AppendUint32(p, crc32.Checksum(p, castagnoli))
-}
-
-func hasChecksum(p []byte) bool {
-	end := len(p) - crc32.Size
-	return end >= 0 && binary.LittleEndian.Uint32(p[end:]) == crc32.Checksum(p[:end], castagnoli)
-}
-
 // Open checks an envelope and takes it apart.
 func Open(a []byte) (h Header, b Body, err error) {
-	const resend = "pass the peer's Worker.Address whole and unchanged"
-	switch {
-	case len(a) == 0:
-		return h, b, errors.New("ucp: address is empty: " + resend)
-	case !bytes.HasPrefix(a, magic[:min(len(a), len(magic))]):
-		return h, b, errors.New("ucp: not a ucxrx address: " + resend + ", or wrap a C peer's with FromNative")
-	case len(a) > MaxSize:
-		return h, b, fmt.Errorf("ucp: address of %d bytes is over the limit of %d: %s", len(a), MaxSize, resend)
-	case !hasChecksum(a):
-		return h, b, errors.New("ucp: address is cut short or damaged (wrong checksum): " + resend)
+	if len(a) == 0 {
+		return h, b, errors.New("ucp: address is empty: " + addressEnvelope.advice)
 	}
-	a = a[:len(a)-crc32.Size]
+	if a, err = addressEnvelope.open(a); err != nil {
+		return h, b, err
+	}
 	if len(a) > len(magic) && a[len(magic)] != format {
 		return h, b, formatError("address", a[len(magic)], format)
 	}
@@ -108,7 +93,7 @@ func Open(a []byte) (h Header, b Body, err error) {
 		n, err = binary.Decode(a, binary.LittleEndian, ips)
 	}
 	if err != nil || h.NativeSize == 0 || int64(h.NativeSize) > int64(len(a)-n) {
-		return h, b, errors.New("ucp: address holds no UCX address: " + resend)
+		return h, b, addressEnvelope.contentError()
 	}
 	for _, ip := range ips {
 		b.IPs = append(b.IPs, netip.PrefixFrom(netip.AddrFrom16(ip.Addr).Unmap(), int(ip.Bits)))
@@ -116,10 +101,6 @@ func Open(a []byte) (h Header, b Body, err error) {
 	end := n + int(h.NativeSize)
 	b.Native, b.Network = a[n:end], a[end:]
 	return h, b, nil
-}
-
-func formatError(what string, theirs, ours uint8) error {
-	return fmt.Errorf("ucp: %s has format %d, and this ucxrx reads format %d: use one release of ucxrx at both ends", what, theirs, ours)
 }
 
 // FromUcxrx is false for the address of a C peer, of which nothing is known.

@@ -1,11 +1,9 @@
 package address
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"math"
 
 	"github.com/ucxrx/ucxrx/internal/ucx"
@@ -28,6 +26,11 @@ const MaxKeySize = 4 << 10
 
 var keyMagic = [4]byte{'U', 'C', 'X', 'K'}
 
+var keyEnvelope = envelope{
+	magic: keyMagic, maxSize: MaxKeySize, name: "key", fromNative: "KeyFromNative",
+	advice: "pass what the peer's Context.Expose returned, whole and unchanged",
+}
+
 // SealKey puts UCX's key in an envelope.
 func SealKey(h KeyHeader, native []byte) []byte {
 	h.Magic, h.Format = keyMagic, keyFormat
@@ -37,26 +40,19 @@ func SealKey(h KeyHeader, native []byte) []byte {
 
 // OpenKey checks an envelope and takes it apart.
 func OpenKey(k []byte) (h KeyHeader, native []byte, err error) {
-	const resend = "pass what the peer's Context.Expose returned, whole and unchanged"
-	switch {
-	case len(k) == 0 || !bytes.HasPrefix(k, keyMagic[:min(len(k), len(keyMagic))]):
-		return h, nil, errors.New("ucp: not a ucxrx key: " + resend + ", or wrap a C peer's with KeyFromNative")
-	case len(k) > MaxKeySize:
-		return h, nil, fmt.Errorf("ucp: key of %d bytes is over the limit of %d: %s", len(k), MaxKeySize, resend)
-	case !hasChecksum(k):
-		return h, nil, errors.New("ucp: key is cut short or damaged (wrong checksum): " + resend)
+	if k, err = keyEnvelope.open(k); err != nil {
+		return h, nil, err
 	}
-	end := len(k) - crc32.Size
-	n, err := binary.Decode(k[:end], binary.LittleEndian, &h)
+	n, err := binary.Decode(k, binary.LittleEndian, &h)
 	switch {
 	case err == nil && h.Format != keyFormat:
 		return h, nil, formatError("key", h.Format, keyFormat)
-	case err != nil || n == end:
-		return h, nil, errors.New("ucp: key holds no UCX key: " + resend)
+	case err != nil || n == len(k):
+		return h, nil, keyEnvelope.contentError()
 	case h.Size > math.MaxInt || h.Address > math.MaxUint64-h.Size:
 		return h, nil, fmt.Errorf("ucp: key names %d bytes at %#x, which no process has: check KeyFromNative's arguments", int64(h.Size), h.Address)
 	}
-	return h, k[n:end], nil
+	return h, k[n:], nil
 }
 
 // CheckPeer refuses a key that UCX would crash on, or apply to the wrong process.
