@@ -55,10 +55,7 @@ func (ep *Endpoint) releaseQueuePair(ctx context.Context) {
 		return
 	}
 	ep.c.Bye()
-	o, _ := ep.startFlush()
-	if o != nil {
-		_ = ep.w.waitOp(ctx, o, o.gen)
-	}
+	_ = ep.flushAndWait(ctx)
 }
 
 // reason is why an endpoint ends.

@@ -51,12 +51,17 @@ func (ep *Endpoint) flush(ctx context.Context) error {
 	if err := ctx.Err(); err != nil && !ep.overMemory {
 		return err // it could not end in time, and see startParting
 	}
+	err := ep.flushAndWait(ctx)
+	if err == nil {
+		ep.flushed = max(ep.flushed, sends)
+	}
+	return err
+}
+
+func (ep *Endpoint) flushAndWait(ctx context.Context) error {
 	o, err := ep.startFlush()
 	if o != nil {
 		err = ep.w.waitOp(ctx, o, o.gen)
-	}
-	if err == nil {
-		ep.flushed = max(ep.flushed, sends)
 	}
 	return err
 }
@@ -81,10 +86,7 @@ func (ep *Endpoint) awaitAnswer(ctx context.Context) error {
 	if ep.state != open {
 		return ep.cause
 	}
-	o, err := ep.startFlush()
-	if o != nil {
-		err = ep.w.waitOp(ctx, o, o.gen)
-	}
+	err := ep.flushAndWait(ctx)
 	ep.wired = err == nil
 	return err
 }
