@@ -16,11 +16,8 @@ import (
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
-const (
-	maxParts = 1 << 18
-	// mostBacklog is what a peer may leave untaken before its answers wait.
-	mostBacklog = 1 << 20
-)
+// mostBacklog is what a peer may leave untaken before its answers wait.
+const mostBacklog = 1 << 20
 
 // outbound takes messages, calls and answers through flow control to the carrier. The
 // peer's lock guards it. Each gets its place in the order when it has all its room, so
@@ -69,8 +66,8 @@ func (out *outbound) barrier(k wire.Kind) error {
 }
 
 func (out *outbound) tooLarge(size, parts int) error {
-	if parts > maxParts {
-		return fmt.Errorf("link: %w: %d parts are over the limit of %d: join some, or send several", ErrTooLarge, parts, maxParts)
+	if parts > iov.MaxParts {
+		return fmt.Errorf("link: %w: %d parts are over the limit of %d: join some, or send several", ErrTooLarge, parts, iov.MaxParts)
 	}
 	return fmt.Errorf("link: %w: %d bytes, and the MaxSize of peer %q is %d: split it, or raise that",
 		ErrTooLarge, size, out.name, out.maxSize)
@@ -82,7 +79,7 @@ func (out *outbound) send(ctx context.Context, h wire.Header, c *call, parts [][
 	if err := out.barrier(k); err != nil {
 		return err
 	}
-	if size > out.maxSize && k.IsProgramData() || len(parts) > maxParts {
+	if size > out.maxSize && k.IsProgramData() || len(parts) > iov.MaxParts {
 		return out.tooLarge(size, len(parts))
 	}
 	if !k.IsQueued() && size <= wire.MaxWhole {

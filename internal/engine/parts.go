@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 
+	"github.com/ucxrx/ucxrx/internal/iov"
 	"github.com/ucxrx/ucxrx/internal/pages"
 	"github.com/ucxrx/ucxrx/internal/ucx"
 )
@@ -15,18 +16,14 @@ type Part struct {
 	Offset, Len int
 }
 
-const (
-	// maxParts bounds those of one message.
-	maxParts = 1 << 18
-	// InPlaceFrom is the size from which a span is better given to a network than copied.
-	InPlaceFrom = 64 << 10
-)
+// InPlaceFrom is the size from which a span is better given to a network than copied.
+const InPlaceFrom = 64 << 10
 
 var errReadOnly = errors.New("ucp: the buffer's memory is read-only: receive into one that is mapped with PROT_WRITE")
 
 func checkParts(count int) error {
-	if count > maxParts {
-		return fmt.Errorf("a message of %d parts is over the limit of %d: join some, or send several", count, maxParts)
+	if count > iov.MaxParts {
+		return fmt.Errorf("a message of %d parts is over the limit of %d: join some, or send several", count, iov.MaxParts)
 	}
 	return nil
 }

@@ -1,7 +1,10 @@
 // Package iov treats a list of byte slices as the bytes of them all, in order.
 package iov
 
-// Size is how many bytes that is.
+// MaxParts bounds the parts of one message, in ucp and in link.
+const MaxParts = 1 << 18
+
+// Size is the number of bytes in all the spans.
 func Size(spans [][]byte) (size int) {
 	for _, span := range spans {
 		size += len(span)
