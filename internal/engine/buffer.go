@@ -14,6 +14,8 @@ type Buffer struct {
 	loan   *loan       // nil if it was mapped for the Buffer
 	shared bool        // UCX has allocated it, and it goes with its exposure
 	users  pages.Users // operations in flight
+
+	exposures exposures
 }
 
 // NewBuffer maps size bytes.

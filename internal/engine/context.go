@@ -22,11 +22,13 @@ type Context struct {
 	loop   *evloop.Loop
 	agreed address.Agreed
 	once   sync.Once
-	loans  loans
 	owner  address.Owner // zero without RMA
 	users  atomic.Int64  // the Context until Close, and its exposures; the last destroys c
 	reach
 	warnings []string
+
+	loans   registry[loan]   // those that it has pinned
+	exposed registry[Buffer] // this also keeps the garbage collector from memory that peers may write
 
 	nativePeers bool
 	ports       address.Ports
@@ -68,7 +70,6 @@ func NewContext(cfg Config) (_ *Context, ucxLog string, err error) {
 	}
 	c := &Context{
 		c: handle, nativePeers: cfg.NativePeers, workers: make(map[*Worker]struct{}),
-		loans:  loans{all: make(map[*loan]struct{})},
 		agreed: address.ReadAgreed(cfg.Settings), reach: readReach(handle.Describe(), cfg),
 	}
 	if c.ports, err = c.choosePorts(); err == nil {

@@ -19,12 +19,11 @@ type exposure struct {
 	key     []byte
 }
 
-// exposed also keeps the garbage collector from memory that peers may still write.
-// No call into UCX is made under its mutex.
-var exposed = struct {
+// exposures is a Buffer's, oldest first. The first of a shared Buffer owns its memory.
+type exposures struct {
 	mu  sync.Mutex
-	all map[*Buffer][]exposure
-}{all: make(map[*Buffer][]exposure)}
+	all []exposure
+}
 
 var errNoRMA = errors.New("ucp: RMA is off: set Config.RMA at both ends, or use the regions of package link")
 
@@ -88,9 +87,9 @@ func (c *Context) Expose(b *Buffer) ([]byte, error) {
 }
 
 func (c *Context) keyOf(b *Buffer) []byte {
-	exposed.mu.Lock()
-	defer exposed.mu.Unlock()
-	for _, e := range exposed.all[b] {
+	b.exposures.mu.Lock()
+	defer b.exposures.mu.Unlock()
+	for _, e := range b.exposures.all {
 		if e.context == c {
 			return slices.Clone(e.key)
 		}
@@ -108,9 +107,10 @@ func (c *Context) addExposure(b *Buffer, handle ucx.Exposed) ([]byte, error) {
 	}
 	start := uintptr(unsafe.Pointer(unsafe.SliceData(b.mem)))
 	e.key = address.SealKey(address.KeyHeader{UCX: ucx.Loaded(), Owner: c.owner, Address: uint64(start), Size: uint64(len(b.mem))}, native)
-	exposed.mu.Lock()
-	defer exposed.mu.Unlock()
-	exposed.all[b] = append(exposed.all[b], e)
+	b.exposures.mu.Lock()
+	defer b.exposures.mu.Unlock()
+	b.exposures.all = append(b.exposures.all, e)
+	c.exposed.add(b) // if c has closed meanwhile, the exposure ends with b
 	return slices.Clone(e.key), nil
 }
 
@@ -121,36 +121,34 @@ func (e exposure) end() {
 
 // unexpose comes when b has been closed and nothing uses it.
 func (b *Buffer) unexpose() {
-	exposed.mu.Lock()
-	ended := exposed.all[b]
-	delete(exposed.all, b)
-	exposed.mu.Unlock()
-	for _, e := range slices.Backward(ended) { // the first may own the memory
+	b.exposures.mu.Lock()
+	defer b.exposures.mu.Unlock()
+	for _, e := range slices.Backward(b.exposures.all) {
+		e.context.exposed.remove(b)
 		e.end()
+	}
+	b.exposures.all = nil
+}
+
+// unexposeAll comes after the end of the workers.
+func (c *Context) unexposeAll() {
+	for _, b := range c.exposed.close() {
+		b.unexposeFrom(c)
 	}
 }
 
-// unexposeAll comes after the end of the workers. It leaves the exposures that
-// shared Buffers live in.
-func (c *Context) unexposeAll() {
-	var ended []exposure
-	exposed.mu.Lock()
-	for b, all := range exposed.all {
-		var kept []exposure
-		for i, e := range all {
-			if e.context != c || b.shared && i == 0 {
-				kept = append(kept, e)
-			} else {
-				ended = append(ended, e)
-			}
-		}
-		exposed.all[b] = kept
-		if kept == nil {
-			delete(exposed.all, b)
+// unexposeFrom leaves the exposure that a shared Buffer lives in.
+func (b *Buffer) unexposeFrom(c *Context) {
+	b.exposures.mu.Lock()
+	defer b.exposures.mu.Unlock()
+	c.exposed.remove(b)
+	var kept []exposure
+	for i, e := range b.exposures.all {
+		if e.context != c || b.shared && i == 0 {
+			kept = append(kept, e)
+		} else {
+			e.end()
 		}
 	}
-	exposed.mu.Unlock()
-	for _, e := range ended {
-		e.end()
-	}
+	b.exposures.all = kept
 }

@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"maps"
-	"slices"
 	"sync"
 
 	"github.com/ucxrx/ucxrx/internal/ucx"
@@ -13,20 +11,13 @@ import (
 // earlier ones that they share a page with. The registration ends with the Buffer
 // or with the context, whichever is first.
 
-// pins is a loan's registrations. Its mutex is taken before that of a context's loans.
+// pins is a loan's registrations.
 type pins struct {
 	mu sync.Mutex
 	in map[*Context]ucx.Pinned // unpinned where the devices have refused
 }
 
 var unpinned ucx.Pinned
-
-// loans is those that a context has registered.
-type loans struct {
-	mu     sync.Mutex
-	all    map[*loan]struct{}
-	closed bool
-}
 
 // Pin registers b now, which its first use would otherwise do.
 func (c *Context) Pin(b *Buffer) { c.pinned(b) }
@@ -51,24 +42,13 @@ func (c *Context) pinned(b *Buffer) (registration ucx.Pinned, ok bool) {
 	return registration, registration != unpinned
 }
 
-func (s *loans) add(l *loan) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.closed {
-		s.all[l] = struct{}{}
-	}
-	return !s.closed
-}
-
 // unpin needs the mutex of l's pins.
 func (c *Context) unpin(l *loan) {
 	if registration := l.pins.in[c]; registration != unpinned {
 		c.c.Unpin(registration)
 	}
 	delete(l.pins.in, c)
-	c.loans.mu.Lock()
-	defer c.loans.mu.Unlock()
-	delete(c.loans.all, l)
+	c.loans.remove(l)
 }
 
 func (l *loan) unpinEverywhere() {
@@ -81,11 +61,7 @@ func (l *loan) unpinEverywhere() {
 
 // unpinAll comes after the end of the workers.
 func (c *Context) unpinAll() {
-	c.loans.mu.Lock()
-	c.loans.closed = true
-	all := slices.Collect(maps.Keys(c.loans.all))
-	c.loans.mu.Unlock()
-	for _, l := range all {
+	for _, l := range c.loans.close() {
 		l.pins.mu.Lock()
 		c.unpin(l)
 		l.pins.mu.Unlock()
