@@ -128,9 +128,7 @@ func (out *outbound) emit(h wire.Header, c *call, size int, parts [][]byte) erro
 		wire.PutWord(payload, uint64(timeout))
 		payload = payload[wire.WordSize:]
 	}
-	for _, part := range parts {
-		payload = payload[copy(payload, part):]
-	}
+	iov.Gather(payload, parts)
 	if held {
 		return nil
 	}

@@ -30,7 +30,8 @@ func Gather(parts [][]byte) (Content, error) {
 	}
 	g, size := spareGathered.Get().(*gathered), iov.Size(parts)
 	if size <= smallMax {
-		return Content{Whole: join(g.joined[:0], parts), held: g}, nil
+		iov.Gather(g.joined[:], parts)
+		return Content{Whole: g.joined[:size], held: g}, nil
 	}
 	g.parts, g.size = append(g.parts, parts...), size
 	return Content{held: g}, nil

@@ -54,7 +54,7 @@ func (m *Move) SendSlices(ep *Endpoint, tag uint64, slices [][]byte) error {
 	if !ep.canPack() {
 		stage, err := ep.w.stages.Get(iov.Size(slices))
 		if err == nil {
-			return m.sendStage(ep, tag, join(stage[:0], slices))
+			return m.sendStage(ep, tag, stage, iov.Gather(stage, slices))
 		}
 		if !ep.canTakeBack() { // else packing does without a buffer, though it is slower here
 			return err
@@ -75,9 +75,8 @@ func (m *Move) SendSlices(ep *Endpoint, tag uint64, slices [][]byte) error {
 	return nil
 }
 
-func (m *Move) sendStage(ep *Endpoint, tag uint64, filled []byte) error {
-	stage := filled[:cap(filled)]
-	err := m.SendPooled(ep, tag, stage, len(filled))
+func (m *Move) sendStage(ep *Endpoint, tag uint64, stage []byte, size int) error {
+	err := m.SendPooled(ep, tag, stage, size)
 	if !m.InFlight() {
 		ep.w.stages.Put(stage)
 	}

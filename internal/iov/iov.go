@@ -40,3 +40,11 @@ func Scatter(spans [][]byte, p []byte) (n int) {
 	}
 	return n
 }
+
+// Gather copies as much of spans as fits into p.
+func Gather(p []byte, spans [][]byte) (n int) {
+	for _, span := range spans {
+		n += copy(p[n:], span)
+	}
+	return n
+}

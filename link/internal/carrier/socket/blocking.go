@@ -116,11 +116,8 @@ func (b *blocking) writeFront() {
 		return
 	}
 	defer b.network.Buffers.Put(buffer)
-	n := 0
 	b.spans = b.out.front(b.spans[:0], len(buffer))
-	for _, span := range b.spans {
-		n += copy(buffer[n:], span)
-	}
+	n := iov.Gather(buffer, b.spans)
 	clear(b.spans)
 	b.out.advance(n)
 	b.drained()
