@@ -79,38 +79,29 @@ static ucs_status_t wrap_set_failed(ucp_ep_h ep, uint8_t lane, ucs_status_t stat
 
 bool fix_transfers(void)
 {
-    static const fix_import imports[] = {{"ucp_ep_disconnected", wrap_disconnected}, {NULL, NULL}};
+    static const fix_import imports[] = {{"ucp_ep_disconnected", wrap_disconnected, &disconnected}, {NULL, NULL}};
 
-    if (!FIND(disconnected, imports[0].name) || !FIND(purge_transfers, "ucp_ep_reqs_purge")) {
-        return false;
-    }
-    return fix_rebind(imports);
+    return FIND(purge_transfers, "ucp_ep_reqs_purge") && fix_rebind(imports);
 }
 
 bool fix_wireup_request(void)
 {
     static const fix_import imports[] = {
-        {"ucp_wireup_ep_progress_pending", wrap_send_queued_wireup},
-        {"ucp_ep_set_failed", wrap_set_failed},
+        {"ucp_wireup_ep_progress_pending", wrap_send_queued_wireup, &send_queued_wireup},
+        {"ucp_ep_set_failed", wrap_set_failed, &set_failed},
         {NULL, NULL},
     };
 
-    if (!FIND(send_queued_wireup, imports[0].name) || !FIND(set_failed, imports[1].name)) {
-        return false;
-    }
     return fix_rebind(imports);
 }
 
 /* It needs fix_transfers, whose wrapper sends what is unsent. */
 bool fix_wireup_reply(void)
 {
-    static const fix_import imports[] = {{"ucp_ep_err_pending_purge", wrap_purge_pending}, {NULL, NULL}};
+    static const fix_import imports[] = {{"ucp_ep_err_pending_purge", wrap_purge_pending, &purge_pending}, {NULL, NULL}};
 
-    if (purge_transfers == NULL || !FIND(purge_pending, imports[0].name) ||
-        !FIND(send_wireup, "ucp_wireup_msg_progress") || !FIND(close_lanes, "ucp_ep_cleanup_lanes")) {
-        return false;
-    }
-    return fix_rebind(imports);
+    return disconnected != NULL && FIND(send_wireup, "ucp_wireup_msg_progress") &&
+           FIND(close_lanes, "ucp_ep_cleanup_lanes") && fix_rebind(imports);
 }
 
 void fix_destroying_worker(bool now)

@@ -2,10 +2,8 @@
  * over 255. It does so once for each context, and no worker can be made after one of them has gone.
  *
  * Here a context sees only the devices that Go has chosen, and a worker can do without them. */
-#define _GNU_SOURCE
 #include "tcp.h"
 
-#include <dlfcn.h>
 #include <string.h>
 
 static int (*is_active)(const char *device, sa_family_t family);
@@ -66,9 +64,11 @@ ucs_status_t fix_open_tcp(const fix_worker *worker, const fix_opening *how, uct_
 
 bool fix_devices(void)
 {
-    static const fix_import imports[] = {{"ucs_netif_is_active", wrap_is_active}, {"ucs_netif_get_addr", wrap_get_address}, {NULL, NULL}};
+    static const fix_import imports[] = {
+        {"ucs_netif_is_active", wrap_is_active, &is_active},
+        {"ucs_netif_get_addr", wrap_get_address, &get_address},
+        {NULL, NULL},
+    };
 
-    is_active   = dlsym(RTLD_DEFAULT, imports[0].name);
-    get_address = dlsym(RTLD_DEFAULT, imports[1].name);
-    return is_active != NULL && get_address != NULL && fix_rebind(imports);
+    return fix_rebind(imports);
 }

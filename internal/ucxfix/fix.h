@@ -5,12 +5,15 @@
 
 #include <uct/api/uct.h>
 
-/* rebind.c. The list ends with a NULL name. The result says that all took hold. */
+/* rebind.c. The list ends with a NULL name. The result says that all took hold. If an original
+ * is missing, nothing is rebound. fix_rebind_in looks for those in a library from dlopen. */
 typedef struct {
     const char *name;
     void *wrapper;
+    void *original; /* for a function that may be missing: the pointer that is to get its address */
 } fix_import;
 bool fix_rebind(const fix_import *imports);
+bool fix_rebind_in(void *library, const fix_import *imports);
 bool fix_is_loaded(const char *library);
 
 /* signals.c */

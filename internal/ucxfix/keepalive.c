@@ -1,9 +1,7 @@
 /* A wire-up that finds the peer gone leaves lanes unmade, and the endpoint's
  * failure for later. A keepalive in between would follow the null lane. */
-#define _GNU_SOURCE
 #include "fix.h"
 
-#include <dlfcn.h>
 #include <uct/api/uct.h>
 
 static ucs_status_t (*keep_alive)(ucp_ep_h, uct_ep_h, uint8_t);
@@ -15,11 +13,7 @@ static ucs_status_t wrap_keep_alive(ucp_ep_h ep, uct_ep_h lane, uint8_t resource
 
 bool fix_keepalive(void)
 {
-    static const fix_import imports[] = {{"ucp_ep_do_uct_ep_am_keepalive", wrap_keep_alive}, {NULL, NULL}};
+    static const fix_import imports[] = {{"ucp_ep_do_uct_ep_am_keepalive", wrap_keep_alive, &keep_alive}, {NULL, NULL}};
 
-    keep_alive = dlsym(RTLD_DEFAULT, imports[0].name);
-    if (keep_alive == NULL) {
-        return false;
-    }
     return fix_rebind(imports);
 }

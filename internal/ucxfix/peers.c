@@ -257,12 +257,10 @@ static ucs_status_t wrap_send(int fd, const void *data, size_t size)
 bool fix_peers(void)
 {
     static const fix_import imports[] = {{"connect", wrap_connect}, {"ucs_socket_send", wrap_send}, {NULL, NULL}};
-    static const fix_import newer[]   = {{"uct_ep_connect_to_ep_v2", wrap_connect_v2}, {NULL, NULL}};
-    static const fix_import newest[]  = {{"uct_ep_is_connected", wrap_is_connected}, {NULL, NULL}};
+    static const fix_import newer[]   = {{"uct_ep_connect_to_ep_v2", wrap_connect_v2, &connect_v2}, {NULL, NULL}};
+    static const fix_import newest[]  = {{"uct_ep_is_connected", wrap_is_connected, &is_connected}, {NULL, NULL}};
 
     join_address = dlsym(RTLD_DEFAULT, "uct_tcp_ep_set_dest_addr");
-    connect_v2   = dlsym(RTLD_DEFAULT, newer[0].name);
-    is_connected = dlsym(RTLD_DEFAULT, newest[0].name);
     fix_rebind(newest); /* 1.16 and 1.17 have it, and never call it */
-    return join_address != NULL && fix_rebind(imports) && (connect_v2 == NULL || fix_rebind(newer));
+    return join_address != NULL && fix_rebind(imports) && (fix_rebind(newer) || connect_v2 == NULL);
 }

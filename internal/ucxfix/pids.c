@@ -1,11 +1,9 @@
 /* UCX refuses to connect over System V memory unless it finds the peer's process id in /proc, and its
  * keepalives look there again, at the time when that process began. Between the containers of a pod
  * the id means nothing, or names another process. So for such a peer the time is made up. */
-#define _GNU_SOURCE
 #include "fifo.h"
 #include "table.h"
 
-#include <dlfcn.h>
 #include <stdatomic.h>
 #include <sys/types.h>
 
@@ -86,8 +84,7 @@ ucs_status_t fix_open_ignoring_pids(const fix_opening *how, uct_iface_h *iface)
 
 bool fix_pids(void)
 {
-    static const fix_import imports[] = {{"ucs_sys_get_proc_create_time", wrap_start_time}, {NULL, NULL}};
+    static const fix_import imports[] = {{"ucs_sys_get_proc_create_time", wrap_start_time, &start_time}, {NULL, NULL}};
 
-    start_time = dlsym(RTLD_DEFAULT, imports[0].name);
-    return start_time != NULL && fix_rebind(imports);
+    return fix_rebind(imports);
 }

@@ -61,10 +61,11 @@ bool fix_has_verbs(void)
 bool fix_queue_pairs(void)
 {
     static const fix_import imports[] = {
-        {"uct_ib_device_async_event_wait", wrap_await_event}, {"uct_ib_handle_async_event", wrap_handle_event}, {NULL, NULL}};
-    void *module = dlopen(VERBS_MODULE, RTLD_LAZY | RTLD_NOLOAD); /* for good */
+        {"uct_ib_device_async_event_wait", wrap_await_event, &await_event},
+        {"uct_ib_handle_async_event", wrap_handle_event, &handle_event},
+        {NULL, NULL},
+    };
+    void *module = dlopen(VERBS_MODULE, RTLD_LAZY | RTLD_NOLOAD); /* it is never closed */
 
-    await_event  = dlsym(module, imports[0].name);
-    handle_event = dlsym(module, imports[1].name);
-    return await_event != NULL && handle_event != NULL && fix_rebind(imports);
+    return fix_rebind_in(module, imports);
 }

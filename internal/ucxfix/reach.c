@@ -1,9 +1,6 @@
 /* UCX asks each of a worker's transports whether it reaches each of the peer's, and gives an endpoint lanes
  * on several that say yes. Any of them that is wrong fails the endpoint, so here some are overruled. */
-#define _GNU_SOURCE
 #include "tcp.h"
-
-#include <dlfcn.h>
 
 /* This is the beginning of the newer function's parameters. With a scope, it asks for the very same device. */
 typedef struct {
@@ -71,9 +68,8 @@ static int wrap_reaches_v2(uct_iface_h iface, const question *q)
 bool fix_reach(void)
 {
     static const fix_import older[] = {{"uct_iface_is_reachable", wrap_reaches}, {NULL, NULL}};
-    static const fix_import newer[] = {{"uct_iface_is_reachable_v2", wrap_reaches_v2}, {NULL, NULL}};
+    static const fix_import newer[] = {{"uct_iface_is_reachable_v2", wrap_reaches_v2, &reaches_v2}, {NULL, NULL}};
     bool has_older                  = fix_rebind(older);
 
-    reaches_v2 = dlsym(RTLD_DEFAULT, newer[0].name);
-    return (reaches_v2 != NULL && fix_rebind(newer)) || has_older;
+    return fix_rebind(newer) || has_older;
 }

@@ -85,16 +85,35 @@ static int visit(struct dl_phdr_info *info, size_t size, void *s)
     return 0;
 }
 
-bool fix_rebind(const fix_import *imports)
+static bool find_original(void *library, const fix_import *import)
+{
+    void *address;
+
+    if (import->original == NULL) {
+        return true;
+    }
+    address = dlsym(library, import->name);
+    memcpy(import->original, &address, sizeof(address));
+    return address != NULL;
+}
+
+bool fix_rebind_in(void *library, const fix_import *imports)
 {
     search s       = {.imports = imports};
     unsigned count = 0;
 
-    while (imports[count].name != NULL) {
-        count++;
+    for (; imports[count].name != NULL; count++) {
+        if (!find_original(library, &imports[count])) {
+            return false;
+        }
     }
     dl_iterate_phdr(visit, &s);
     return !s.failed && s.bound == (1u << count) - 1;
+}
+
+bool fix_rebind(const fix_import *imports)
+{
+    return fix_rebind_in(RTLD_DEFAULT, imports);
 }
 
 bool fix_is_loaded(const char *library)
