@@ -24,14 +24,7 @@ func Transports() []string {
 }
 
 // Each runs f as a parallel subtest for each of Transports.
-func Each(t *testing.T, f func(t *testing.T, transport string)) {
-	for _, transport := range Transports() {
-		t.Run(transport, func(t *testing.T) {
-			t.Parallel()
-			f(t, transport)
-		})
-	}
-}
+func Each(t *testing.T, f func(t *testing.T, transport string)) { tp.EachOf(t, Transports(), f) }
 
 // IsSocket is false for UCX's transports.
 func IsSocket(transport string) bool { return transport != "sm" && transport != "rc" }

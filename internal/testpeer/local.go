@@ -37,8 +37,11 @@ func Transports() []string {
 }
 
 // EachTransport runs f as a parallel subtest for each of Transports.
-func EachTransport(t *testing.T, f func(t *testing.T, transport string)) {
-	for _, transport := range Transports() {
+func EachTransport(t *testing.T, f func(t *testing.T, transport string)) { EachOf(t, Transports(), f) }
+
+// EachOf runs f as a parallel subtest for each of these transports.
+func EachOf(t *testing.T, transports []string, f func(t *testing.T, transport string)) {
+	for _, transport := range transports {
 		t.Run(transport, func(t *testing.T) {
 			t.Parallel()
 			f(t, transport)
