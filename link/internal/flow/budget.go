@@ -18,9 +18,11 @@ func NewBudget(main, spare int) Budget {
 }
 
 // Queued is the bytes that have arrived or been promised, now and at most.
-func (b *Budget) Queued() (now, peak int) { return b.inboxes + b.main.used + b.spare.used, b.peak }
+func (b *Budget) Queued() (now, peak int) { return b.queued(), b.peak }
 
-func (b *Budget) notePeak() { b.peak = max(b.peak, b.inboxes+b.main.used+b.spare.used) }
+func (b *Budget) queued() int { return b.inboxes + b.main.used + b.spare.used }
+
+func (b *Budget) notePeak() { b.peak = max(b.peak, b.queued()) }
 
 // CanGrant reports whether Grant has something. With starved, a Node.Recv is
 // waiting and every inbox is empty.
