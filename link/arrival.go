@@ -48,7 +48,7 @@ func (all *arrivals) hear(p *Peer, frame wire.Header, payload []byte) error {
 	case frame.Kind() == wire.Offer && a == nil:
 		return all.add(p, frame.Value(), payload)
 	case a == nil && (frame.Kind() == wire.Withdraw || h.Kind() == wire.Reply): // it has been declined
-	case a == nil && (h.Kind() == wire.ToCallee || h.Kind() == wire.ToCaller):
+	case a == nil && h.Kind().ForStream():
 		p.drop(func(d *Drops) { d.Abandoned++ })
 	case a == nil || frame.Kind() == wire.Offer || a.number != frame.Value() || a.header != h:
 		return errBadOffer

@@ -103,7 +103,7 @@ func (p *Peer) enqueue(b *batch) (err error) {
 	if b.to != nil {
 		queue, reader = b.to.queue, &b.to.arrived
 	}
-	abandoned := b.to == nil && (k == wire.ToCallee || k == wire.ToCaller)
+	abandoned := b.to == nil && k.ForStream()
 	if !abandoned {
 		err = queue.add(&b.run, b.count, p.conn.carrier)
 	}

@@ -112,6 +112,9 @@ func (k Kind) IsQueued() bool { return k >= Call && k <= ToCaller }
 // ForMailbox reports a kind that is sent within a mailbox's window.
 func (k Kind) ForMailbox() bool { return k >= Mail && k <= ToCaller }
 
+// ForStream reports a kind that goes to one end of a stream.
+func (k Kind) ForStream() bool { return k == ToCallee || k == ToCaller }
+
 // Header is a frame's kind (the top 8 bits) and value (the low 32). On the wire, the
 // size of the payload lies between them.
 type Header uint64
