@@ -51,7 +51,7 @@ func registeredCodec(name string) codec {
 // coder turns one side's messages into bytes and back, within that side's limits.
 type coder struct {
 	codec            codec
-	forgets          bool // the codec is known to keep no reference to its input
+	dropsInput       bool // the codec is known to keep no reference to its input
 	maxSend, maxRecv int
 
 	input  mem.SliceBuffer // the receiver's
@@ -61,11 +61,11 @@ type coder struct {
 func newCoder(maxSend, maxRecv int) coder {
 	c := coder{codec: registeredCodec("proto"), maxSend: maxSend, maxRecv: maxRecv}
 	kind := reflect.TypeOf(c.codec) // programs may have replaced it
-	c.forgets = kind.Kind() == reflect.Pointer && kind.Elem().PkgPath() == "google.golang.org/grpc/encoding/proto"
+	c.dropsInput = kind.Kind() == reflect.Pointer && kind.Elem().PkgPath() == "google.golang.org/grpc/encoding/proto"
 	return c
 }
 
-func (c *coder) use(other codec) { c.codec, c.forgets = other, false }
+func (c *coder) use(other codec) { c.codec, c.dropsInput = other, false }
 
 // encode's caller frees the result.
 func (c *coder) encode(v any) (mem.BufferSlice, error) {
@@ -101,7 +101,7 @@ func overReceiversLimit(size, limit int) error {
 
 // wrap gives a copy to a codec that may keep it. Others cost no allocation.
 func (c *coder) wrap(data []byte) mem.BufferSlice {
-	if !c.forgets {
+	if !c.dropsInput {
 		return mem.BufferSlice{mem.SliceBuffer(bytes.Clone(data))}
 	}
 	c.input, c.inputs[0] = data, &c.input

@@ -104,7 +104,7 @@ func (all *arrivals) hurry(route wire.Header) {
 	}
 	n := a.peer.node
 	n.group.Lock()
-	granted := n.budget.Hurry(&a.room)
+	granted := n.budget.TrySpare(&a.room)
 	n.unlockAndGrant()
 	if granted {
 		a.pull()

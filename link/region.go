@@ -86,7 +86,7 @@ func (r *Region) Close() error {
 				"it is stopped, or its network too slow", ucp.ErrPeerGone, n.cfg.Linger))
 		}
 	})
-	if r.returnsWithin(n.cfg.Linger + carrier.HearTime) { // an ended peer's endpoint closes after its last note
+	if r.returnsWithin(n.cfg.Linger + carrier.GraceTime) { // an ended peer's endpoint closes after its last note
 		return nil
 	}
 	return errors.New("link: close region: UCX still holds a piece for a peer that has gone: " +

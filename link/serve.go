@@ -51,13 +51,13 @@ func (n *Node) Serve(l net.Listener) error {
 		}
 		go func() {
 			defer n.running.Done()
-			n.accept(p, conn)
+			n.serveClient(p, conn)
 			<-slots
 		}()
 	}
 }
 
-func (n *Node) accept(p *Peer, conn net.Conn) {
+func (n *Node) serveClient(p *Peer, conn net.Conn) {
 	if n.cfg.TLS != nil {
 		conn = tls.Server(BeneathTLS(conn), n.cfg.TLS)
 	}

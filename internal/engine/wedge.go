@@ -115,16 +115,16 @@ func (w *Worker) sendPing() {
 	if s.canary == nil {
 		s.noCanary = true
 		s.hatching.Add(1)
-		go w.hatch()
+		go w.startCanary()
 		return
 	}
 	s.canary.ep.Ping()
 	s.canary.pingOut = true
 }
 
-// hatch makes the canary and sends its first ping. That takes milliseconds, for
+// startCanary makes the canary and sends its first ping. That takes milliseconds, for
 // which neither the loop nor the worker may wait.
-func (w *Worker) hatch() {
+func (w *Worker) startCanary() {
 	s := &w.wedge
 	defer s.hatching.Done()
 	worker, _, err := w.context.createWorker(w.ucxConfig())

@@ -39,7 +39,7 @@ type Socket struct {
 	segments uint32 // received
 	tries    int    // that were unanswered when segments last changed
 	quiet    time.Duration
-	hurried  bool
+	capped   bool
 }
 
 // New takes the worker's descriptor, an epoll set of its transports' sets.
@@ -83,9 +83,9 @@ func (s *Socket) note(info unix.TCPInfo, period time.Duration) bool {
 func (s *Socket) Check(fd int, period time.Duration) (unconfirmed, silent bool) {
 	info := tcpInfo(fd)
 	unconfirmed = info.Unacked > 0 || info.Notsent_bytes > 0
-	if unconfirmed && !s.hurried {
-		s.hurried = true
-		hurryProbes(fd)
+	if unconfirmed && !s.capped {
+		s.capped = true
+		capProbeInterval(fd)
 	}
 	return unconfirmed, s.note(info, period)
 }
@@ -114,12 +114,12 @@ func keepProbing(fd int) {
 	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, 3)
 	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, 2)
 	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1)
-	hurryProbes(fd)
+	capProbeInterval(fd)
 }
 
-// hurryProbes is refused before Linux 6.15, where the probes of a closed window slow down
+// capProbeInterval is refused before Linux 6.15, where the probes of a closed window slow down
 // to one in two minutes.
-func hurryProbes(fd int) {
+func capProbeInterval(fd int) {
 	const tcpRTOMaxMS = 44
 	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, tcpRTOMaxMS, 3000)
 }

@@ -101,7 +101,7 @@ static ucs_status_t wrap_create_endpoint(uct_ep_params_t *params, uct_ep_h *ep)
 
 /* Comes before each of UCX's connects. A dial that nothing answers then fails after 7 s, and not after two
  * minutes. UCX has a setting for that, TCP_SYN_CNT, but storing it overwrites the setting beside it. */
-void fix_hurry_dial(int fd)
+void fix_limit_dial(int fd)
 {
     if (dialing) {
         setsockopt(fd, IPPROTO_TCP, TCP_SYNCNT, &(int){2}, sizeof(int));

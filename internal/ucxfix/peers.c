@@ -212,7 +212,7 @@ static int wrap_connect(int fd, const struct sockaddr *address, socklen_t length
     int result, error;
 
     if (length != sizeof(struct sockaddr_in) || (note.peer = fix_read_alias(address, &note.range)) == 0) {
-        fix_hurry_dial(fd);
+        fix_limit_dial(fd);
         return connect(fd, address, length);
     }
     if (!fix_table_get(&peers, &note.peer, &p) || fix_is_unspecified(&p.to)) {

@@ -72,7 +72,7 @@ fix_guarded *fix_guarded_of(uct_iface_h iface);
 
 /* managers.c */
 bool fix_managers(void);
-void fix_hurry_dial(int fd);
+void fix_limit_dial(int fd);
 
 /* peers.c */
 bool fix_peers(void);

@@ -12,8 +12,8 @@ import (
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
-// HearTime is how long the socket may take to carry the cause of a failure.
-const HearTime = 100 * time.Millisecond
+// GraceTime is how long the socket may take to carry the cause of a failure.
+const GraceTime = 100 * time.Millisecond
 
 // Close passes over TLS, which would wait to say goodbye again, but over no wrapper of the program's.
 func Close(conn net.Conn) {
@@ -32,11 +32,11 @@ func HangUp(conn net.Conn, failure error) {
 	})
 }
 
-// CloseAfter gives conn's last write HearTime. That is a courtesy, which may find it broken.
+// CloseAfter gives conn's last write GraceTime. That is a courtesy, which may find it broken.
 func CloseAfter(conn net.Conn, write func()) {
 	closeSocket := sync.OnceFunc(func() { Close(conn) })
 	defer closeSocket()
-	defer time.AfterFunc(HearTime, closeSocket).Stop() // not every net.Conn has deadlines
+	defer time.AfterFunc(GraceTime, closeSocket).Stop() // not every net.Conn has deadlines
 	write()
 }
 

@@ -92,8 +92,8 @@ func (r *Reservation) Granted() bool { return r.claim.granted() }
 // Cancel gives the room or the place in line back.
 func (r *Reservation) Cancel() { r.claim.leave() }
 
-// Hurry is for a message whose reader has nothing else to return. It reports whether r is granted now.
-func (b *Budget) Hurry(r *Reservation) bool {
+// TrySpare is for a message whose reader has nothing else to return. It reports whether r is granted now.
+func (b *Budget) TrySpare(r *Reservation) bool {
 	c := &r.claim
 	granted := c.window == &b.main && !c.granted() && b.moveToSpare(c)
 	b.notePeak()

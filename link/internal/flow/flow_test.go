@@ -198,7 +198,7 @@ func (p *peer) read() (moved bool) {
 		if o.header.Kind().ForMailbox() {
 			b = p.boxes[o.header.Value()]
 		}
-		if b != nil && b.read && len(b.messages) == 0 && p.budget.Hurry(&o.room) {
+		if b != nil && b.read && len(b.messages) == 0 && p.budget.TrySpare(&o.room) {
 			o.room.claim.onGrant()
 			moved = true
 		}

@@ -19,7 +19,7 @@ import (
 	"github.com/ucxrx/ucxrx/link/internal/wire"
 )
 
-// These tests have a fake clock wherever a write blocks, so a busy machine cannot use up HearTime.
+// These tests have a fake clock wherever a write blocks, so a busy machine cannot use up GraceTime.
 
 var (
 	reply = frame(wire.Reply, 1, 100)
@@ -120,7 +120,7 @@ func TestCloseGivesUpOnAPeerThatDoesNotRead(t *testing.T) {
 		c, start := open(t, near), time.Now()
 		blockOnReply(c)
 		failAfterReply(c)
-		require.Equal(t, carrier.HearTime, time.Since(start))
+		require.Equal(t, carrier.GraceTime, time.Since(start))
 	})
 }
 

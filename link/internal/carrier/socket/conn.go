@@ -164,7 +164,7 @@ func (c *Conn) failSoon(cause error) {
 		return
 	}
 	c.broken = cause
-	time.AfterFunc(carrier.HearTime, func() {
+	time.AfterFunc(carrier.GraceTime, func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.failAfterReading()

@@ -176,7 +176,7 @@ func (c *Conn) watchEndpoint() {
 func (c *Conn) failUnlessExplained(cause error) {
 	select {
 	case <-c.closing:
-	case <-time.After(carrier.HearTime):
+	case <-time.After(carrier.GraceTime):
 	}
 	c.Mutex().Lock()
 	defer c.Mutex().Unlock()
