@@ -109,7 +109,7 @@ func withoutEOF(err error) error {
 	return err
 }
 
-// The errors of the rest are for conclude.
+// The functions below give errors that the caller passes to conclude.
 
 func (s *clientStream) nextMessage() (frame, error) {
 	if err := s.readHeader(); err != nil {

@@ -54,7 +54,7 @@ type coder struct {
 	dropsInput       bool // the codec is known to keep no reference to its input
 	maxSend, maxRecv int
 
-	input  mem.SliceBuffer // the receiver's
+	input  mem.SliceBuffer // these two let wrap pass a received message to the codec without allocating
 	inputs [1]mem.Buffer
 }
 

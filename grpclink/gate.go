@@ -8,8 +8,8 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// Calls that waited in link's queue would fill its window, and keep even those out that
-// need no handler. So each waits on one of link's goroutines, of which some are always left.
+// Calls that waited for a handler in link's queue would fill its window, and so hold up calls
+// that need none. So each waits on one of link's goroutines, and these limits always leave some free.
 const (
 	linkHandlers = 1 << 16
 	mostHandlers = 1 << 15

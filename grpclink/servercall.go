@@ -20,12 +20,12 @@ type serverCall struct {
 	server  *Server
 	message link.Message
 	linkCtx context.Context
-	ctx     handlerContext // the same, but a stream's ends at finish too
+	ctx     handlerContext // linkCtx with gRPC's values; for a stream, it also ends at finish
 	opening opening
 	method  *method
 	events  *events
 	coder
-	received, drained bool // the receiver's: it has had a message, and the end
+	received, drained bool // RecvMsg has been called, and has met the end; only it uses these
 
 	stream *link.Stream       // a unary call has one too, if its caller wants the header early
 	cancel context.CancelFunc // of a stream

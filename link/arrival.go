@@ -88,7 +88,7 @@ func (all *arrivals) add(p *Peer, number uint32, payload []byte) error {
 	switch {
 	case granted:
 		a.pull()
-	case h.Kind().ForMailbox(): // a reader that is waiting will hurry it
+	case h.Kind().ForMailbox(): // a reader that is waiting will try the budget's spare part
 		to.arrived.WakeOne()
 	default:
 		p.arrived.WakeOne()
@@ -96,7 +96,8 @@ func (all *arrivals) add(p *Peer, number uint32, payload []byte) error {
 	return nil
 }
 
-// hurry is for a reader that has nothing else to return. The budget may be full of what nobody reads.
+// hurry pulls a waiting message into the budget's spare part, for a reader that has nothing
+// else to return. The main part may be full of what nobody reads.
 func (all *arrivals) hurry(route wire.Header) {
 	a := all.byRoute[route]
 	if a == nil || a.memory.Block != nil {

@@ -25,8 +25,8 @@ type Client struct {
 	search   *search // under way, or nil
 	next     int     // the address to try first
 	misses   int     // searches since a server last answered a call
-	setbacks []error // the latest of each address, in this search
-	waits    []error // what the latest try of each was waiting for
+	setbacks []error // each address's latest failure in this search
+	waits    []error // what the latest try of each address was waiting for
 }
 
 var (

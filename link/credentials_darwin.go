@@ -2,7 +2,7 @@ package link
 
 import "golang.org/x/sys/unix"
 
-// userOf gives that of a Unix socket's other end.
+// userOf gives the user id of a Unix socket's other end.
 func userOf(fd int) (int, error) {
 	cred, err := unix.GetsockoptXucred(fd, unix.SOL_LOCAL, unix.LOCAL_PEERCRED)
 	if err != nil {

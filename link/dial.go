@@ -33,8 +33,8 @@ func (n *Node) Dial(ctx context.Context, addr string) (*Peer, error) {
 
 // observer follows a dial.
 type observer struct {
-	setback func(error) // has each failure that it will outlast
-	waiting func(error) // has what each try is waiting for
+	setback func(error) // is told each failure after which the dial tries again
+	waiting func(error) // is told what the present try is waiting for
 }
 
 func (n *Node) dial(ctx context.Context, addr string, o observer) (*Peer, error) {
@@ -86,7 +86,7 @@ func pause(ctx context.Context, d time.Duration) {
 type attempt struct {
 	network, addr string
 	observer
-	pause time.Duration // after it, if it is worth repeating
+	pause time.Duration // how long to wait after a failure that may pass
 }
 
 func (n *Node) try(ctx context.Context, p *Peer, a attempt) error {

@@ -17,7 +17,7 @@ import (
 // its carrier tells the other side that.
 type goodbye struct {
 	heard   bool
-	limit   time.Duration // the shortest that it has been given
+	limit   time.Duration // the shortest time that any caller has allowed it
 	timer   *time.Timer   // nil until it has begun
 	changed wait.List
 }

@@ -53,7 +53,7 @@ func (p *Peer) endHandshake(agreed setup.Agreed, err error) error {
 	return nil
 }
 
-// start makes the carrier's lock the peer's. Its caller holds the one before.
+// start makes the carrier's lock the peer's. Its caller holds the lock that the peer had until now.
 func (p *Peer) start(agreed setup.Agreed) {
 	n, c := p.node, agreed.Carrier
 	c.Mutex().Lock()

@@ -37,16 +37,16 @@ type Node struct {
 
 	ready     line.Line[Peer] // whose inboxes are not empty
 	holding   line.Line[Peer] // whose carriers may be holding frames back
-	receivers int             // goroutines that wait in Recv
-	messages  int             // in the inboxes, and not calls
-	taken     uint64          // from the inboxes
+	receivers int             // how many goroutines wait in Recv
+	messages  int             // how many wait in the inboxes, not counting calls
+	taken     uint64          // how many messages and calls have left the inboxes
 
 	backlog   line.Line[Peer] // the clients that Accept has not returned
 	acceptors wait.List
 
 	graceful bool      // its end began with Shutdown
 	handles  int       // Handle calls that are running
-	draining wait.List // for those, and for messages to be taken
+	draining wait.List // Shutdown waits here for Handle to return, and for messages to be taken
 
 	stats Stats
 }
@@ -57,7 +57,7 @@ type stage uint8
 const (
 	open     stage = iota
 	refusing       // Recv returns no more calls
-	drained        // nor messages
+	drained        // Recv returns no messages either
 	shut
 )
 

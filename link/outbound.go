@@ -27,7 +27,7 @@ type outbound struct {
 	mover       *bulk.Mover
 	windows     *flow.Sender
 	onReplyWait func()
-	onHold      func() // held has become true
+	onHold      func() // is called when held becomes true
 	name        string
 	maxSize     int
 
@@ -73,7 +73,7 @@ func (out *outbound) tooLarge(size, parts int) error {
 		ErrTooLarge, size, out.name, out.maxSize)
 }
 
-// send takes c for a call, and else nil.
+// send waits for the message's room, and sends it. c is nil unless the message is a call.
 func (out *outbound) send(ctx context.Context, h wire.Header, c *call, parts [][]byte) error {
 	k, size := h.Kind(), iov.Size(parts)
 	if err := out.barrier(k); err != nil {

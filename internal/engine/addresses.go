@@ -110,7 +110,7 @@ func (w *Worker) checkWildcard(wildcard netip.Addr) error {
 	return nil
 }
 
-// onlyIPv6LeadsHere is about other hosts.
+// onlyIPv6LeadsHere reports that other hosts can reach the worker, but only over IPv6.
 func (w *Worker) onlyIPv6LeadsHere() bool {
 	outward := slices.DeleteFunc(slices.Clone(w.address.IPs), func(ip netip.Prefix) bool { return ip.Addr().IsLoopback() })
 	return len(outward) > 0 && !slices.ContainsFunc(outward, func(ip netip.Prefix) bool { return ip.Addr().Is4() })

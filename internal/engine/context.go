@@ -27,8 +27,8 @@ type Context struct {
 	reach
 	warnings []string
 
-	loans   registry[loan]   // those that it has pinned
-	exposed registry[Buffer] // this also keeps the garbage collector from memory that peers may write
+	loans   registry[loan]   // the borrowed memory that it has pinned
+	exposed registry[Buffer] // being listed keeps a Buffer from the garbage collector while peers may write it
 
 	nativePeers bool
 	ports       address.Ports

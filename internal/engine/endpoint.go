@@ -14,7 +14,7 @@ import (
 	"github.com/ucxrx/ucxrx/internal/wait"
 )
 
-// These are ucp's.
+// Package ucp applies these to an EndpointConfig that leaves them zero.
 const (
 	DefaultLinger         = time.Second
 	DefaultConnectTimeout = 30 * time.Second
@@ -53,7 +53,7 @@ type Endpoint struct {
 	cause error // why it is not open
 
 	unsettled         line.Line[op] // sends and flushes, oldest first
-	sends, flushed    uint64        // counts of sends
+	sends, flushed    uint64        // how many sends have begun, and how many of those a flush has confirmed
 	sending, flushing int           // counts of unsettled ops
 	abandoned         int           // bytes that cancelled Sends have left with UCX
 	wired             bool          // a flush has shown that the wire-up is over
@@ -64,7 +64,7 @@ type Endpoint struct {
 	overMemory bool
 	overRDMA   bool
 	onlyCopies bool            // no lane could move a Buffer without a copy
-	byAddress  bool            // else UCX chooses the transports only during wire-up
+	byAddress  bool            // it came from Connect; any other has no transports until its wire-up
 	hearsBye   bool            // the peer is a ucxrx worker, and the error mode is PEER
 	greeted    bool            // a notice has come from the peer
 	traits     *address.Traits // the peer's, or nil unless it is known to be a ucxrx worker
@@ -132,7 +132,7 @@ func (ep *Endpoint) OverRDMA() bool { return ep.overRDMA }
 // Done is closed when the endpoint has ended.
 func (ep *Endpoint) Done() <-chan struct{} { return ep.done }
 
-// Err says why it has.
+// Err says why the endpoint has ended, and is nil until then.
 func (ep *Endpoint) Err() error {
 	ep.w.mu.Lock()
 	defer ep.w.mu.Unlock()

@@ -19,7 +19,7 @@ type exposure struct {
 	key     []byte
 }
 
-// exposures is a Buffer's, oldest first. The first of a shared Buffer owns its memory.
+// exposures lists those of one Buffer, oldest first. The first of a shared Buffer owns its memory, and so ends last.
 type exposures struct {
 	mu  sync.Mutex
 	all []exposure

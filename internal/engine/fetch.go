@@ -15,8 +15,8 @@ const maxPooled = 64 << 20
 type fetch struct {
 	op     *op // while it is in flight
 	err    error
-	pooled []byte // from the worker's cache; or else
-	into   Part
+	pooled []byte // where the data goes if Data has asked for it, from the worker's pool
+	into   Part   // where it goes if ReadInto has
 }
 
 var errTakenElsewhere = errors.New("ucp: the message's data has gone into another buffer: it can be taken only once")

@@ -49,7 +49,7 @@ func (ep *Endpoint) flush(ctx context.Context) error {
 		return ep.endError()
 	}
 	if err := ctx.Err(); err != nil && !ep.overMemory {
-		return err // it could not end in time, and see startParting
+		return err // the flush could not end in time, and would only keep UCX's endpoint parting
 	}
 	err := ep.flushAndWait(ctx)
 	if err == nil {

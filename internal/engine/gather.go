@@ -10,7 +10,7 @@ import (
 
 // Content is the bytes of one message: a slice, or several that count as joined.
 type Content struct {
-	Whole []byte // unless it has over smallMax bytes and came from Gather
+	Whole []byte // nil if Gather has left the parts apart, as it does above smallMax
 	held  *gathered
 }
 
@@ -47,7 +47,7 @@ func (c Content) Done() {
 
 func (c Content) inParts() bool { return c.held != nil && c.held.size > 0 }
 
-// SendContentLocked is SendLocked.
+// SendContentLocked is SendLocked for a message that may be in parts.
 func (ep *Endpoint) SendContentLocked(ctx context.Context, tag uint64, c Content) error {
 	if c.inParts() {
 		return ep.sendLarge(ctx, ucx.Label{Tag: tag}, c.held.parts)

@@ -9,7 +9,7 @@ import (
 // goroutine only after Spin. So for traffic that no goroutine waits for, such as a
 // peer's transfers, a helper goroutine waits.
 type helper struct {
-	serving bool // it is the loop that polls
+	serving bool // service is polling the worker, and no waiting goroutine
 	helping bool
 	needed  wait.List
 	runHelp func() // made once, as each go statement would allocate it

@@ -109,7 +109,7 @@ func (in *inbox) hold(slot *ucx.Op) Message {
 	if in.q.HasNews() {
 		in.q.Receivers.WakeOne()
 	}
-	if w.stalled || w.c.HoldsBack() { // and now there is room
+	if w.stalled || w.c.HoldsBack() { // the inbox may have been full, and now has room
 		w.touch()
 	}
 	a := in.spare

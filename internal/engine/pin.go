@@ -11,10 +11,10 @@ import (
 // earlier ones that they share a page with. The registration ends with the Buffer
 // or with the context, whichever is first.
 
-// pins is a loan's registrations.
+// pins is a loan's registration in each context that has used it.
 type pins struct {
 	mu sync.Mutex
-	in map[*Context]ucx.Pinned // unpinned where the devices have refused
+	in map[*Context]ucx.Pinned // the value is unpinned if the devices have refused
 }
 
 var unpinned ucx.Pinned
@@ -23,7 +23,7 @@ var unpinned ucx.Pinned
 func (c *Context) Pin(b *Buffer) { c.pinned(b) }
 
 // pinned reports whether UCX may be given addresses in b. If not, its bytes must be
-// copied. The registration is unpinned where none is needed.
+// copied. Where b needs no registration, the result is the zero one, unpinned.
 func (c *Context) pinned(b *Buffer) (registration ucx.Pinned, ok bool) {
 	l := b.loan
 	switch {

@@ -94,7 +94,7 @@ func (r *Remote) checkServed(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer b.Close() // or the get does
+	defer b.Close() // if the get is still in flight, its end frees the buffer
 	request, err := r.Start(false, 0, Part{Buffer: b, Len: 1})
 	if err == nil {
 		err = request.Wait(ctx)
@@ -207,7 +207,7 @@ func (ep *Endpoint) destroyKeys() {
 	}
 }
 
-// destroy may come twice: those of the endpoint and the worker do not wait for Close.
+// destroy may come twice, since an endpoint or a worker that ends calls it without waiting for Close.
 func (r *Remote) destroy() {
 	remotes := r.ep.w.remotes
 	if _, live := remotes[r]; live {

@@ -11,9 +11,9 @@ import (
 // ucxfix mends both, after several looks at the worker's FIFO. This file says when to look.
 
 const (
-	// repairEvery is for a worker that is not armed. A wedged one cannot be.
+	// repairEvery is the time between looks while the worker is not armed, as a wedged one never is.
 	repairEvery = 5 * time.Millisecond
-	// repairAsleepEvery is for an armed worker that has a message half arrived.
+	// repairAsleepEvery is that time for an armed worker with a message half arrived.
 	repairAsleepEvery = 100 * time.Millisecond
 )
 
@@ -35,7 +35,7 @@ func (w *Worker) repair(t time.Duration) {
 	}
 }
 
-// repairLater follows the arming.
+// repairLater keeps the looks going once the worker is armed, if a message has half arrived.
 func (w *Worker) repairLater() {
 	if timer := &w.repairs.timer; !timer.Scheduled() && w.c.HasPartialMessages() {
 		timer.Schedule(repairAsleepEvery, (*Worker).repairAsleep, w)

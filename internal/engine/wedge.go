@@ -36,7 +36,7 @@ type wedge struct {
 	hatching  sync.WaitGroup
 	nextCheck time.Duration
 	turns     int    // checks since nextCheck was set
-	verdicts  uint64 // so far
+	verdicts  uint64 // how often a wedge has been reported
 	wedged    bool
 }
 
@@ -145,7 +145,7 @@ func (w *Worker) startCanary() {
 	w.sendPing()
 }
 
-// A canary has nothing to collect.
+// progress bypasses Worker.progress, since a canary has no results to collect.
 func (c *canary) progress() { c.worker.Poll(0, ucx.Forced, nil) }
 
 func (s *wedge) closeCanary() {

@@ -117,8 +117,8 @@ func keepProbing(fd int) {
 	capProbeInterval(fd)
 }
 
-// capProbeInterval is refused before Linux 6.15, where the probes of a closed window slow down
-// to one in two minutes.
+// capProbeInterval has the kernel probe a closed window at least every 3 s. Linux before 6.15
+// refuses that, and slows down to one probe in two minutes.
 func capProbeInterval(fd int) {
 	const tcpRTOMaxMS = 44
 	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, tcpRTOMaxMS, 3000)

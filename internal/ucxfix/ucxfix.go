@@ -126,7 +126,7 @@ func install(minor int) (o Outcome) {
 	return o
 }
 
-// InForce comes after Install.
+// InForce reports whether Install has put the fix in force.
 func InForce(fix Fix) bool { return slices.Contains(outcome.InForce, fix) }
 
 // Enabled reports whether the user wants the fixes.

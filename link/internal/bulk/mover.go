@@ -33,7 +33,7 @@ type Mover struct {
 	numbered uint32
 	spares   line.Spares[Offer]
 
-	// These are room that each frame uses anew.
+	// These are scratch space, so that a frame allocates nothing.
 	request wire.Request
 	spans   [][]byte
 	words   wire.Words
@@ -103,7 +103,7 @@ func (m *Mover) Idle() bool {
 	return true
 }
 
-// End follows Leave, for a connection that has ended.
+// End fails the transfers that Leave has spared, once the connection has ended.
 func (m *Mover) End(cause error) {
 	for _, p := range m.pieces {
 		if p.of != nil {

@@ -31,7 +31,7 @@ type Offer struct {
 	begun  bool
 }
 
-// These are an Offer's Err, and no failure of the Send.
+// An Offer may end with one of these as its Err, and its Send has then not failed.
 var (
 	ErrUnwanted = errors.New("link: the reply's call has ended")
 	ErrMoved    = errors.New("link: the message's mailbox has opened or closed")
@@ -55,7 +55,7 @@ func (m *Mover) Offer(h wire.Header, size int, parts [][]byte, wake func()) *Off
 	return o
 }
 
-// Commit follows Served.
+// Commit gives an offer that has been Served its place among the frames.
 func (m *Mover) Commit(o *Offer, t wire.Timeout) {
 	delete(m.offers, o.number)
 	m.carrier.Post(wire.Commit.With(o.number), m.words.Of(uint64(o.header), uint64(t)))

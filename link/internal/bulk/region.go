@@ -14,7 +14,7 @@ import (
 )
 
 var (
-	// ErrAccess is link's.
+	// ErrAccess is documented as link.ErrAccess.
 	ErrAccess = errors.New("access denied")
 	// ErrRegionClosed is the error of a transfer whose local region has been closed.
 	ErrRegionClosed = fmt.Errorf("link: the local region is closed: %w", ucp.ErrClosed)
@@ -44,7 +44,7 @@ func NewRegion(bytes []byte, registered carrier.Region, readable, writable bool)
 // Registered is what NewRegion was given.
 func (r *Region) Registered() carrier.Region { return r.memory.Region }
 
-// Regions is those that a node has open. It has a lock of its own, which comes last.
+// Regions is the regions that a node has open. It has a lock of its own, which comes last.
 type Regions struct {
 	// Most is how many there may be.
 	Most int

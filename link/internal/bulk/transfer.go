@@ -9,7 +9,7 @@ import (
 	"github.com/ucxrx/ucxrx/link/internal/wire"
 )
 
-// Extent is link's.
+// Extent has the layout of link.Extent.
 type Extent struct{ Local, Remote, Len int }
 
 // Transfer is a Read, a Write or the Pull of an offered message. It can be used again once it has ended.
@@ -25,7 +25,7 @@ type Transfer struct {
 
 	extents []Extent // without the empty ones
 	left    []Extent // what no piece has taken yet
-	open    int      // pieces
+	open    int      // how many of its pieces are under way
 	running bool
 	spot    line.Spot[Transfer]
 }

@@ -47,7 +47,7 @@ func (c *Context) Done() <-chan struct{} { return c.arm().Done() }
 // AfterFunc spares each context that is derived from c a goroutine.
 func (c *Context) AfterFunc(f func()) (stop func() bool) { return context.AfterFunc(c.arm(), f) }
 
-// Err needs neither.
+// Err works without the channel and the timer.
 func (c *Context) Err() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()

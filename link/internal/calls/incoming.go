@@ -17,9 +17,9 @@ type Incoming struct {
 	arrived   uint64
 	awaited   int       // those whose caller still waits
 	answers   int       // under way
-	recent    time.Time // within a second of the last deadline's arrival
+	recent    time.Time // a reading of the clock, from which now counts for up to a second
 	refusing  bool      // the program will see no more, so they need no entry
-	forgotten bool      // some have been, so a call without an entry may still be unanswered
+	forgotten bool      // old entries have been dropped, so a call without one may still be unanswered
 }
 
 type request struct {
@@ -109,7 +109,7 @@ func (r *request) end() {
 // Awaited is how many callers still wait for an answer.
 func (in *Incoming) Awaited() int { return in.awaited }
 
-// Answers is how many are under way.
+// Answers is how many answers are under way.
 func (in *Incoming) Answers() int { return in.answers }
 
 // Deadline is zero for a call that has none, or has been answered.
@@ -145,7 +145,7 @@ func (in *Incoming) EndAnswer(a Answer, sent bool) {
 	}
 }
 
-// GiveUp takes the caller's word that it has, with its context's error. The entry stays,
+// GiveUp notes that the caller has given up, with its context's error. The entry stays,
 // since the call may still be queued, and one answer to it is no error.
 func (in *Incoming) GiveUp(id uint32, why error) {
 	e := in.table.find(id)

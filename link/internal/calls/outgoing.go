@@ -36,7 +36,7 @@ func (o *Outgoing[T]) Find(id uint32) *Entry[T] { return o.table.find(id) }
 // All gives the calls that have an id.
 func (o *Outgoing[T]) All() iter.Seq[*Entry[T]] { return o.table.all() }
 
-// Len is how many those are.
+// Len is how many calls have an id.
 func (o *Outgoing[T]) Len() int { return o.table.count }
 
 // Refuse takes the peer's word on how many calls its program sees in all, and on

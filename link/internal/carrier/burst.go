@@ -36,7 +36,7 @@ type Burst struct {
 // MayHold reports whether a frame is of those that a burst holds back.
 func MayHold(h wire.Header, size int) bool { return size <= Packable && h.Kind().IsPlain() }
 
-// Count notes such a frame outside a burst, and reports whether one begins with it.
+// Count notes a frame that MayHold passes outside a burst, and reports whether one begins with it.
 func (b *Burst) Count(pace time.Duration) bool {
 	b.run++
 	switch b.run {

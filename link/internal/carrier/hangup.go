@@ -32,7 +32,8 @@ func HangUp(conn net.Conn, failure error) {
 	})
 }
 
-// CloseAfter gives conn's last write GraceTime. That is a courtesy, which may find it broken.
+// CloseAfter closes conn when write returns, or after GraceTime if it blocks. Such a last
+// write is a courtesy, which may find the socket broken.
 func CloseAfter(conn net.Conn, write func()) {
 	closeSocket := sync.OnceFunc(func() { Close(conn) })
 	defer closeSocket()

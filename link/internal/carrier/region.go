@@ -16,11 +16,11 @@ type Region interface {
 	// Close refuses further chunks. It fails while one is using the memory.
 	Close() error
 	Closed() bool
-	// Returned is closed after Close, once none does.
+	// Returned is closed after Close, once no chunk uses the memory.
 	Returned() <-chan struct{}
 }
 
-// plainRegion is that of a node without UCX.
+// plainRegion is the Region of a node without UCX.
 type plainRegion struct {
 	readOnly bool
 	users    pages.Users

@@ -69,7 +69,7 @@ func (a *Account) Free(c Charge) {
 	a.budget.add(-c.Budget)
 }
 
-// Owes reports whether Settle has something.
+// Owes reports whether Settle has anything to tell the peer.
 func (a *Account) Owes() bool { return a.inbox.Due() || a.shared.Due() && !a.dry }
 
 // Credit is what a peer is to be told.

@@ -24,7 +24,7 @@ func (b *Budget) queued() int { return b.inboxes + b.main.used + b.spare.used }
 
 func (b *Budget) notePeak() { b.peak = max(b.peak, b.queued()) }
 
-// CanGrant reports whether Grant has something. With starved, a Node.Recv is
+// CanGrant reports whether Grant has a claim to grant. With starved, a Node.Recv is
 // waiting and every inbox is empty.
 func (b *Budget) CanGrant(starved bool) bool {
 	return b.main.canGrant() || b.spare.canGrant() || starved && b.forInbox() != nil
@@ -92,7 +92,8 @@ func (r *Reservation) Granted() bool { return r.claim.granted() }
 // Cancel gives the room or the place in line back.
 func (r *Reservation) Cancel() { r.claim.leave() }
 
-// TrySpare is for a message whose reader has nothing else to return. It reports whether r is granted now.
+// TrySpare moves a waiting r to the spare part, since its reader has nothing else to return.
+// It reports whether r is granted now.
 func (b *Budget) TrySpare(r *Reservation) bool {
 	c := &r.claim
 	granted := c.window == &b.main && !c.granted() && b.moveToSpare(c)

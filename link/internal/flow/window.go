@@ -127,7 +127,7 @@ func (d *Debt) Add(cost int) { d.owed += cost }
 // Due reports that it is time for credit.
 func (d *Debt) Due() bool { return d.owed >= d.step }
 
-// Pay gives that credit.
+// Pay gives all that is owed, for the caller to send as credit.
 func (d *Debt) Pay() (credit int) {
 	credit, d.owed = d.owed, 0
 	return credit

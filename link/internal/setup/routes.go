@@ -93,7 +93,7 @@ func (h *handshake) tryUCX(ctx context.Context, try func(context.Context, wire.R
 	return nil
 }
 
-// why follows the choice of a route.
+// why says what stood in the way of each route that is better than the chosen one.
 func (c *choice) why() string {
 	if better := wire.Routes[:slices.Index(wire.Routes, c.left[0])]; len(better) > 0 {
 		return c.explain(better)

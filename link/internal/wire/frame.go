@@ -8,7 +8,7 @@ import (
 	"fmt"
 )
 
-// ErrProtocol is link's.
+// ErrProtocol is documented as link.ErrProtocol.
 var ErrProtocol = errors.New("protocol violation")
 
 // Violation is the error for a peer that has broken the protocol.
@@ -183,7 +183,7 @@ func Erase(pack []byte, at int) bool {
 // Word is the i-th number of a payload.
 func Word(payload []byte, i int) uint64 { return binary.LittleEndian.Uint64(payload[i*WordSize:]) }
 
-// PutWord sets the first.
+// PutWord sets the first number of a payload.
 func PutWord(payload []byte, n uint64) { binary.LittleEndian.PutUint64(payload, n) }
 
 // Words is room for the payload of a frame that has only numbers.

@@ -9,7 +9,7 @@ import (
 	"slices"
 )
 
-// ErrRefused is link's.
+// ErrRefused is documented as link.ErrRefused.
 var ErrRefused = errors.New("refused")
 
 // Note is what the socket carries before any frame: "UCXL", a version byte, a length (4 bytes,

@@ -77,10 +77,10 @@ func (r Request) Offer() uint32 { return binary.LittleEndian.Uint32(r) }
 // Reach is the request's.
 func (r Request) Reach() int { return int(binary.LittleEndian.Uint64(r[KeySize:])) }
 
-// Ranges is how many it has.
+// Ranges is how many ranges the request has.
 func (r Request) Ranges() int { return (len(r) - requestHead) / rangeSize }
 
-// Range is the i-th.
+// Range is the request's i-th range.
 func (r Request) Range(i int) (offset, length int) {
 	record := r[requestHead+i*rangeSize:]
 	return int(binary.LittleEndian.Uint64(record)), int(binary.LittleEndian.Uint32(record[8:]))

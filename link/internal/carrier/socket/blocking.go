@@ -132,7 +132,7 @@ func (b *blocking) writeFront() {
 
 func (b *blocking) written() bool { return !b.writing }
 
-// settle leaves that to the reader, which is always at work.
+// settle has nothing to do, since the reader's goroutine takes whatever arrives.
 func (b *blocking) settle() {}
 
 func (b *blocking) wait(ctx context.Context, list *wait.List) error {

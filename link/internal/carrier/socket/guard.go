@@ -23,8 +23,8 @@ const (
 type guard struct {
 	timer recheck.Timer[Conn]
 
-	bytes, steps uint64        // the reader's, when the frame last moved
-	still        time.Duration // since then
+	bytes, steps uint64        // the reader's counts when the frame last moved
+	still        time.Duration // how long ago that was
 	silence      hostSilence
 }
 

@@ -36,8 +36,8 @@ type polled struct {
 	takeover reminder // to have it watched again
 	holding  reminder // to write what is held back
 
-	unanswered int           // of the calls that came together
-	calledAt   time.Duration // when they did
+	unanswered int           // how many of the calls that came in one read have no reply yet
+	calledAt   time.Duration // when that read was
 	waiters
 }
 

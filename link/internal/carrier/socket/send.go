@@ -109,7 +109,7 @@ func (c *Conn) SendChunk(id wire.ChunkID, m *carrier.Memory, spans [][]byte) err
 	return nil
 }
 
-// TakeBack always can.
+// TakeBack never leaves m in use, since no device reaches it.
 func (c *Conn) TakeBack(m *carrier.Memory) {
 	if c.out.holds(m) {
 		c.out.takeBack(m)

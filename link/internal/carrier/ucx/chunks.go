@@ -103,7 +103,7 @@ func (c *Conn) Unexpect(id wire.ChunkID) bool {
 	return cancelled
 }
 
-// Discard cannot stop RDMA.
+// Discard does nothing to a chunk that an RDMA device writes in place.
 func (c *Conn) Discard(id wire.ChunkID) { c.expected[id].discard() }
 
 func (e *expectation) discard() {

@@ -31,7 +31,7 @@ const (
 	postedAhead = 4
 )
 
-// slots is those of a lane, and the source of its blocks. The worker's lock guards it.
+// slots is a lane's slots, and the source of its blocks. The worker's lock guards it.
 type slots struct {
 	queue  *engine.Queue // nil once closed
 	byID   []*slot
@@ -69,7 +69,7 @@ func (all *slots) offer(s *slot) {
 	all.queue.Offer(s.receive)
 }
 
-// ensureIdle comes before load.
+// ensureIdle makes sure that load will find an idle slot.
 func (all *slots) ensureIdle() error {
 	if len(all.idle) > 0 {
 		return nil
