@@ -96,9 +96,9 @@ func (all *arrivals) add(p *Peer, number uint32, payload []byte) error {
 	return nil
 }
 
-// hurry pulls a waiting message into the budget's spare part, for a reader that has nothing
+// trySpare pulls a waiting message into the budget's spare part, for a reader that has nothing
 // else to return. The main part may be full of what nobody reads.
-func (all *arrivals) hurry(route wire.Header) {
+func (all *arrivals) trySpare(route wire.Header) {
 	a := all.byRoute[route]
 	if a == nil || a.memory.Block != nil {
 		return

@@ -111,7 +111,7 @@ func (p *Peer) awaitMessage(ctx context.Context, route wire.Header, list *wait.L
 	if c := p.conn.carrier; c != nil {
 		c.Flush()
 	}
-	p.arrivals.hurry(route)
+	p.arrivals.trySpare(route)
 	return p.conn.await(ctx, list)
 }
 

@@ -54,10 +54,3 @@ func (ep *Endpoint) SendContentLocked(ctx context.Context, tag uint64, c Content
 	}
 	return ep.SendLocked(ctx, tag, c.Whole)
 }
-
-func join(to []byte, parts [][]byte) []byte {
-	for _, p := range parts {
-		to = append(to, p...)
-	}
-	return to
-}

@@ -238,7 +238,7 @@ func (w *Worker) stage(parts [][]byte) ([]byte, error) {
 	defer w.mu.Lock()
 	stage, err := w.stages.Get(iov.Size(parts))
 	if err == nil {
-		join(stage[:0], parts)
+		iov.Gather(stage, parts)
 	}
 	return stage, err
 }

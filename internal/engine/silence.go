@@ -52,5 +52,3 @@ func (w *Worker) scanSockets() {
 	}
 	s.again = false
 }
-
-func (s *sockets) stop() { s.timer.Stop() }

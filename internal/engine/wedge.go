@@ -33,7 +33,7 @@ var errWedged = fmt.Errorf("ucp: %w: a shared-memory sender has not finished a w
 type wedge struct {
 	canary    *canary
 	noCanary  bool // one is being made, or it would not use shared memory
-	hatching  sync.WaitGroup
+	starting  sync.WaitGroup
 	nextCheck time.Duration
 	turns     int    // checks since nextCheck was set
 	verdicts  uint64 // how often a wedge has been reported
@@ -114,7 +114,7 @@ func (w *Worker) sendPing() {
 	s := &w.wedge
 	if s.canary == nil {
 		s.noCanary = true
-		s.hatching.Add(1)
+		s.starting.Add(1)
 		go w.startCanary()
 		return
 	}
@@ -126,7 +126,7 @@ func (w *Worker) sendPing() {
 // which neither the loop nor the worker may wait.
 func (w *Worker) startCanary() {
 	s := &w.wedge
-	defer s.hatching.Done()
+	defer s.starting.Done()
 	worker, _, err := w.context.createWorker(w.ucxConfig())
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -31,7 +31,7 @@ func TestRareFailuresToArmAreNotAWedge(t *testing.T) {
 	for moment := range time.Duration(4) {
 		w.checkWedge(start + moment*1100*time.Millisecond)
 		w.mu.Unlock()
-		w.wedge.hatching.Wait()
+		w.wedge.starting.Wait()
 		w.mu.Lock()
 		w.settle()
 	}

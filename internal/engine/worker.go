@@ -190,7 +190,7 @@ func (w *Worker) Close() (err error) {
 
 		err = closeAll(endpoints)
 		w.stopService()
-		w.wedge.hatching.Wait()
+		w.wedge.starting.Wait()
 		w.destroy()
 		w.lifeline.Close()
 		trimHeapSoon()
@@ -209,7 +209,7 @@ func (w *Worker) destroy() {
 	for _, ep := range w.endpoints {
 		ep.disconnect() // those still parting; nothing progresses from here on
 	}
-	w.sockets.stop()
+	w.sockets.timer.Stop()
 	w.wedge.closeCanary()
 	for r := range w.remotes {
 		r.destroy()
