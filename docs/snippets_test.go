@@ -44,6 +44,34 @@ func send(ctx context.Context, worker *ucp.Worker, address ucp.Address) error {
 	return endpoint.Close() // waits until the message has left
 }
 
+func sendLast(ctx context.Context, endpoint *ucp.Endpoint, result []byte) error {
+	if err := endpoint.Send(ctx, 42, result); err != nil {
+		return err
+	}
+	return endpoint.Flush(ctx) // after nil, it arrives even if this process exits
+}
+
+func connectToC(worker *ucp.Worker, theirs []byte) (*ucp.Endpoint, error) {
+	// The worker's context has ucp.Config{NativePeers: true}.
+	endpoint, err := worker.Connect(ucp.FromNative(theirs), ucp.EndpointConfig{NoFailureDetection: true})
+	return endpoint, err
+}
+
+func TestNativeAndFlushSnippetsRun(t *testing.T) {
+	cfg := ucp.Config{Devices: []string{"lo"}, NativePeers: true}
+	_, receiver := tp.Open(t, cfg, ucp.WorkerConfig{})
+	_, sender := tp.Open(t, cfg, ucp.WorkerConfig{})
+	pool, err := rxpool.New(receiver, rxpool.Config{})
+	require.NoError(t, err)
+	endpoint, err := connectToC(sender, receiver.Address().Native())
+	require.NoError(t, err)
+	require.NoError(t, sendLast(tp.Context(t), endpoint, []byte("result")))
+	m, err := pool.Recv(tp.Context(t))
+	require.NoError(t, err)
+	defer m.Release()
+	require.Equal(t, "result", string(m.Bytes()))
+}
+
 func receive(ctx context.Context, worker *ucp.Worker, handle handler) error {
 	pool, err := rxpool.New(worker, rxpool.Config{})
 	if err != nil {
