@@ -19,7 +19,7 @@ import (
 	"github.com/ucxrx/ucxrx/link"
 )
 
-// The Go blocks of link.md and deploy.md, each in a function that gives it its surroundings.
+// The Go blocks of link.md, link-limits.md and deploy.md, each in a function that gives it its surroundings.
 
 const notFound, get = 404, 1
 
@@ -213,7 +213,10 @@ func TestStreamSnippetRuns(t *testing.T) {
 }
 
 func newNode(t *testing.T) *link.Node {
-	node, err := link.New(link.Config{})
+	node, err := link.New(link.Config{
+		MaxSize:  4 << 20,  // the largest message that it takes
+		MaxBytes: 64 << 20, // the budget: what all peers together may have queued
+	})
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = node.Close() })
 	return node
