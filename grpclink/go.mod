@@ -2,8 +2,8 @@ module github.com/ucxrx/ucxrx/grpclink
 
 go 1.24.0
 
-// This holds in a checkout. Users get the commit that is required below, so name a
-// later one whenever this module needs more of link. scripts/test-install checks that.
+// This holds in a checkout. Users get the commit that is required below, so run
+// scripts/pin-library after each change to the library. scripts/test-install checks that.
 replace github.com/ucxrx/ucxrx => ../
 
 require (

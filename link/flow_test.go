@@ -72,7 +72,7 @@ func TestFloodOfAStalledServerStaysWithinBudget(t *testing.T) {
 	const (
 		maxBytes = 16 * mib
 		queued   = 264 * kib // for each peer, as Config.MaxBytes states
-		// docs/link.md: with the transport's own buffers and the packs being sent.
+		// docs/link-limits.md: with the transport's own buffers and the packs being sent.
 		overhead = 2 * mib
 	)
 	// A waiting ask can leave up to MaxSize of the budget unused. With under 32

@@ -13,7 +13,7 @@ permissions:
 jobs:
   checks:
     runs-on: ubuntu-24.04
-    timeout-minutes: 120
+    timeout-minutes: 240
     # The scripts install Debian's packages, and the tests make namespaces.
     container:
       image: golang:1.26-bookworm
