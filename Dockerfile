@@ -14,7 +14,7 @@ RUN apt-get update \
 
 FROM ucx AS source
 RUN apt-get update \
- && apt-get install -y --no-install-recommends ca-certificates gcc iproute2 libc6-dev libucx-dev mpich nftables pkg-config ucx-utils \
+ && apt-get install -y --no-install-recommends ca-certificates gcc iproute2 libc6-dev libnuma-dev libucx-dev mpich nftables pkg-config ucx-utils \
  && rm -rf /var/lib/apt/lists/* /var/cache/apt/*
 COPY --from=go /usr/local/go /usr/local/go
 ENV PATH=/usr/local/go/bin:$PATH

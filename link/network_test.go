@@ -144,7 +144,7 @@ func TestNoPortButTheProgramsOwn(t *testing.T) {
 	if tp.RanWithDefaults(t) {
 		return
 	}
-	tp.Shell(t, "mount -r -t sysfs sysfs /sys") // or UCX would look for the machine's devices
+	tp.Shell(t, tp.MountSys)
 	server, addr := echoServer(t, Setup{}, tp.OwnProcessIDs(10)...)
 	path := tp.Call[string](server.Process, "Listen", filepath.Join(t.TempDir(), "s"))
 	for _, wrapper := range [][]string{nil, tp.OwnProcessIDs(0), tp.OverTCP.Wrapper} {

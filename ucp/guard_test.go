@@ -69,7 +69,7 @@ func TestPortLetsInOnlyThoseWithTheAddress(t *testing.T) {
 	}
 
 	// This is libucp itself, with the port and with no knowledge of keys.
-	tp.Shell(t, "mount -r -t sysfs sysfs /sys; ip link add a0 up type veth peer name a1; ip link set a1 up; ip address add 192.0.2.1/24 dev a0; ip link show a0")
+	tp.Shell(t, tp.MountSys+"; ip link add a0 up type veth peer name a1; ip link set a1 up; ip address add 192.0.2.1/24 dev a0; ip link show a0")
 	stranger := tp.Start(t, tp.Setup{UCX: ucp.Config{NativePeers: true}}, tp.OverTCP.Wrapper...)
 	stranger.Connect(tp.Target{Address: ucp.AsAnotherProgramSeesIt(server.Address, "192.0.2.1")})
 	require.ErrorContains(t, tp.Await(t, stranger.Send(tp.Msg{Tag: 1})), "peer is gone")

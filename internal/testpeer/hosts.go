@@ -53,11 +53,14 @@ func (h Host) another(t testing.TB, apart ...string) Host {
 func newHost(t testing.TB, wrapper []string) Host {
 	t.Helper()
 	h := Host{holder: hold(t, wrapper)}
-	// UCX finds devices in /sys. A container's is read-only, and a new one may not be less
-	// so. Debian 13's mount asks for that in time only with the older system call.
-	h.Run(t, "LIBMOUNT_FORCE_MOUNT2=always mount -r -t sysfs sysfs /sys && ip link set lo up")
+	h.Run(t, MountSys+" && ip link set lo up")
 	return h
 }
+
+// MountSys is the shell command that shows UCX the devices of the caller's own network, and not the
+// machine's. A container's /sys is read-only, and a new one may not be less so. Debian 13's mount
+// asks for that in time only with the older system call.
+const MountSys = "LIBMOUNT_FORCE_MOUNT2=always mount -r -t sysfs sysfs /sys"
 
 // Port is a new device of a host, and its address in a network of 256.
 type Port struct {
