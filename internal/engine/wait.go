@@ -11,9 +11,9 @@ import (
 	"github.com/ucxrx/ucxrx/internal/wait"
 )
 
-// The goroutine that waits drives the worker, because handing a message from
-// one goroutine to another costs more than the message. One goroutine polls at
-// a time; the others sleep until it, or the background loop, has their result.
+// The goroutine that waits drives the worker, because handing a message from one goroutine to
+// another costs more than the message, and milliseconds when the cores are busy. One goroutine
+// polls at a time; the others sleep until it, or the background loop, has their result.
 
 // waiting is the part of a Worker that its waiters share.
 type waiting struct {
@@ -121,7 +121,7 @@ func (w *Worker) turn(list *wait.List, slice time.Duration, mode ucx.Mode) bool 
 	return events != ucx.Stalled && w.pause(events, slice) && list.Wakes() == seen
 }
 
-// progress is the only way to run UCX. It hands out the results.
+// progress runs UCX, and hands out the results. Besides it, only a small send runs UCX: see afterSend.
 func (w *Worker) progress(spin time.Duration, mode ucx.Mode) (events int) {
 	events = w.c.Poll(spin, mode, w.mu.Wanted())
 	w.stalled = events == ucx.Stalled
