@@ -120,7 +120,7 @@ func (p *Pool) Recv(ctx context.Context) (Message, error) {
 	}
 	p.mu.Lock()
 	if p.completed.n == 0 && p.healthy() {
-		p.q.Spin(ucx.First)
+		p.q.PollAlone(ucx.First)
 	}
 	for !p.deliverable() {
 		if err := p.wait(ctx, ucx.First); err != nil {
@@ -147,7 +147,7 @@ func (p *Pool) RecvBatch(ctx context.Context, dst []Message) (n int, err error) 
 	}
 	p.mu.Lock()
 	if p.completed.n == 0 && p.healthy() {
-		p.q.Spin(ucx.Gather)
+		p.q.PollAlone(ucx.Gather)
 	}
 	for !p.deliverable() {
 		if err := p.wait(ctx, ucx.Gather); err != nil {

@@ -133,7 +133,8 @@ func (ep *Endpoint) finishSmall(ctx context.Context, o *op, s ucx.Status, size i
 	return err
 }
 
-// afterSend follows a small send, which has news if it has asked for a grant or progressed.
+// afterSend follows a small send. There is news if that has asked for a grant, or has
+// progressed while it waited for its transport.
 func (w *Worker) afterSend() {
 	if w.c.HasNews() {
 		w.collectAfterSend()

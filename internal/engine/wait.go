@@ -30,16 +30,17 @@ type waiting struct {
 	sleepers   wait.Sleepers
 }
 
-// Spin polls for a moment if the caller is alone with the worker. It then keeps the lock and has
-// nobody to take turns with, so it needs none of the care that Wait takes.
-func (q *Queue) Spin(mode ucx.Mode) {
+// PollAlone may come before Wait. If no other goroutine waits on the worker, it polls for about
+// a round trip over shared memory. It keeps the lock and the core, so it needs no taking of turns.
+func (q *Queue) PollAlone(mode ucx.Mode) {
+	const roundTrip = 2 * time.Microsecond
 	w := q.w
-	if w.waiters > 0 || w.yieldDue || !w.spinner.Allowed() {
+	if w.waiters > 0 || w.yieldDue || !w.spinner.Allowed() || w.spinner.Crowded() {
 		return
 	}
 	q.AddWaiters(1)
 	w.visit()
-	if w.progress(w.spinner.Slice(), mode) > 0 {
+	if w.progress(roundTrip, mode) > 0 {
 		w.spinner.Succeed()
 	}
 	q.AddWaiters(-1)

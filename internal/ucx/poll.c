@@ -173,7 +173,7 @@ static __attribute__((noinline)) bool claim_one(rx_queue *q, bool patient)
     return true;
 }
 
-/* Gives the number of messages that got a slot. With no slot to give, it does not keep news from Go. */
+/* Gives the number of messages that got a slot. Without a spare one, it looks only if Go has no news to take first. */
 HOT unsigned claim(rx_queue *q, bool patient)
 {
     unsigned claimed = 0;

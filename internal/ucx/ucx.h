@@ -109,7 +109,7 @@ struct rx_queue {
     uint64_t ahead_mask; /* for the slots that are posted ahead of their messages */
     rx_op *spare;        /* offered and not posted: a stack, for warm caches */
     rx_op *oldest;       /* of those that are posted, which are in match order */
-    rx_op **end;         /* the link that the next one gets */
+    rx_op **end;         /* where the next one to be posted is linked in */
     rx_list done;
     uint64_t next_seq;
     size_t least, most; /* sizes that the spare slots accept */

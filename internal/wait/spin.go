@@ -1,9 +1,6 @@
 package wait
 
-import (
-	"cmp"
-	"time"
-)
+import "time"
 
 const (
 	defaultSpin = 200 * time.Microsecond
@@ -25,7 +22,6 @@ const (
 // It is told the time, and touches nothing but itself.
 type Spinner struct {
 	limit    time.Duration // of silence
-	slice    time.Duration // of one poll, unless crowded
 	adaptive bool
 	misses   int  // spins in a row that found nothing
 	skips    int  // waits that will not spin
@@ -48,8 +44,10 @@ const (
 
 // NewSpinner takes ucp.WorkerConfig's Spin.
 func NewSpinner(spin time.Duration) Spinner {
-	limit := cmp.Or(spin, defaultSpin)
-	return Spinner{limit: limit, slice: max(min(pollSlice, limit), 0), adaptive: spin == 0}
+	if spin == 0 {
+		return Spinner{limit: defaultSpin, adaptive: true}
+	}
+	return Spinner{limit: spin}
 }
 
 // Limit is the silence after which a wait sleeps, or negative if none polls.
@@ -69,7 +67,7 @@ func (s *Spinner) Slice() time.Duration {
 	if s.crowded {
 		return 0
 	}
-	return s.slice
+	return max(min(pollSlice, s.limit), 0)
 }
 
 // Restart begins to count the silence anew.
