@@ -29,7 +29,7 @@ type cPeer struct {
 }
 
 // buildC compiles against the UCX that pkg-config finds, as cgo did.
-func buildC(t *testing.T, name string) string {
+func buildC(t testing.TB, name string) string {
 	program := filepath.Join(t.TempDir(), name)
 	out, err := exec.Command("sh", "-c", `cc -Wall -Werror -o "$0" "testdata/$1.c" $(pkg-config --cflags --libs ucx) `+
 		`-Wl,-rpath,"$(pkg-config --variable=libdir ucx)"`, program, name).CombinedOutput()
