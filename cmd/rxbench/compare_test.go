@@ -15,7 +15,6 @@ import (
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/compare"
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/report"
-	tp "github.com/ucxrx/ucxrx/internal/testpeer"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
@@ -38,16 +37,8 @@ func (p *process) comparison() (doc report.Comparison) {
 func TestCompareMeasuresEveryRow(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	var rows []string
-	for _, row := range compare.Targets(ucp.Version()) {
-		// The race detector takes a gigabyte for the one's goroutines, and the other takes two in any case.
-		leftOut := map[string]bool{"link-callers": tp.Sanitized(), "region-memory": tp.Sanitized() || !tp.Full()}
-		if !leftOut[row.Name] {
-			rows = append(rows, row.Name)
-		}
-	}
-	p := prepareCompare(t, "--rounds 1 --time 1ms --json --out "+dir+" --only "+strings.Join(rows, ","))
-	// This is over a hundred runs in one, and rxbench bounds each itself. A limit
+	p := prepareCompare(t, "--rounds 1 --time 1ms --json --out "+dir)
+	// This is a hundred runs in one, and rxbench bounds each itself. A limit
 	// on their sum would assert the machine's speed.
 	p.limit.Stop()
 	doc := p.start().exits(0).comparison()
@@ -62,12 +53,15 @@ func TestCompareMeasuresEveryRow(t *testing.T) {
 		s := f.Samples[0]
 		assert.InEpsilon(t, float64(f.Size), s.MiBPerSecond*(1<<20)*s.Nanos/1e9, 0.001, "%s %s", f.Work, f.Label())
 		assert.Zero(t, s.Lost, "%s %s", f.Work, f.Label())
+		if f.Transport != harness.SHM {
+			assert.Zero(t, s.Handoff, "%s %s", f.Work, f.Label())
+		}
 		if f.Gap > 0 {
 			assert.Positive(t, s.PeerCPU, "%s %s", f.Work, f.Label())
 		}
 	}
 	for name, want := range map[string]string{
-		"compare.txt":       `(?m)^backlog .*x time .*<= 1.5 +(met|missed)$(?s:.*)^link-paced .* gap10ms .*net.Conn,tcp .*x server CPU`,
+		"compare.txt":       `(?m)^bare-cgo .* time .*<= 1.2 +(met|missed)$(?s:.*)^link-paced .* gap10ms .*net.Conn,tcp .*server CPU`,
 		"compare.json":      `"format_version":1`,
 		"compare.bench":     `(?m)^BenchmarkCompare/work=latency,shm/size=8B/by=c \d+ [\d.]+ ns/op`,
 		"latency-shm.svg":   "C loop",
@@ -82,14 +76,14 @@ func TestCompareMeasuresEveryRow(t *testing.T) {
 
 func TestCompareWithoutPerftest(t *testing.T) {
 	t.Parallel()
-	p := prepareCompare(t, "--only Rate_Send --rounds 2 --time 2ms --json")
+	p := prepareCompare(t, "--only Latency_SHM --rounds 2 --time 2ms --json")
 	p.cmd.Env = append(p.cmd.Env, "PATH="+t.TempDir())
 	doc := p.start().exits(0).comparison()
 	assert.Equal(t, []string{"ucx_perftest is left out: it is not on PATH"}, doc.Notes)
 	require.Len(t, doc.Checks, 2)
-	assert.Equal(t, compare.Unmeasured, doc.Checks[0].Verdict)
-	assert.Positive(t, doc.Checks[1].Value.Median)
-	assert.Len(t, doc.Samples(doc.Checks[1].Base), 2)
+	assert.Positive(t, doc.Checks[0].Value.Median)
+	assert.Len(t, doc.Samples(doc.Checks[0].Base), 2)
+	assert.Equal(t, compare.Unmeasured, doc.Checks[1].Verdict)
 }
 
 func TestCompareRefusesPerftestOfAnotherVersion(t *testing.T) {
@@ -112,13 +106,13 @@ func TestCompareWorkload(t *testing.T) {
 		assert.Positive(t, min(s.LeaderCPU, s.PeerCPU, s.MiBPerSecond, float64(s.PoolPeak), float64(s.Resident)), "%+v", s)
 	}
 	table := prepareCompare(t, "--dist LogNormal --transport tcp --rounds 1 --time 2ms").start().exits(0).stdout.String()
-	assert.Regexp(t, `(?m)^stream tcp log-normal 4KiB +1 +probe( +[\d.]+){6} +0$`, table)
+	assert.Regexp(t, `(?m)^stream tcp log-normal 4KiB +probe,buffer,senders1 +1( +[\d.]+){8} +0$`, table)
 }
 
 func TestCompareInterrupted(t *testing.T) {
 	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "out")
-	p := prepareCompare(t, "--only depth --rounds 1000 --json --out "+dir).start()
+	p := prepareCompare(t, "--only bare-cgo --rounds 1000 --json --out "+dir).start()
 	require.Eventually(t, func() bool { _, err := os.Stat(dir); return err == nil }, patience, 5*time.Millisecond)
 	require.NoError(t, p.cmd.Process.Signal(syscall.SIGINT))
 	doc := p.exits(130).comparison()
@@ -129,17 +123,17 @@ func TestCompareInterrupted(t *testing.T) {
 func TestCompareBadInput(t *testing.T) {
 	t.Parallel()
 	for line, fix := range map[string]string{
-		"--only depth,dept":        "use latency-shm, ",
-		"depth":                    "--only depth",
-		"--round 3":                "did you mean --rounds?",
-		"--time 20":                "with its unit",
-		"--clients 0":              "from 1 to 64",
-		"--clients 2 -s 1g":        "4MiB",
-		"--dist zipf":              "log-normal or bursts",
-		"--dist all --only depth":  "run them apart",
-		"-s 4k":                    "add --dist or --clients",
-		"--json --benchstat":       "--out DIR",
-		"--only depth --rounds -1": "from 1 to 1000",
+		"--only sweep,depth":          `"depth" is unknown; use latency-shm, `,
+		"sweep":                       "like --only ",
+		"--round 3":                   "did you mean --rounds?",
+		"--time 20":                   "with its unit",
+		"--clients 0":                 "from 1 to 64",
+		"--clients 2 -s 1g":           "4MiB",
+		"--dist zipf":                 "log-normal or bursts",
+		"--dist all --only bare-cgo":  "run them apart",
+		"-s 4k":                       "add --dist or --clients",
+		"--json --benchstat":          "--out DIR",
+		"--only bare-cgo --rounds -1": "from 1 to 1000",
 	} {
 		text := prepareCompare(t, line).start().exits(exitUsage).stderr.String()
 		assert.Contains(t, text, fix, line)

@@ -28,13 +28,16 @@ func measureInJob(ctx context.Context, o options.Options) error {
 	joining, cancel := context.WithTimeout(ctx, o.Setup.Timeout)
 	defer cancel()
 	j, err := job.Join(joining)
-	if err == nil && j.Size() == 1 {
-		if err = j.Close(); err == nil {
-			return measure(ctx, o, spawnSecond)
-		}
-	}
 	if err != nil {
-		return endEarly(ctx, o, err)
+		return measure(ctx, o, nil, err)
+	}
+	if j.Size() == 1 {
+		var crew *harness.Crew
+		if err = j.Close(); err == nil {
+			ours, theirs := harness.SplitCPUs(o.CPUs)
+			crew, err = harness.Spawn(contender.Open, ours, theirs)
+		}
+		return measure(ctx, o, crew, err)
 	}
 	play := playCrowd
 	if j.Size() == 2 {
@@ -58,12 +61,6 @@ func abort(ctx context.Context, j *job.Job, err error) error {
 	return cmp.Or(j.Abort(exitStatus(context.Cause(ctx))), context.Cause(ctx), errTold)
 }
 
-// endEarly prints the report of a run whose ends never met.
-func endEarly(ctx context.Context, o options.Options, err error) error {
-	out := newOutput(o)
-	return out.End(ctx, report.NewPair(out), err)
-}
-
 // playPair is the usual run, with rank 0 as the client.
 func playPair(ctx context.Context, j *job.Job, o options.Options) error {
 	cpus, other := harness.SplitCPUs(o.CPUs)
@@ -74,34 +71,25 @@ func playPair(ctx context.Context, j *job.Job, o options.Options) error {
 	conn, hangUp, err := ranks.Pair(ctx, j, o.Setup)
 	switch err = cmp.Or(pinErr, err); {
 	case err != nil && j.Rank() == 0:
-		return endEarly(ctx, o, err)
+		return measure(ctx, o, nil, err)
 	case err != nil:
 		return err
 	case j.Rank() == 1:
 		return hangUp(harness.Serve(ctx, contender.Open, conn))
 	}
-	return hangUp(measure(ctx, o, func(context.Context, options.Options) (*harness.Crew, error) {
-		return harness.Join(contender.Open, conn), nil
-	}))
-}
-
-func checkForCrowd(o options.Options) error {
-	switch {
-	case o.Plan.Test.Contender() != "":
-		return fmt.Errorf("-t %s is for two ranks, as more exchange only tagged messages; drop it, or start two", o.Plan.Test)
-	case o.Format == report.CSV || o.Plan.Window > 1:
-		return errors.New("-v and -O are for two ranks; drop them, or start two")
-	}
-	return nil
+	return hangUp(measure(ctx, o, harness.Join(contender.Open, conn), nil))
 }
 
 // playCrowd runs the patterns of three or more ranks, which rank 0 reports.
 func playCrowd(ctx context.Context, j *job.Job, o options.Options) error {
-	if err := checkForCrowd(o); err != nil {
-		if j.Rank() != 0 {
-			return errTold
-		}
-		return err
+	switch poolless := o.Plan.Test.Contender() != ""; {
+	case !poolless && o.Format != report.CSV && o.Plan.Window <= 1:
+	case j.Rank() != 0:
+		return errTold
+	case poolless:
+		return fmt.Errorf("-t %s is for two ranks, as more exchange only tagged messages; drop it, or start two", o.Plan.Test)
+	default:
+		return errors.New("-v and -O are for two ranks; drop them, or start two")
 	}
 	out := newOutput(o)
 	if j.Rank() != 0 {

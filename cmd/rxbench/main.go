@@ -1,12 +1,5 @@
 // Rxbench measures the latency and bandwidth of tagged messages, active messages,
 // puts and gets, with the test names and flags of ucx_perftest.
-//
-//	rxbench               both ends on this machine
-//	rxbench --server      wait for one client's run
-//	rxbench HOST          run against that server
-//	rxbench compare       against C and Go's sockets
-//	rxbench doctor        what this machine offers a pool
-//
 // See rxbench --help and docs/rxbench.md.
 package main
 
@@ -20,7 +13,9 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/contender"
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/doctor"
+	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/options"
 	"github.com/ucxrx/ucxrx/internal/ucx"
 	"github.com/ucxrx/ucxrx/ucp"
@@ -57,15 +52,24 @@ func run(args []string) int {
 }
 
 func play(ctx context.Context, o options.Options) error {
+	if o.Role != options.SelfContained { // which shares its CPUs out
+		if err := harness.Pin(o.CPUs); err != nil {
+			return err
+		}
+	}
 	switch o.Role {
 	case options.SelfContained:
 		return measureInJob(ctx, o)
 	case options.Client:
-		return measure(ctx, o, dialServer)
+		crew, err := dialServer(ctx, o)
+		return measure(ctx, o, crew, err)
 	case options.Server:
 		return listen(ctx, o)
 	case options.Second:
-		return serveParent(ctx, o)
+		if harness.ServeParent(ctx, contender.Open) != nil {
+			return errTold
+		}
+		return nil
 	case options.Compare:
 		return runComparison(ctx, o)
 	case options.Doctor:

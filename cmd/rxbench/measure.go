@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 
@@ -19,18 +18,17 @@ import (
 )
 
 func newOutput(o options.Options) report.Output {
-	line := &report.ProgressLine{W: io.Discard}
+	out := report.Output{W: os.Stdout, Format: o.Format}
 	if !o.Final && term.IsTerminal(int(os.Stderr.Fd())) {
-		line.W = os.Stderr
+		out.Terminal = os.Stderr
 	}
-	return report.Output{W: os.Stdout, Format: o.Format, Line: line}
+	return out
 }
 
-// measure leads the peer that find returns through the plan, and prints the report.
-func measure(ctx context.Context, o options.Options, find func(context.Context, options.Options) (*harness.Crew, error)) error {
+// measure leads the crew through the plan, unless err says why there is none, and prints the report.
+func measure(ctx context.Context, o options.Options, crew *harness.Crew, err error) error {
 	out := newOutput(o)
 	pair := report.NewPair(out)
-	crew, err := find(ctx, o)
 	if err == nil {
 		err = cmp.Or(crew.Measure(ctx, o.Setup, o.Plan, pair), crew.Close())
 	}
@@ -38,20 +36,12 @@ func measure(ctx context.Context, o options.Options, find func(context.Context, 
 }
 
 func dialServer(ctx context.Context, o options.Options) (*harness.Crew, error) {
-	if err := harness.Pin(o.CPUs); err != nil {
-		return nil, err
-	}
 	dialer := net.Dialer{Timeout: o.Setup.Timeout}
 	conn, err := dialer.DialContext(ctx, "tcp", o.Address)
 	if err != nil {
 		return nil, fmt.Errorf("%w; start rxbench --server there, with --bind ADDRESS if it is another machine", err)
 	}
 	return harness.Join(contender.Open, conn), nil
-}
-
-func spawnSecond(_ context.Context, o options.Options) (*harness.Crew, error) {
-	ours, theirs := harness.SplitCPUs(o.CPUs)
-	return harness.Spawn(contender.Open, 0, ours, theirs)
 }
 
 func runComparison(ctx context.Context, o options.Options) error {
@@ -61,9 +51,9 @@ func runComparison(ctx context.Context, o options.Options) error {
 		}
 	}
 	out := newOutput(o)
-	results, err := compare.Run(ctx, o.Comparison, out.Line.Show)
+	results, err := compare.Run(ctx, o.Comparison, out.Progress)
 	comparison := &report.Comparison{Results: results}
-	err = out.End(ctx, comparison, err)
+	err = errors.Join(out.End(ctx, comparison, err), comparison.Print(out))
 	if o.Dir != "" {
 		err = errors.Join(err, comparison.Save(o.Dir))
 	}

@@ -14,9 +14,6 @@ import (
 
 // listen serves one run and returns, as ucx_perftest's server does.
 func listen(ctx context.Context, o options.Options) error {
-	if err := harness.Pin(o.CPUs); err != nil {
-		return err
-	}
 	listener, err := net.Listen("tcp", o.Address)
 	if err != nil {
 		return fmt.Errorf("%w; choose another port with -p or another address with --bind", err)
@@ -44,15 +41,4 @@ func listen(ctx context.Context, o options.Options) error {
 		}
 		say(fmt.Sprintf("%v: %v", conn.RemoteAddr(), err))
 	}
-}
-
-// serveParent is a process that another rxbench has started.
-func serveParent(ctx context.Context, o options.Options) error {
-	if err := harness.Pin(o.CPUs); err != nil {
-		return err
-	}
-	if harness.ServeParent(ctx, contender.Open) != nil {
-		return errTold
-	}
-	return nil
 }

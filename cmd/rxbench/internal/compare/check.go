@@ -12,16 +12,11 @@ type Metric string
 
 // The metrics.
 const (
-	TimeRatio   Metric = "time_ratio" // time for each message, over the base's
-	RateRatio   Metric = "rate_ratio" // messages a second, over the base's
-	Allocations Metric = "allocs_per_message"
+	TimeRatio Metric = "time_ratio" // time for each message, over the base's
+	RateRatio Metric = "rate_ratio" // messages a second, over the base's
 	// ServerCPURatio is the CPU time of the process that answers round trips, over the base's.
 	ServerCPURatio Metric = "server_cpu_ratio"
-	// ResidentGrowth is in MiB, for both processes together.
-	ResidentGrowth Metric = "resident_growth_mib"
 )
-
-func (m Metric) isRatio() bool { return m == TimeRatio || m == RateRatio || m == ServerCPURatio }
 
 // Relation is how a median must stand to its limit.
 type Relation string
@@ -66,29 +61,18 @@ func (t Target) judge(v float64) Verdict {
 	return Missed
 }
 
-// Check is a row at one piece of work, with its outcome.
+// Check is a row at one piece of work, with its outcome. Without a Metric, its entry is measured only for its figures.
 type Check struct {
-	Row     string        `json:"row"`
-	Metric  Metric        `json:"metric"`
-	Entry   harness.Entry `json:"entry"`
-	Base    harness.Entry `json:"base,omitzero"`
-	Target  Target        `json:"target,omitzero"`
-	Value   Spread        `json:"value,omitzero"`
-	Verdict Verdict       `json:"verdict,omitempty"`
-}
-
-func checksOf(rows []Row) (checks []Check) {
-	for _, row := range rows {
-		for _, w := range row.Works {
-			c := Check{Row: row.Name, Metric: row.Metric, Entry: row.Of, Base: row.Against, Target: row.Target}
-			c.Entry.Work = w
-			if c.Base != nobody {
-				c.Base.Work = w
-			}
-			checks = append(checks, c)
-		}
-	}
-	return checks
+	Row    string        `json:"row"`
+	Metric Metric        `json:"metric"`
+	Entry  harness.Entry `json:"entry"`
+	Base   harness.Entry `json:"base,omitzero"`
+	Target Target        `json:"target,omitzero"`
+	Value  Spread        `json:"value,omitzero"`
+	// Near and Far are the rounds in which both passes had such cores, if the run had both kinds.
+	Near    Spread  `json:"near,omitzero"`
+	Far     Spread  `json:"far,omitzero"`
+	Verdict Verdict `json:"verdict,omitempty"`
 }
 
 // Spread is the median and the quartiles of the rounds.
@@ -99,6 +83,9 @@ type Spread struct {
 }
 
 func spreadOf(values []float64) Spread {
+	if len(values) == 0 {
+		return Spread{}
+	}
 	slices.Sort(values)
 	at := func(q float64) float64 {
 		place := q * float64(len(values)-1)
@@ -109,25 +96,26 @@ func spreadOf(values []float64) Spread {
 }
 
 // evaluate divides within each round, so that the machine's drift cancels.
-func (c Check) evaluate(own, base []harness.Sample) (Spread, Verdict) {
-	if len(own) == 0 || c.Metric.isRatio() && len(base) != len(own) {
-		return Spread{}, Unmeasured
+func (c *Check) evaluate(own, base []harness.Sample) {
+	if len(own) == 0 || len(base) != len(own) {
+		c.Verdict = Unmeasured
+		return
 	}
-	values := make([]float64, len(own))
+	var all []float64
+	byCores := map[harness.Cores][]float64{}
 	for i, s := range own {
+		ratio := s.Nanos / base[i].Nanos
 		switch c.Metric {
-		case TimeRatio:
-			values[i] = s.Nanos / base[i].Nanos
 		case RateRatio:
-			values[i] = base[i].Nanos / s.Nanos
+			ratio = 1 / ratio
 		case ServerCPURatio:
-			values[i] = s.PeerCPU / base[i].PeerCPU
-		case Allocations:
-			values[i] = s.Allocs
-		case ResidentGrowth:
-			values[i] = float64(s.Growth) / (1 << 20)
+			ratio = s.PeerCPU / base[i].PeerCPU
+		}
+		all = append(all, ratio)
+		if s.Cores == base[i].Cores {
+			byCores[s.Cores] = append(byCores[s.Cores], ratio)
 		}
 	}
-	spread := spreadOf(values)
-	return spread, c.Target.judge(spread.Median)
+	c.Value, c.Near, c.Far = spreadOf(all), spreadOf(byCores[harness.Near]), spreadOf(byCores[harness.Far])
+	c.Verdict = c.Target.judge(c.Value.Median)
 }

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"runtime"
 	"slices"
 	"time"
@@ -17,7 +18,7 @@ import (
 
 // Plan is what to measure.
 type Plan struct {
-	Rows     []Row
+	Checks   []Check
 	Rounds   int
 	PassTime time.Duration
 	CPUs     []int // the leader's, and then those that its peers share
@@ -50,6 +51,12 @@ func (f Figure) Median(field func(harness.Sample) float64) float64 {
 	return spreadOf(values).Median
 }
 
+// On keeps only the samples that had such cores.
+func (f Figure) On(cores harness.Cores) Figure {
+	f.Samples = slices.DeleteFunc(slices.Clone(f.Samples), func(s harness.Sample) bool { return s.Cores != cores })
+	return f
+}
+
 // Samples is nil for an entry that was not measured.
 func (r Results) Samples(e harness.Entry) []harness.Sample {
 	if i := slices.IndexFunc(r.Figures, func(f Figure) bool { return f.Entry == e }); i >= 0 {
@@ -61,9 +68,8 @@ func (r Results) Samples(e harness.Entry) []harness.Sample {
 // Run measures the plan. With an error it still returns the finished heats.
 func Run(ctx context.Context, p Plan, progress func(string)) (r Results, err error) {
 	r = Results{UCX: ucp.Version(), Go: runtime.Version(), CPUs: p.CPUs, Rounds: p.Rounds, Seconds: p.PassTime.Seconds()}
-	checks := checksOf(p.Rows)
 	var entries []harness.Entry
-	for _, c := range checks {
+	for _, c := range p.Checks {
 		entries = append(entries, c.Entry, c.Base)
 	}
 	var stock Perftest
@@ -82,9 +88,10 @@ func Run(ctx context.Context, p Plan, progress func(string)) (r Results, err err
 		}
 		r.Figures = append(r.Figures, heat...)
 	}
-	for _, c := range checks {
+	markCores(r.Figures)
+	for _, c := range p.Checks {
 		if c.Metric != "" {
-			c.Value, c.Verdict = c.evaluate(r.Samples(c.Entry), r.Samples(c.Base))
+			c.evaluate(r.Samples(c.Entry), r.Samples(c.Base))
 			r.Checks = append(r.Checks, c)
 		}
 	}
@@ -96,7 +103,7 @@ func isPerftest(e harness.Entry) bool { return e.Contender == harness.Perftest }
 // heatsOf groups entries by their work. Each comes once, however many rows need it.
 func heatsOf(entries []harness.Entry) (heats [][]Figure) {
 	for n, e := range entries {
-		if e == nobody || slices.Contains(entries[:n], e) {
+		if e.Contender == "" || slices.Contains(entries[:n], e) {
 			continue
 		}
 		i := slices.IndexFunc(heats, func(heat []Figure) bool { return heat[0].Work == e.Work })
@@ -110,7 +117,11 @@ func heatsOf(entries []harness.Entry) (heats [][]Figure) {
 
 // runHeat gives every entry a pass in each round, in one crew of processes.
 func (p Plan) runHeat(ctx context.Context, heat []Figure, stock Perftest) (err error) {
-	crew, err := p.spawn(heat)
+	peers := make([][]int, heat[0].Peers())
+	for seat := range peers {
+		peers[seat] = harness.DealCPU(p.CPUs[1:], seat)
+	}
+	crew, err := harness.Spawn(contender.Open, p.CPUs[:1], peers...)
 	if err != nil {
 		return err
 	}
@@ -130,26 +141,34 @@ func (p Plan) runHeat(ctx context.Context, heat []Figure, stock Perftest) (err e
 			if err != nil {
 				return fmt.Errorf("%s, %s: %w", f.Work, f.Label(), err)
 			}
+			if f.Transport == harness.SHM {
+				s.Handoff = handoff(p.CPUs[0], p.CPUs[1])
+			}
 			f.Samples = append(f.Samples, s)
 		}
 	}
 	return nil
 }
 
-// spawn starts as many peers as any entry of the heat needs, and places them.
-func (p Plan) spawn(heat []Figure) (*harness.Crew, error) {
-	procs, shared := 0, p.CPUs[1:]
-	switch heat[0].Placement {
-	case harness.OneProc:
-		procs = 1
-	case harness.OneCore:
-		shared = p.CPUs[:1]
-	}
-	var peers [][]int
-	for _, f := range heat {
-		for len(peers) < f.Peers() {
-			peers = append(peers, harness.DealCPU(shared, len(peers)))
+// markCores tells near from far, if the run had both. It goes by the run's own
+// quickest handoff, since no time in nanoseconds would suit every machine.
+func markCores(figures []Figure) {
+	const farFactor = 3 // near cores vary by a factor of two among themselves
+	var known []*harness.Sample
+	least, most := math.Inf(1), 0.0
+	for _, f := range figures {
+		for i, s := range f.Samples {
+			if s.Handoff > 0 {
+				known = append(known, &f.Samples[i])
+				least, most = min(least, s.Handoff), max(most, s.Handoff)
+			}
 		}
 	}
-	return harness.Spawn(contender.Open, procs, p.CPUs[:1], peers...)
+	for _, s := range known {
+		if s.Handoff >= farFactor*least {
+			s.Cores = harness.Far
+		} else if most >= farFactor*least {
+			s.Cores = harness.Near
+		}
+	}
 }

@@ -74,11 +74,8 @@ func FindPerftest(ctx context.Context, version string) (Perftest, error) {
 // sample runs w over shared memory for about d, with the server on cpus[0].
 func (p Perftest) sample(ctx context.Context, w harness.Work, d time.Duration, cpus []int) (harness.Sample, error) {
 	// It takes only a count, so guess one: 8 bytes a nanosecond, and a cost for each message.
-	test, nanos := w.Test, 100+w.Size/8
-	switch w.Test {
-	case harness.Stream:
-		test = harness.TagBW
-	case harness.Latency:
+	test, nanos := harness.TagBW, 100+w.Size/8
+	if w.Test == harness.Latency {
 		test, nanos = harness.TagLat, 2*(300+w.Size/8)
 	}
 	n := max(int(d)/nanos, 8)
@@ -89,14 +86,12 @@ func (p Perftest) sample(ctx context.Context, w harness.Work, d time.Duration, c
 	if err != nil {
 		return harness.Sample{}, err
 	}
-	m := finalRow.FindSubmatch(out)
-	if m == nil {
-		return harness.Sample{}, fmt.Errorf("no result in %q", out)
+	var rate float64 // it has more digits than the latency, and counts both legs too
+	if m := finalRow.FindSubmatch(out); m != nil {
+		rate, _ = strconv.ParseFloat(string(m[1]), 64) // the pattern admits only digits
 	}
-	// The rate has more digits than the latency, and counts both legs too.
-	rate, err := strconv.ParseFloat(string(m[1]), 64)
-	if err != nil || rate == 0 {
-		return harness.Sample{}, fmt.Errorf("no rate in %q", m[0])
+	if rate == 0 {
+		return harness.Sample{}, fmt.Errorf("no rate in %q", out)
 	}
 	return harness.Sample{Messages: int64(n) * w.Test.Messages(), Nanos: 1e9 / rate, MiBPerSecond: rate * float64(w.Size) / (1 << 20)}, nil
 }

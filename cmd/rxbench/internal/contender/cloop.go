@@ -4,7 +4,6 @@ package contender
 #cgo pkg-config: ucx
 #cgo CFLAGS: -Wall
 #cgo LDFLAGS: -lucs
-#include <stdlib.h>
 #include "loop.h"
 */
 import "C"
@@ -15,8 +14,8 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"runtime"
 	"sync"
-	"time"
 	"unsafe"
 
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
@@ -24,22 +23,20 @@ import (
 	"github.com/ucxrx/ucxrx/internal/ucx"
 )
 
-// cLoop is plain C on ucp's settings. A whole pass runs in one call, which no
-// context can end: it has a deadline, and UCX tells it of a dead peer.
+// cLoop is plain C on ucp's settings. A whole pass runs in one call.
+//
+// Driven from Go instead, it is bare cgo, the floor for any binding that goroutines
+// can share: a mutex, one cgo call to send, and one to repost and poll.
 type cLoop struct {
-	loop    *C.loop
-	timeout time.Duration
+	bare   bool
+	ctx    context.Context
+	ledger // stays empty, since C has its own
+	loop   *C.loop
+	pinner runtime.Pinner
+	mu     sync.Mutex
 }
 
-func openCLoop(_ context.Context, s harness.Setup) (harness.End, error) {
-	c, err := newCLoop(s)
-	if s.For.Contender() == harness.RMA {
-		return newCAccess(c), err
-	}
-	return c, err
-}
-
-func newCLoop(s harness.Setup) (*cLoop, error) {
+func openCLoop(ctx context.Context, s harness.Setup) (*cLoop, error) {
 	// Only the environment spells settings alike in every version of UCX. What
 	// stays there changes nothing for ucp, which has the same defaults and names
 	// its own transports.
@@ -57,13 +54,17 @@ func newCLoop(s harness.Setup) (*cLoop, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &cLoop{loop: (*C.loop)(C.calloc(1, C.sizeof_loop)), timeout: s.Timeout}
-	return c, statusError(C.loop_open(c.loop, C.size_t(s.Largest), s.For.Contender() == harness.RMA))
+	c := &cLoop{ctx: ctx, bare: s.Contender == harness.BareCgo, loop: new(C.loop)}
+	c.pinner.Pin(c.loop) // UCX keeps its address
+	return c, statusError(C.loop_open(c.loop, C.size_t(s.Largest)))
 }
 
 func statusError(status C.ucs_status_t) error {
 	if status == C.UCS_OK {
 		return nil
+	}
+	if status == C.WRONG_BYTES {
+		return errors.New("validation failed in the C loop")
 	}
 	return fmt.Errorf("the C loop: %s", C.GoString(C.ucs_status_string(status)))
 }
@@ -77,69 +78,43 @@ func (c *cLoop) Connect(addresses [][]byte) error {
 }
 
 func (c *cLoop) Run(p harness.Pass, m *harness.Meter) (harness.Tally, error) {
-	return c.run(p, m, c.play)
-}
-
-func (c *cLoop) play(role harness.Role, n int64) error {
-	switch role {
-	case harness.Ping, harness.Pong:
-		C.loop_ping_pong(c.loop, role == harness.Ping, C.long(n))
-	case harness.Pour:
-		C.loop_pour(c.loop, C.long(n))
-	case harness.Drain:
-		C.loop_receive(c.loop, C.long(n))
-	}
-	return statusError(c.loop.status)
-}
-
-func (c *cLoop) renewDeadline() { c.loop.deadline = C.time_t(time.Now().Add(c.timeout).Unix()) }
-
-func (c *cLoop) run(p harness.Pass, m *harness.Meter, loop func(harness.Role, int64) error) (harness.Tally, error) {
-	c.renewDeadline()
-	tally, err := runCounted(p, m, loop)
+	c.loop.validate = C.bool(p.Validate)
+	defer context.AfterFunc(c.ctx, func() { c.loop.cancelled = true })()
+	tally, err := c.runPlain(p, m, func(role harness.Role, n int64) error {
+		switch {
+		case c.bare:
+			return play(role, n, c.send, c.receive)
+		case role == harness.Pour:
+			C.loop_pour(c.loop, C.long(n), C.int(min(p.Window, C.WINDOW)))
+		case role == harness.Drain:
+			C.loop_drain(c.loop, C.long(n))
+		default:
+			C.loop_ping_pong(c.loop, role == harness.Ping, C.long(n))
+		}
+		return statusError(c.loop.status)
+	})
 	if err == nil {
 		err = statusError(C.loop_part(c.loop, p.Role == harness.Ping || p.Role == harness.Drain))
 	}
 	return tally, err
 }
 
+func (c *cLoop) send() error {
+	c.mu.Lock()
+	status := C.loop_send(c.loop)
+	c.mu.Unlock()
+	return statusError(status)
+}
+
+func (c *cLoop) receive() error {
+	c.mu.Lock()
+	status := C.loop_drain(c.loop, 1)
+	c.mu.Unlock()
+	return statusError(status)
+}
+
 func (c *cLoop) Close() error {
 	C.loop_close(c.loop)
-	C.free(unsafe.Pointer(c.loop))
+	c.pinner.Unpin()
 	return nil
-}
-
-// bareCgo is the floor for any Go binding that goroutines can share: a mutex,
-// one cgo call to send, and one to repost and poll.
-type bareCgo struct {
-	*cLoop
-	mu    sync.Mutex
-	batch int64 // streamed messages in one call
-}
-
-func openBareCgo(_ context.Context, s harness.Setup) (_ harness.End, err error) {
-	b := &bareCgo{batch: 1}
-	if s.Source == harness.Batch {
-		b.batch = batchSize
-	}
-	b.cLoop, err = newCLoop(s)
-	return b, err
-}
-
-func (b *bareCgo) Run(p harness.Pass, m *harness.Meter) (harness.Tally, error) {
-	return b.run(p, m, func(role harness.Role, n int64) error { return play(b, role, n, b.batch) })
-}
-
-func (b *bareCgo) send(n int64) error {
-	b.mu.Lock()
-	status := C.loop_send(b.loop, C.long(n))
-	b.mu.Unlock()
-	return statusError(status)
-}
-
-func (b *bareCgo) receive(n int64) error {
-	b.mu.Lock()
-	status := C.loop_receive(b.loop, C.long(n))
-	b.mu.Unlock()
-	return statusError(status)
 }

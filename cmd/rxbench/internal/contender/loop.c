@@ -1,8 +1,7 @@
 #include "loop.h"
+#include "pattern.h"
 
-#include <string.h>
 #include <sys/mman.h>
-#include <time.h>
 
 static void fail(loop *l, ucs_status_t status)
 {
@@ -25,27 +24,24 @@ static void finish(loop *l, ucs_status_ptr_t request)
         fail(l, UCS_PTR_STATUS(request));
         return;
     }
-    for (unsigned spins = 1; (status = ucp_request_check_status(request)) == UCS_INPROGRESS; spins++) {
-        if (l->status != UCS_OK || (spins % 65536 == 0 && time(NULL) > l->deadline)) {
-            status = UCS_ERR_TIMED_OUT;
-            break;
-        }
+    while ((status = ucp_request_check_status(request)) == UCS_INPROGRESS && l->status == UCS_OK && !l->cancelled) {
         ucp_worker_progress(l->worker);
     }
-    fail(l, status);
+    fail(l, status == UCS_INPROGRESS ? UCS_ERR_CANCELED : status);
     ucp_request_free(request);
-}
-
-void loop_finish(loop *l, ucs_status_ptr_t request)
-{
-    finish(l, request);
 }
 
 static const ucp_request_param_t plain;
 
-static ucs_status_ptr_t start_send(loop *l, ucp_tag_t tag)
+static ucs_status_ptr_t start_send(loop *l, int slot)
 {
-    return ucp_tag_send_nbx(l->ep, l->out, tag == TAG_DATA ? l->size : 0, tag, &plain);
+    unsigned char *data = l->out;
+
+    if (l->validate) {
+        data += slot * l->size;
+        pattern_fill(data, l->size, l->sent++);
+    }
+    return ucp_tag_send_nbx(l->ep, data, l->size, TAG_DATA, &plain);
 }
 
 static ucs_status_ptr_t start_recv(loop *l, ucp_tag_t tag)
@@ -53,44 +49,54 @@ static ucs_status_ptr_t start_recv(loop *l, ucp_tag_t tag)
     return ucp_tag_recv_nbx(l->worker, l->in, l->size, tag, (ucp_tag_t)-1, &plain);
 }
 
+static void finish_recv(loop *l, ucs_status_ptr_t request)
+{
+    finish(l, request);
+    if (l->validate && !pattern_holds(l->in, l->size, l->received++)) {
+        fail(l, WRONG_BYTES);
+    }
+}
+
 /* The next receive is posted while the message before it travels. */
 void loop_ping_pong(loop *l, bool pings, long n)
 {
     if (!pings) {
-        finish(l, start_recv(l, TAG_DATA));
+        loop_drain(l, 1);
     }
     for (; n > 0 && l->status == UCS_OK; n--) {
-        ucs_status_ptr_t send = start_send(l, TAG_DATA);
-        ucs_status_ptr_t recv = pings || n > 1 ? start_recv(l, TAG_DATA) : NULL;
+        bool receives         = pings || n > 1;
+        ucs_status_ptr_t send = start_send(l, 0);
+        ucs_status_ptr_t recv = receives ? start_recv(l, TAG_DATA) : NULL;
 
         finish(l, send);
-        finish(l, recv);
+        if (receives) {
+            finish_recv(l, recv);
+        }
     }
 }
 
-void loop_pour(loop *l, long n)
+void loop_pour(loop *l, long n, int window)
 {
-    ucs_status_ptr_t window[WINDOW] = {0};
+    ucs_status_ptr_t sends[WINDOW] = {0};
 
-    for (long i = 0; i < n + WINDOW && l->status == UCS_OK; i++) {
-        finish(l, window[i % WINDOW]);
-        window[i % WINDOW] = i < n ? start_send(l, TAG_DATA) : NULL;
+    for (int slot = 0; n > -window && l->status == UCS_OK; n--) {
+        finish(l, sends[slot]);
+        sends[slot] = n > 0 ? start_send(l, slot) : NULL;
+        slot        = slot + 1 < window ? slot + 1 : 0;
     }
 }
 
-/* Unlike loop_pour it finishes each send, as it must before Go reuses a slice. */
-ucs_status_t loop_send(loop *l, long n)
+/* Unlike loop_pour it finishes its send, as it must before Go reuses a slice. */
+ucs_status_t loop_send(loop *l)
 {
-    for (; n > 0 && l->status == UCS_OK; n--) {
-        finish(l, start_send(l, TAG_DATA));
-    }
+    finish(l, start_send(l, 0));
     return l->status;
 }
 
-ucs_status_t loop_receive(loop *l, long n)
+ucs_status_t loop_drain(loop *l, long n)
 {
     for (; n > 0 && l->status == UCS_OK; n--) {
-        finish(l, start_recv(l, TAG_DATA));
+        finish_recv(l, start_recv(l, TAG_DATA));
     }
     return l->status;
 }
@@ -98,18 +104,16 @@ ucs_status_t loop_receive(loop *l, long n)
 /* A finished send may still need progress, so its end stays until the other has all. */
 ucs_status_t loop_part(loop *l, bool received_last)
 {
-    finish(l, received_last ? start_send(l, TAG_SIGNAL) : start_recv(l, TAG_SIGNAL));
+    finish(l, received_last ? ucp_tag_send_nbx(l->ep, NULL, 0, TAG_SIGNAL, &plain) : start_recv(l, TAG_SIGNAL));
     return l->status;
 }
 
-static char *pages(loop *l)
+static void *pages(size_t size)
 {
-    char *p = mmap(NULL, l->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-
-    return p == MAP_FAILED ? NULL : memset(p, 1, l->size);
+    return mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 }
 
-ucs_status_t loop_open(loop *l, size_t size, bool rma)
+ucs_status_t loop_open(loop *l, size_t size)
 {
     ucp_params_t params        = {.field_mask = UCP_PARAM_FIELD_FEATURES, .features = UCP_FEATURE_TAG};
     ucp_worker_params_t worker = {
@@ -118,11 +122,11 @@ ucs_status_t loop_open(loop *l, size_t size, bool rma)
     };
     ucs_status_t status;
 
-    params.features |= rma ? UCP_FEATURE_RMA : 0;
     l->size = size;
-    if ((l->in = pages(l)) == NULL || (l->out = pages(l)) == NULL) {
+    if ((l->in = pages(size)) == MAP_FAILED || (l->out = pages(WINDOW * size)) == MAP_FAILED) {
         return UCS_ERR_NO_MEMORY;
     }
+    pattern_fill(l->out, size, 1);
     if ((status = ucp_init(&params, NULL, &l->context)) != UCS_OK ||
         (status = ucp_worker_create(l->context, &worker, &l->worker)) != UCS_OK) {
         return status;
@@ -154,5 +158,5 @@ void loop_close(loop *l)
     ucp_worker_destroy(l->worker);
     ucp_cleanup(l->context);
     munmap(l->in, l->size);
-    munmap(l->out, l->size);
+    munmap(l->out, WINDOW * l->size);
 }

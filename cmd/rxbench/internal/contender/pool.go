@@ -14,7 +14,7 @@ const poolMaxSize = 64 << 20
 
 // PoolConfig has the mode of s, and room for its largest message.
 func PoolConfig(s harness.Setup) rxpool.Config {
-	config := rxpool.Config{Depth: s.Depth, MaxSize: max(s.Largest, poolMaxSize)}
+	config := rxpool.Config{MaxSize: max(s.Largest, poolMaxSize)}
 	switch s.Contender {
 	case harness.Grow:
 		config.Mode = rxpool.Grow
@@ -23,53 +23,78 @@ func PoolConfig(s harness.Setup) rxpool.Config {
 	case harness.Probe:
 		config.Mode = rxpool.Probe
 	}
-	if s.Backlog > 0 {
-		config.Filter.Mask = pileTag
-	}
 	return config
 }
 
-// pool sends with ucp and receives with rxpool, through their public API.
+// Truncation is the loss that err reports, if the mode of s allows it, or else nil.
+func Truncation(s harness.Setup, err error) (lost *rxpool.LostError) {
+	if s.Contender == harness.Grow && errors.Is(err, ucp.ErrTruncated) {
+		errors.As(err, &lost)
+	}
+	return lost
+}
+
+// pool carries tagged messages: it sends with ucp and receives with rxpool, through their public API.
 type pool struct {
 	station
-	rx     *rxpool.Pool
-	header [harness.HeaderSize]byte
+	rx      *rxpool.Pool
+	batched bool // whether this pass receives with RecvBatch
+	batch   [batchSize]rxpool.Message
+	at, end int // of the messages in batch that are not yet released
 }
 
 func openPool(ctx context.Context, s harness.Setup) (harness.End, error) {
 	p := new(pool)
-	return p, p.open(ctx, s, UCXConfig(s))
+	return p, p.open(ctx, s)
 }
 
-func (p *pool) open(ctx context.Context, s harness.Setup, config ucp.Config) (err error) {
-	if err := p.station.open(ctx, s, config, ucp.WorkerConfig{}); err != nil {
+func (p *pool) open(ctx context.Context, s harness.Setup) (err error) {
+	if err := p.station.open(ctx, s, p); err != nil {
 		return err
 	}
-	p.rx, err = rxpool.New(p.worker, PoolConfig(s))
-	if err != nil {
-		return errors.Join(startError(s, err), p.Close())
+	if p.rx, err = rxpool.New(p.worker, PoolConfig(s)); err != nil {
+		return errors.Join(err, p.Close())
 	}
 	return nil
 }
 
 func (p *pool) Run(spec harness.Pass, m *harness.Meter) (harness.Tally, error) {
-	pass := newPass(p, spec, m)
-	loop, sendBytes := pass.ping, spec.Size
-	switch spec.Role {
-	case harness.Pong:
-		loop = pass.pong
-	case harness.Pour:
-		source := newSource(pass)
-		loop, sendBytes = source.pour, source.bytes()
-	case harness.Drain:
-		loop, sendBytes = newSink(pass).drain, 0
-	}
-	if err := p.reserve(sendBytes); err != nil {
-		return harness.Tally{}, err
-	}
+	p.batched = spec.Role == harness.Drain && (p.Source == "" || p.Source == harness.Batch)
 	before := p.rx.Stats()
-	err := m.Time(pass.meet, loop)
+	tally, err := p.station.Run(spec, m)
 	after := p.rx.Stats()
-	pass.tally.Grown, pass.tally.PoolPeak = int64(after.Grown-before.Grown), int64(after.PeakResidentBytes)
-	return p.outcome(pass.tally, err)
+	tally.Grown, tally.PoolPeak = int64(after.Grown-before.Grown), int64(after.PeakResidentBytes)
+	return tally, err
+}
+
+func (p *pool) send(to *ucp.Endpoint, t ucp.Tag, data []byte) error { return to.Send(p.ctx, t, data) }
+
+func (p *pool) start(t ucp.Tag, offset, size int) (ucp.Request, error) {
+	return p.peers[0].StartSend(t, p.buffer, offset, size)
+}
+
+func (p *pool) next() (_ ucp.Tag, _ []byte, err error) {
+	if p.at < p.end {
+		p.batch[p.at].Release()
+		p.at++
+	}
+	if p.at == p.end {
+		p.at, p.end = 0, 0
+		if p.batched {
+			p.end, err = p.rx.RecvBatch(p.ctx, p.batch[:])
+		} else if p.batch[0], err = p.rx.Recv(p.ctx); err == nil {
+			p.end = 1
+		}
+	}
+	if err != nil {
+		return 0, nil, err
+	}
+	return p.batch[p.at].Tag(), p.batch[p.at].Bytes(), nil
+}
+
+func (p *pool) Close() error {
+	for _, m := range p.batch[p.at:p.end] {
+		m.Release()
+	}
+	return p.station.Close()
 }

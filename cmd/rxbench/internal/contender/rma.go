@@ -1,9 +1,8 @@
 package contender
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
@@ -14,208 +13,92 @@ import (
 // ucx_perftest. The leader starts them all. A pool carries the key and the signals.
 type rma struct {
 	pool
-	memory *ucp.Buffer
-	key    ucp.Key // of remote
 	remote *ucp.Remote
 }
 
-// openRMA is the only place that turns Config.RMA on.
 func openRMA(ctx context.Context, s harness.Setup) (harness.End, error) {
-	config := UCXConfig(s)
-	config.RMA = true
 	s.Largest = 0 // of the messages
 	r := new(rma)
-	return r, r.open(ctx, s, config)
+	return r, r.open(ctx, s)
 }
 
 func (r *rma) Run(spec harness.Pass, m *harness.Meter) (harness.Tally, error) {
 	if spec.Test.Contender() != harness.RMA {
 		return harness.Tally{}, fmt.Errorf("test %s has no puts or gets", spec.Test)
 	}
-	p := &rmaPass{pass: newPass(&r.pool, spec, m), end: r, puts: spec.Test == harness.PutBW}
-	if err := enlarge(&r.memory, p.windowBytes(), r.ucx.NewSharedBuffer); err != nil {
-		return harness.Tally{}, err
+	p := r.newPass(spec, m)
+	if err := r.share(p); err != nil {
+		return p.outcome(err)
 	}
-	introduce, loop := r.sendKey, p.own
-	if spec.Role == harness.Pour {
-		p.window = make([]ucp.Request, spec.Window)
-		introduce, loop = r.receiveKey, p.access
-	}
-	err := introduce()
-	if err == nil {
-		err = m.Time(p.meet, loop)
-	}
-	return r.outcome(p.tally, err)
+	return p.outcome(m.Time(p.meet, func() error { return r.rounds(p) }))
 }
 
-func (r *rma) sendKey() error {
-	key, err := r.ucx.Expose(r.memory)
-	if err != nil {
+// share enlarges the memory, which both ends do at the same pass, and gives the leader the new key.
+func (r *rma) share(p *pass) error {
+	old := r.buffer
+	if err := r.reserve(p.windowBytes(), r.ucx.NewSharedBuffer); err != nil || r.buffer == old {
 		return err
 	}
-	return r.peers[0].Send(r.ctx, kindKey, key)
-}
-
-// receiveKey keeps the Remote while it can, or the warm-up's page faults would come again.
-func (r *rma) receiveKey() error {
-	msg, err := r.rx.Recv(r.ctx)
-	defer msg.Release()
-	switch {
-	case err != nil:
-		return err
-	case msg.Tag() != kindKey:
-		return unexpected(msg.Tag())
-	case r.remote == nil:
-	case bytes.Equal(msg.Bytes(), r.key):
-		return nil
-	default:
+	if p.Role == harness.Drain {
+		key, err := r.ucx.Expose(r.buffer)
+		if err != nil {
+			return err
+		}
+		return r.peers[0].Send(r.ctx, kindKey, key)
+	}
+	t, key, err := r.next()
+	if err != nil || t != kindKey {
+		return cmp.Or(err, unexpected(t))
+	}
+	if r.remote != nil {
 		if err := r.remote.Close(); err != nil {
 			return err
 		}
 	}
-	r.key = bytes.Clone(msg.Bytes())
-	r.remote, err = r.peers[0].Remote(r.ctx, r.key)
+	r.remote, err = r.peers[0].Remote(r.ctx, key)
 	return err
 }
 
-// Close frees the memory last, when no worker is left to serve a late put.
-func (r *rma) Close() error { return errors.Join(r.pool.Close(), closeBuffer(r.memory)) }
-
-// rmaPass is rma's state during a harness.Pass.
-type rmaPass struct {
-	*pass
-	end    *rma
-	puts   bool
-	window []ucp.Request
-	told   int64 // the number in the last kindAlive
+// rounds is the loop of both ends. A validated pass moves a window in each round, so that
+// the end where the bytes land can check each slot before the next round overwrites it.
+func (r *rma) rounds(p *pass) (err error) {
+	round := p.Count
+	if p.Validate {
+		round = int64(p.Window)
+	}
+	lands := (p.Test == harness.Get) == (p.Role == harness.Pour)
+	for left := p.Count; left > 0 && err == nil; left -= round {
+		n := min(round, left)
+		for i := 0; p.Validate && !lands && int64(i) < n; i++ {
+			p.writeNext(p.payload[p.offset(i):][:p.Size])
+		}
+		err = r.round(p, n)
+		for i := 0; p.Validate && lands && int64(i) < n && err == nil; i++ {
+			err = p.readNext(p.payload[p.offset(i):][:p.Size], p.Size)
+		}
+	}
+	return err
 }
 
-// access is the leader's loop. It ends when all bytes are in place.
-func (p *rmaPass) access() (err error) {
-	if p.Validate {
-		err = p.accessInRounds()
-	} else {
-		_, err = p.slide(p.ctx, p.window, p.startAndTell)
+// round ends when all bytes are in place. Where UCX needs the owner's help, its wait for the end gives that.
+func (r *rma) round(p *pass, n int64) error {
+	if p.Role == harness.Drain {
+		return cmp.Or(p.signal(kindReady), p.expect(kindEnd))
 	}
+	start := r.remote.StartGet
+	if p.Test == harness.PutBW {
+		start = r.remote.StartPut
+	}
+	if err := p.expect(kindReady); err != nil {
+		return err
+	}
+	err := p.slide(n, func(slot int) (ucp.Request, error) { return start(p.offset(slot), p.buffer, p.offset(slot), p.Size) })
 	if err != nil {
 		return err
 	}
-	if err := p.meter.Await(p.flush); err != nil {
+	p.meter.Mark()
+	if err := p.peers[0].Flush(p.ctx); err != nil {
 		return err
 	}
 	return p.signal(kindEnd)
-}
-
-func (p *rmaPass) flush() error { return p.peers[0].Flush(p.ctx) }
-
-func (p *rmaPass) start(slot int) (ucp.Request, error) {
-	at := p.offset(slot)
-	if p.puts {
-		return p.end.remote.StartPut(at, p.end.memory, at, p.Size)
-	}
-	return p.end.remote.StartGet(at, p.end.memory, at, p.Size)
-}
-
-// startAndTell gives the owner, which sees no put or get, a sign of life now and then.
-// A pass with a Count is too short to need one.
-func (p *rmaPass) startAndTell(_ int64, slot int) (ucp.Request, error) {
-	if done := p.meter.Progress(); done != p.told && p.Count == 0 {
-		p.told = done
-		if err := p.signal(tagOf(kindAlive, done)); err != nil {
-			return ucp.Request{}, err
-		}
-	}
-	return p.start(slot)
-}
-
-// accessInRounds moves a window at a time, so that the end where the bytes land
-// can check each slot before the next round overwrites it.
-func (p *rmaPass) accessInRounds() error {
-	steps := []func(n int) error{p.askOwner, p.move, p.check}
-	if p.puts {
-		steps = []func(n int) error{p.fill, p.move, p.askOwner}
-	}
-	for done := int64(0); p.meter.Left(done) > 0; {
-		n := min(p.meter.Left(done), int64(p.Window))
-		for _, step := range steps {
-			if err := step(int(n)); err != nil {
-				return err
-			}
-		}
-		p.meter.Lap(n)
-		done += n
-	}
-	return nil
-}
-
-func (p *rmaPass) slot(i int) []byte { return p.end.memory.Bytes()[p.offset(i):][:p.Size] }
-
-func (p *rmaPass) fill(n int) error {
-	for i := range n {
-		p.prepare(p.slot(i), p.tally.Sent)
-	}
-	return nil
-}
-
-func (p *rmaPass) check(n int) error {
-	for i := range n {
-		if err := p.accept(p.slot(i), p.tally.Received, p.Size); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (p *rmaPass) move(n int) (err error) {
-	for i := range n {
-		p.window[i], err = p.start(i)
-		if err != nil {
-			return err
-		}
-	}
-	for _, request := range p.window[:n] {
-		if err := request.Wait(p.ctx); err != nil {
-			return err
-		}
-	}
-	return p.flush()
-}
-
-func (p *rmaPass) askOwner(n int) error {
-	if err := p.signal(tagOf(kindRound, int64(n))); err != nil {
-		return err
-	}
-	return p.expect(kindDone)
-}
-
-// own is the peer's loop. Where UCX needs the owner's help, its wait for a signal gives that.
-func (p *rmaPass) own() error {
-	for {
-		t, err := p.nextSignal()
-		switch n := numberOf(t); {
-		case err != nil || t == kindEnd:
-			return err
-		case kindOf(t) == kindAlive:
-			p.meter.Lap(n - p.told)
-			p.told = n
-		case kindOf(t) == kindRound && n <= int64(p.Window):
-			if err := p.serveRound(int(n)); err != nil {
-				return err
-			}
-		default:
-			return unexpected(t)
-		}
-	}
-}
-
-func (p *rmaPass) serveRound(n int) error {
-	step := p.fill
-	if p.puts {
-		step = p.check
-	}
-	if err := step(n); err != nil {
-		return err
-	}
-	p.meter.Lap(int64(n))
-	return p.signal(kindDone)
 }

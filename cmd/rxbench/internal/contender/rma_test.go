@@ -15,18 +15,18 @@ func TestMisplacedBytesFailPutsAndGets(t *testing.T) {
 	drive := harness.Pass{Test: harness.PutBW, Size: 96, Window: 2, Validate: true}
 	answer := drive
 	answer.Size = 104
-	_, err := exchange(t, drive, answer)
+	_, err := exchange(t, harness.RMA, drive, answer)
 	assert.ErrorContains(t, err, "validation failed in message 0: byte 96 of 104")
 
 	drive.Test, answer.Test = harness.Get, harness.Get
-	err, _ = exchange(t, drive, answer)
+	err, _ = exchange(t, harness.RMA, drive, answer)
 	assert.ErrorContains(t, err, "validation failed in message 1")
 }
 
 // ucp refuses a connection whose ends differ in Config.RMA.
 func TestOnlyPutsAndGetsTurnRMAOn(t *testing.T) {
 	open := func(name harness.Contender) harness.End {
-		e, err := ForClients(true)(tp.Context(t), harness.Setup{Transport: harness.SHM, Contender: name, For: harness.Get, Local: true})
+		e, err := ForClients(true)(tp.Context(t), harness.Setup{Transport: harness.SHM, Contender: name, Local: true})
 		require.NoError(t, err)
 		t.Cleanup(func() { _ = e.Close() })
 		return e
@@ -35,14 +35,4 @@ func TestOnlyPutsAndGetsTurnRMAOn(t *testing.T) {
 	for _, name := range []harness.Contender{harness.Reserve, harness.Active} {
 		assert.ErrorContains(t, open(name).Connect(withRMA), "Config.RMA is true at the peer and false here", name)
 	}
-}
-
-// Otherwise the owner would give up on any pass that is longer than --timeout.
-func TestTheOwnerHearsThatGetsGoOn(t *testing.T) {
-	p := harness.Pass{Test: harness.Get, Size: 8, Window: 1}
-	owner := harness.NewMeter(p, harness.Limit{}, nil)
-	driveErr, answerErr := exchangeMetered(t, p, p, owner)
-	require.NoError(t, driveErr)
-	require.NoError(t, answerErr)
-	assert.Positive(t, owner.Progress())
 }

@@ -2,54 +2,39 @@ package contender
 
 import (
 	"bufio"
-	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
+	"encoding/binary"
 	"errors"
 	"io"
 	"net"
+	"sync"
 
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 )
 
-// rendezvous is where the leader of a contender that dials waits for its peer.
-type rendezvous struct {
-	network  string
-	listener net.Listener // nil at the peer
-}
+const bufioSize = 64 << 10
 
-func listen(s harness.Setup, network string) (r rendezvous, err error) {
-	r.network = network
-	address := "127.0.0.1:0"
-	if network == "unix" {
-		address = "" // the kernel picks an abstract name
-	}
-	if s.Leader {
-		r.listener, err = net.Listen(network, address)
-	}
-	return r, err
-}
-
-func (r rendezvous) Address() []byte {
-	if r.listener == nil {
-		return nil
-	}
-	return []byte(r.listener.Addr().String())
-}
-
-// socket is net.Conn. Both ends know the size, so it pays for no framing.
+// socket is net.Conn or bufio. The first pays for no framing, since both ends know the size. The second is what
+// a Go program would write in link's place: buffers both ways, and a header with each message's size.
 type socket struct {
 	rendezvous
-	ctx         context.Context
-	secure      *tls.Config // or nil
-	plain, conn net.Conn    // beneath any TLS, and above it
-	reader      *bufio.Reader
-	in, out     []byte
+	network string
+	ledger
+	ctx     context.Context
+	framed  bool
+	secure  *tls.Config // or nil
+	conn    net.Conn
+	reader  *bufio.Reader
+	in, out []byte
+
+	mu     sync.Mutex // since any goroutine may send on a link
+	writer *bufio.Writer
+	header [8]byte
 }
 
-func openSocket(ctx context.Context, s harness.Setup) (harness.End, error) { return newSocket(ctx, s) }
-
-func newSocket(ctx context.Context, s harness.Setup) (*socket, error) {
+func openSocket(ctx context.Context, s harness.Setup) (harness.End, error) {
 	secure, err := tlsConfig(s)
 	if err != nil {
 		return nil, err
@@ -59,7 +44,10 @@ func newSocket(ctx context.Context, s harness.Setup) (*socket, error) {
 		network = "tcp"
 	}
 	r, err := listen(s, network)
-	return &socket{rendezvous: r, ctx: ctx, secure: secure, in: make([]byte, s.Largest), out: bytes.Repeat([]byte{1}, s.Largest)}, err
+	return &socket{
+		rendezvous: r, network: network, ctx: ctx, framed: s.Contender == harness.Bufio, secure: secure,
+		in: make([]byte, s.Largest), out: Touched(make([]byte, s.Largest)),
+	}, err
 }
 
 // Connect does not wait at the leader, whose peer has dialled before it answered.
@@ -72,34 +60,55 @@ func (s *socket) Connect(addresses [][]byte) (err error) {
 	if err != nil {
 		return err
 	}
-	s.plain = s.conn
-	switch {
-	case s.secure != nil && s.listener == nil:
-		s.conn = tls.Client(s.plain, s.secure)
-	case s.secure != nil:
-		s.conn = tls.Server(s.plain, s.secure)
+	plain := s.conn
+	context.AfterFunc(s.ctx, func() { _ = plain.Close() })
+	if s.secure != nil && s.listener == nil {
+		s.conn = tls.Client(plain, s.secure)
+	} else if s.secure != nil {
+		s.conn = tls.Server(plain, s.secure)
 	}
-	s.reader = bufio.NewReader(s.conn)
-	context.AfterFunc(s.ctx, func() { _ = s.Close() })
+	s.reader, s.writer = bufio.NewReaderSize(s.conn, bufioSize), bufio.NewWriterSize(s.conn, bufioSize)
 	return nil
 }
 
 func (s *socket) Run(p harness.Pass, m *harness.Meter) (harness.Tally, error) {
-	return runCounted(p, m, func(role harness.Role, n int64) error { return play(s, role, n, 1) })
+	return s.runPlain(p, m, func(role harness.Role, n int64) error {
+		return cmp.Or(play(role, n, s.send, s.receive), s.writer.Flush())
+	})
 }
 
-func (s *socket) send(int64) error {
-	_, err := s.conn.Write(s.out)
+func (s *socket) send() (err error) {
+	if !s.framed {
+		_, err = s.conn.Write(s.writeNext(s.out))
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	binary.LittleEndian.PutUint64(s.header[:], uint64(len(s.out)))
+	_, _ = s.writer.Write(s.header[:]) // the writer gives an error again
+	_, err = s.writer.Write(s.writeNext(s.out))
 	return err
 }
 
-func (s *socket) receive(int64) error {
-	_, err := io.ReadFull(s.reader, s.in)
-	return err
+func (s *socket) receive() error {
+	message := s.in
+	if s.framed {
+		if err := s.writer.Flush(); err != nil { // nothing more is ready to go
+			return err
+		}
+		if _, err := io.ReadFull(s.reader, s.header[:]); err != nil {
+			return err
+		}
+		message = s.in[:min(binary.LittleEndian.Uint64(s.header[:]), uint64(len(s.in)))]
+	}
+	if _, err := io.ReadFull(s.reader, message); err != nil {
+		return err
+	}
+	return s.readNext(message, len(s.in))
 }
 
 func (s *socket) Close() (err error) {
-	for _, c := range []io.Closer{s.plain, s.listener} {
+	for _, c := range []io.Closer{s.conn, s.listener} {
 		if c != nil {
 			err = errors.Join(err, c.Close())
 		}

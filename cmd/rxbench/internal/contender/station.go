@@ -1,48 +1,45 @@
 package contender
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
+// carrier is the kind of message that a station's passes are made of.
+type carrier interface {
+	send(to *ucp.Endpoint, t ucp.Tag, data []byte) error
+	// start begins to send the first peer a part of the station's buffer.
+	start(t ucp.Tag, offset, size int) (ucp.Request, error)
+	// next releases the last message only now, so that its answer did not wait for that.
+	next() (ucp.Tag, []byte, error)
+}
+
 // station is a worker, its endpoints, and the memory that it sends from.
 type station struct {
 	harness.Setup
-	life context.Context // ends with the session, or when an endpoint fails
-	fail context.CancelCauseFunc
-	ctx  context.Context // for calls
+	ledger
+	carrier carrier
+	ctx     context.Context // ends when the run cannot go on
 
 	ucx     *ucp.Context
 	worker  *ucp.Worker
 	peers   []*ucp.Endpoint
 	buffer  *ucp.Buffer
-	payload []byte // the buffer's bytes, or a slice where the Source asks for one
-	passes  uint64
+	payload []byte // the buffer's bytes
 }
 
-func (s *station) open(ctx context.Context, setup harness.Setup, config ucp.Config, worker ucp.WorkerConfig) (err error) {
-	s.Setup = setup
-	s.ucx, err = ucp.NewContext(config)
-	if err != nil {
-		return startError(setup, err)
+func (s *station) open(ctx context.Context, setup harness.Setup, c carrier) (err error) {
+	s.ctx, s.Setup, s.carrier = ctx, setup, c
+	if s.ucx, err = NewContext(setup); err != nil {
+		return err
 	}
-	s.worker, err = s.ucx.NewWorker(worker)
-	if err != nil {
-		return errors.Join(startError(setup, err), s.Close())
+	if s.worker, err = s.ucx.NewWorker(ucp.WorkerConfig{ActiveMessages: s.Contender == harness.Active}); err != nil {
+		return errors.Join(err, s.Close())
 	}
-	s.life, s.fail = context.WithCancelCause(ctx)
-	s.ctx = callContext(s.life, setup, s.ucx)
 	return nil
-}
-
-func startError(s harness.Setup, err error) error {
-	return fmt.Errorf("start UCX with transport %s: %w", s.Transport, err)
 }
 
 func (s *station) Address() []byte { return s.worker.Address() }
@@ -54,58 +51,46 @@ func (s *station) Connect(addresses [][]byte) error {
 			return err
 		}
 		s.peers = append(s.peers, peer)
-		go func() { // a receive would not notice
-			<-peer.Done()
-			s.fail(fmt.Errorf("the connection to the peer failed: %w", peer.Err()))
-		}()
 	}
 	return nil
 }
 
-// outcome is what Run returns for a pass that ended with err.
-func (s *station) outcome(t harness.Tally, err error) (harness.Tally, error) {
-	if err != nil {
-		err = cmp.Or(context.Cause(s.life), err)
+func (s *station) Run(spec harness.Pass, m *harness.Meter) (harness.Tally, error) {
+	p := s.newPass(spec, m)
+	loop, sendBytes := p.pingPong, spec.Size
+	switch spec.Role {
+	case harness.Pour:
+		loop, sendBytes = p.pour, p.windowBytes()
+	case harness.Drain:
+		loop, sendBytes = p.drain, 0
 	}
-	t.Transports = s.peers[0].Transports()
-	return t, err
+	if err := s.reserve(sendBytes, s.ucx.NewBuffer); err != nil {
+		return harness.Tally{}, err
+	}
+	return p.outcome(m.Time(p.meet, loop))
 }
 
-// reserve makes the payload at least size bytes long.
-func (s *station) reserve(size int) error {
-	old := s.buffer
-	err := enlarge(&s.buffer, size, s.ucx.NewBuffer)
-	if s.buffer == old {
+// reserve makes the buffer at least size bytes long.
+func (s *station) reserve(size int, allocate func(int) (*ucp.Buffer, error)) error {
+	size = max(size, 1)
+	if len(s.payload) >= size {
+		return nil
+	}
+	larger, err := allocate(size)
+	if err != nil {
 		return err
 	}
-	s.payload = s.buffer.Bytes()
-	if s.Source != "" && s.Source != harness.Buffer {
-		s.payload = bytes.Clone(s.payload)
-	}
+	err = s.closeBuffer()
+	s.buffer, s.payload = larger, Touched(larger.Bytes())
 	return err
 }
 
-// enlarge replaces *b if it is nil, or shorter than size.
-func enlarge(b **ucp.Buffer, size int, allocate func(int) (*ucp.Buffer, error)) error {
-	old := *b
-	if old != nil && len(old.Bytes()) >= size {
+func (s *station) closeBuffer() error {
+	if s.buffer == nil {
 		return nil
 	}
-	larger, err := allocate(max(size, 1))
-	if err != nil {
-		return err
-	}
-	harness.TouchPages(larger.Bytes())
-	*b = larger
-	return closeBuffer(old)
+	return s.buffer.Close()
 }
 
-func closeBuffer(b *ucp.Buffer) error {
-	if b == nil {
-		return nil
-	}
-	return b.Close()
-}
-
-// Close closes the buffer last, since a failed pass may have left sends that read it.
-func (s *station) Close() error { return errors.Join(s.ucx.Close(), closeBuffer(s.buffer)) }
+// Close closes the buffer last, since a failed pass may have left sends that read it, or a late put.
+func (s *station) Close() error { return errors.Join(s.ucx.Close(), s.closeBuffer()) }

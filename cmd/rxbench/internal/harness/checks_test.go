@@ -18,16 +18,6 @@ func TestVerifyRefusesAnotherTransport(t *testing.T) {
 	assert.Error(t, TCP.Verify(nil))
 }
 
-func TestBalanceFindsAMissingMessageInEitherDirection(t *testing.T) {
-	even := tallies{leader: Tally{Sent: 10, Received: 8, Lost: 1}, peers: Tally{Sent: 9, Received: 8, Lost: 2}}
-	assert.NoError(t, even.balance())
-	out, back := even, even
-	out.peers.Lost--
-	back.leader.Received--
-	assert.ErrorContains(t, out.balance(), "client sent 10")
-	assert.ErrorContains(t, back.balance(), "server sent 9")
-}
-
 func TestChecksRefuseWhatIsOutOfBounds(t *testing.T) {
 	setup := func(transport Transport, largest int, timeout time.Duration) Setup {
 		return Setup{Transport: transport, Contender: Grow, Largest: largest, Timeout: timeout}
@@ -43,7 +33,7 @@ func TestChecksRefuseWhatIsOutOfBounds(t *testing.T) {
 	assert.NoError(t, Pass{Test: TagLat, Size: 64, Window: 1, Validate: true}.check(good))
 	for _, p := range []Pass{
 		{Test: "put_lat", Size: 8, Window: 1}, {Test: TagLat, Size: 65, Window: 1}, {Test: TagLat, Size: -1, Window: 1},
-		{Test: TagBW, Size: 8}, {Test: TagBW, Size: 8, Window: MaxWindow + 1}, {Test: Stream, Size: 8, Window: 1, Validate: true},
+		{Test: TagBW, Size: 8}, {Test: TagBW, Size: 8, Window: MaxWindow + 1},
 	} {
 		assert.Error(t, p.check(good), "%+v", p)
 	}

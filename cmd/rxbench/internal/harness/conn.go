@@ -67,7 +67,7 @@ func (c *conn) send(m message) error {
 }
 
 func (c *conn) recv(ctx context.Context, timeout time.Duration) (message, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the peer did not answer within %v", timeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, silence(timeout))
 	defer cancel()
 	select {
 	case m := <-c.inbox:
@@ -78,4 +78,8 @@ func (c *conn) recv(ctx context.Context, timeout time.Duration) (message, error)
 		return <-c.inbox, nil
 	}
 	return message{}, context.Cause(ctx)
+}
+
+func silence(d time.Duration) error {
+	return fmt.Errorf("no message from the peer for %v; if the link is only slow, raise --timeout", d)
 }

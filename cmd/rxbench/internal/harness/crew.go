@@ -17,7 +17,6 @@ import (
 const SecondFlag = "second-process"
 
 const (
-	parentFD   = 3 // the first of exec.Cmd.ExtraFiles
 	failLinger = time.Second
 	exitGrace  = 3 * time.Second
 )
@@ -28,14 +27,14 @@ type Crew struct {
 	open     Opener
 	conns    []*conn
 	children []*exec.Cmd
-	restore  func() error    // undoes Spawn's changes to this process
+	allowed  []int           // this process's CPUs before Spawn
 	ctx      context.Context // ends when the run cannot go on
 	abort    context.CancelCauseFunc
 }
 
 // Join makes a crew of the processes at the other end of conns, which it takes over.
 func Join(open Opener, conns ...net.Conn) *Crew {
-	c := &Crew{open: open, restore: func() error { return nil }}
+	c := &Crew{open: open}
 	c.ctx, c.abort = context.WithCancelCause(context.Background())
 	for _, conn := range conns {
 		c.add(conn)
@@ -46,18 +45,14 @@ func Join(open Opener, conns ...net.Conn) *Crew {
 func (c *Crew) add(conn net.Conn) { c.conns = append(c.conns, newConn(c.ctx, c.abort, conn)) }
 
 // Spawn runs this program again for each list of CPUs in peers, and keeps this
-// process on own until Close. Every process gets procs as GOMAXPROCS, unless it is 0.
-func Spawn(open Opener, procs int, own []int, peers ...[]int) (*Crew, error) {
+// process on own until Close.
+func Spawn(open Opener, own []int, peers ...[]int) (*Crew, error) {
 	allowed, err := AllowedCPUs()
 	if err != nil {
 		return nil, err
 	}
 	c := Join(open)
-	procsBefore := runtime.GOMAXPROCS(procs)
-	c.restore = func() error {
-		runtime.GOMAXPROCS(procsBefore)
-		return Pin(allowed)
-	}
+	c.allowed = allowed
 	// Start first, or a child would inherit our CPUs and refuse its own.
 	for _, cpus := range peers {
 		if err := c.start(cpus); err != nil {
@@ -70,23 +65,27 @@ func Spawn(open Opener, procs int, own []int, peers ...[]int) (*Crew, error) {
 	return c, nil
 }
 
-// start joins a child by a socket pair, so that no port is opened.
+// start joins a child by a socket pair on its standard input, so that no port is opened.
 func (c *Crew) start(cpus []int) error {
 	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return os.NewSyscallError("socketpair", err)
 	}
-	theirs := os.NewFile(uintptr(fds[1]), "control")
-	defer theirs.Close()
-	ours, connErr := adopt(fds[0])
+	near, far := os.NewFile(uintptr(fds[0]), "control"), os.NewFile(uintptr(fds[1]), "control")
+	defer near.Close() // FileConn has its own copy
+	defer far.Close()
+	ours, connErr := net.FileConn(near)
 	self, selfErr := os.Executable()
 	if err := errors.Join(connErr, selfErr); err != nil {
 		return err
 	}
 	c.add(ours)
-	cmd := exec.Command(self, SecondArgs(cpus)...)
+	cmd := exec.Command(self, "--"+SecondFlag)
+	if len(cpus) > 0 {
+		cmd.Args = append(cmd.Args, "--cpus", FormatCPUs(cpus))
+	}
 	cmd.Env = append(os.Environ(), fmt.Sprint("GOMAXPROCS=", runtime.GOMAXPROCS(0)))
-	cmd.Stderr, cmd.ExtraFiles = os.Stderr, []*os.File{theirs}
+	cmd.Stdin, cmd.Stderr = far, os.Stderr
 	// In its own group the child misses the terminal's Ctrl-C, and so can help
 	// to end the pass in good order. It still dies if we are killed.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
@@ -95,20 +94,6 @@ func (c *Crew) start(cpus []int) error {
 	}
 	c.children = append(c.children, cmd)
 	return nil
-}
-
-// SecondArgs is the command line of a process that must call ServeParent.
-func SecondArgs(cpus []int) []string {
-	if len(cpus) == 0 {
-		return []string{"--" + SecondFlag}
-	}
-	return []string{"--" + SecondFlag, "--cpus", FormatCPUs(cpus)}
-}
-
-func adopt(fd int) (net.Conn, error) {
-	f := os.NewFile(uintptr(fd), "control")
-	defer f.Close() // FileConn has its own copy
-	return net.FileConn(f)
 }
 
 // fail tells the others why the run ends, and gives them a moment to hang up:
@@ -142,7 +127,7 @@ func (c *Crew) Close() error {
 	for _, child := range c.children {
 		defer time.AfterFunc(grace, func() { _ = child.Process.Kill() }).Stop()
 	}
-	failure := c.restore()
+	failure := Pin(c.allowed)
 	for _, child := range c.children {
 		if err := child.Wait(); err != nil && failure == nil {
 			failure = fmt.Errorf("second process: %w", err)

@@ -31,8 +31,7 @@ type End interface {
 	Address() []byte
 	// Connect gets every peer's address at the leader, and the leader's at a peer.
 	Connect(addresses [][]byte) error
-	// Run plays p.Role inside m.Time. It runs a whole pass, so that no interface
-	// call stands between two messages.
+	// Run plays p.Role for a whole pass, inside m.Time.
 	Run(p Pass, m *Meter) (Tally, error)
 	Close() error
 }
@@ -48,8 +47,6 @@ type Setup struct {
 	Largest int `json:"largest"`
 	// Timeout is how long an end waits for a sign of life.
 	Timeout time.Duration `json:"timeout_ns"`
-	// For is the test of every pass to come.
-	For Test `json:"for"`
 	Variant
 	Seat   int  `json:"seat,omitempty"` // numbers the peers from 0
 	Leader bool `json:"-"`
@@ -68,13 +65,14 @@ func (s Setup) check() error {
 	return nil
 }
 
-// Pass is one unbroken run of messages: a warm-up or a measurement.
+// Pass is one unbroken run of messages. A warm-up or a measurement is a series of them.
 type Pass struct {
-	Test     Test  `json:"test"`
-	Size     int   `json:"size"`
-	Window   int   `json:"window"` // sends that may be unfinished at once
+	Test   Test `json:"test"`
+	Size   int  `json:"size"`
+	Window int  `json:"window"` // sends that may be unfinished at once
+	// Validate has the sender write all of each message, and the receiver read and check all of it.
 	Validate bool  `json:"validate"`
-	Count    int64 `json:"count,omitempty"` // iterations with each peer
+	Count    int64 `json:"count"` // iterations with each peer
 	Dist     Dist  `json:"dist,omitempty"`
 	Seed     int64 `json:"seed,omitempty"`
 	Role     Role  `json:"-"`
@@ -83,15 +81,13 @@ type Pass struct {
 }
 
 func (p Pass) check(s Setup) error {
-	switch _, known := roles[p.Test]; {
+	switch _, known := traits[p.Test]; {
 	case !known:
 		return fmt.Errorf("unknown test %q", p.Test)
 	case p.Size < 0 || p.Size > s.Largest:
 		return fmt.Errorf("size %d is outside 0 to %d", p.Size, s.Largest)
 	case p.Window < 1 || p.Window > MaxWindow:
 		return fmt.Errorf("window %d is outside 1 to %d", p.Window, MaxWindow)
-	case p.Test == Stream && p.Validate: // the peer would need a buffer for each unfinished send
-		return fmt.Errorf("test %s cannot be validated", p.Test)
 	case p.Validate && int64(p.Window)*int64(p.Size) > MaxValidated:
 		return fmt.Errorf("a window of %d messages of %d bytes is too large to validate", p.Window, p.Size)
 	}

@@ -3,6 +3,7 @@ package harness
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 )
 
@@ -13,15 +14,16 @@ const stopGrace = 2 * time.Second
 type leader struct {
 	session
 	stop    context.Context
-	peers   []*conn // those of the crew that the setup needs
 	peerUCX string
+	pacer   pacer
 }
 
 // lead opens a contender in every process, calls passes and closes it again.
 // When stop ends, it returns stop's cause.
 func (c *Crew) lead(stop context.Context, setup Setup, passes func(*leader) error) error {
 	setup.Leader = true
-	l := &leader{session: session{Crew: c, setup: setup}, stop: stop, peers: c.conns[:setup.Peers()]}
+	l := &leader{session: session{Crew: c, setup: setup}, stop: stop}
+	l.pacer.longest = min(passTime, setup.Timeout/10) + time.Duration(len(c.conns)-1)*turn
 	defer context.AfterFunc(stop, func() {
 		time.AfterFunc(stopGrace, func() { c.abort(context.Cause(stop)) })
 	})()
@@ -29,8 +31,8 @@ func (c *Crew) lead(stop context.Context, setup Setup, passes func(*leader) erro
 	if err == nil {
 		err = passes(l)
 	}
-	if err == nil {
-		err = l.bye()
+	if err == nil || errors.Is(err, context.Cause(stop)) && c.ctx.Err() == nil { // it has stopped between passes
+		err = l.tell(message{Bye: true})
 	}
 	l.close(err)
 	return cmp.Or(context.Cause(stop), err)
@@ -41,10 +43,10 @@ func (l *leader) greet() error {
 	if err != nil {
 		return err
 	}
-	for seat, peer := range l.peers {
-		h := hello{identity: self, Setup: l.setup}
-		h.Setup.Seat = seat
-		if err := peer.send(message{Hello: &h}); err != nil {
+	for seat, peer := range l.conns {
+		self.Setup = l.setup
+		self.Setup.Seat = seat
+		if err := peer.send(message{Hello: &self}); err != nil {
 			return err
 		}
 	}
@@ -59,33 +61,26 @@ func (l *leader) greet() error {
 	return l.connect(addresses...)
 }
 
-// pass runs p at every end. The leader's tally is valid even after an error.
-func (l *leader) pass(p Pass, m *Meter) (t tallies, err error) {
+// pass runs p at every end, and adds their tallies to sum.
+func (l *leader) pass(p Pass, m *Meter, sum *tallies) error {
 	if err := l.tell(message{Pass: &p}); err != nil {
-		return t, err
+		return err
 	}
-	p.Role = roles[p.Test].leader
-	if t.leader, err = l.run(p, m); err != nil {
-		return t, err
+	p.Role = traits[p.Test].leader
+	own, err := l.run(p, m)
+	sum.leader.add(own)
+	if err != nil {
+		return err
 	}
 	reports, err := l.hear(func(m message) bool { return m.Report != nil })
 	for _, r := range reports {
-		t.addPeer(*r.Report)
+		sum.peers.add(*r.Report)
 	}
-	return t, cmp.Or(err, t.balance())
-}
-
-// bye keeps any end from closing its endpoint before the passes are over for all.
-func (l *leader) bye() error {
-	if err := l.tell(message{Bye: true}); err != nil {
-		return err
-	}
-	_, err := l.hear(func(m message) bool { return m.Bye })
 	return err
 }
 
 func (l *leader) tell(m message) error {
-	for _, peer := range l.peers {
+	for _, peer := range l.conns {
 		if err := peer.send(m); err != nil {
 			return cmp.Or(context.Cause(l.ctx), err)
 		}
@@ -95,13 +90,10 @@ func (l *leader) tell(m message) error {
 
 // hear takes one answer from each peer.
 func (l *leader) hear(expected func(message) bool) (answers []message, err error) {
-	for _, peer := range l.peers {
+	for _, peer := range l.conns {
 		m, err := peer.recv(l.ctx, l.timeout())
-		if err != nil {
-			return nil, err
-		}
-		if !expected(m) {
-			return nil, errOutOfTurn
+		if err != nil || !expected(m) {
+			return nil, cmp.Or(err, errOutOfTurn)
 		}
 		answers = append(answers, m)
 	}

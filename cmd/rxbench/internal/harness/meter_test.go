@@ -1,7 +1,6 @@
 package harness
 
 import (
-	"math"
 	"testing"
 	"time"
 
@@ -9,58 +8,26 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func runOut(t *testing.T, m *Meter, each time.Duration) {
-	t.Helper()
-	deadline := time.Now().Add(10 * time.Second)
-	m.epoch = time.Now()
-	for m.Left(m.count) > 0 {
-		require.True(t, time.Now().Before(deadline), "the meter never ends the pass")
-		time.Sleep(each)
-		m.Lap(1)
-	}
-}
-
-func TestMeterEndsAPass(t *testing.T) {
-	t.Run("at the count", func(t *testing.T) {
-		m := NewMeter(Pass{Test: TagLat}, Limit{Count: 100}, nil).keepSamples()
-		runOut(t, m, 0)
-		assert.EqualValues(t, 100, m.count)
-		assert.False(t, m.stopped)
-	})
-	t.Run("at the time", func(t *testing.T) {
-		m := NewMeter(Pass{Test: TagLat}, Limit{Count: math.MaxInt64, Time: 20 * time.Millisecond}, nil).keepSamples()
-		runOut(t, m, 0)
-		assert.GreaterOrEqual(t, m.last, 20*time.Millisecond)
-		assert.False(t, m.stopped)
-	})
-	t.Run("not before the minimum", func(t *testing.T) {
-		m := NewMeter(Pass{Test: TagLat}, Limit{Count: math.MaxInt64, Time: time.Microsecond, AtLeast: 4}, nil).keepSamples()
-		runOut(t, m, time.Millisecond)
-		assert.EqualValues(t, 4, m.count)
-	})
-	t.Run("when stopped", func(t *testing.T) {
-		stop := make(chan struct{})
-		time.AfterFunc(10*time.Millisecond, func() { close(stop) })
-		m := NewMeter(Pass{Test: TagLat}, Limit{Count: math.MaxInt64}, stop).keepSamples()
-		runOut(t, m, 0)
-		assert.True(t, m.stopped)
-		assert.Equal(t, m.count, m.progress.Load())
-	})
-}
-
 func TestLapAllocatesNothing(t *testing.T) {
-	m := NewMeter(Pass{Test: TagLat}, Limit{Count: math.MaxInt64}, nil).keepSamples()
+	m := NewMeter(Pass{Test: TagLat}).keepSamples()
 	m.epoch = time.Now()
 	assert.Zero(t, testing.AllocsPerRun(1000, func() { m.Lap(1) }))
 }
 
 func TestPauseStopsTheClock(t *testing.T) {
-	m := NewMeter(Pass{Test: Latency}, Limit{Count: 1}, nil)
+	m := NewMeter(Pass{Test: Latency})
 	start := time.Now()
 	m.epoch = start
 	m.Pause(time.Millisecond)
 	assert.GreaterOrEqual(t, m.epoch.Sub(start), time.Millisecond)
 	assert.False(t, m.epoch.After(time.Now()))
+}
+
+func TestTheClockStandsStillBetweenPasses(t *testing.T) {
+	m := NewMeter(Pass{Test: Latency})
+	m.last, m.epoch = time.Hour, time.Now().Add(-5*time.Hour)
+	require.NoError(t, m.Time(func() error { return nil }, func() error { return nil }))
+	assert.InDelta(t, 1, m.last.Hours(), 0.5)
 }
 
 // lapOf records n iterations that took d together, by moving the epoch back.
@@ -70,7 +37,7 @@ func lapOf(m *Meter, n int64, d time.Duration) {
 }
 
 func TestLatencyIsHalfARoundTripOverTheWholeRun(t *testing.T) {
-	m := NewMeter(Pass{Test: TagLat}, Limit{Count: 1000}, nil).keepSamples()
+	m := NewMeter(Pass{Test: TagLat}).keepSamples()
 	lapOf(m, 1, 400*time.Second)
 	lapOf(m, 4, 4*60*time.Second)
 	lapOf(m, 15, 15*20*time.Second)
@@ -91,7 +58,7 @@ func TestLatencyIsHalfARoundTripOverTheWholeRun(t *testing.T) {
 }
 
 func TestAStreamEarnsNothingForLostMessages(t *testing.T) {
-	m := NewMeter(Pass{Test: TagBW}, Limit{Count: 100}, nil).keepSamples()
+	m := NewMeter(Pass{Test: TagBW}).keepSamples()
 	lapOf(m, 100, 100*time.Second)
 	r := newResult(Pass{Test: TagBW, Size: 8}, m, tallies{}, tallies{peers: Tally{Lost: 25}})
 	assert.InEpsilon(t, 0.75, r.Rate, 0.01)

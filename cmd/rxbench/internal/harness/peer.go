@@ -1,11 +1,13 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"time"
 )
 
@@ -24,7 +26,7 @@ func Serve(ctx context.Context, open Opener, conn net.Conn) error {
 
 // ServeParent answers the process that spawned this one, until that hangs up.
 func ServeParent(ctx context.Context, open Opener) error {
-	conn, err := adopt(parentFD)
+	conn, err := net.FileConn(os.Stdin)
 	if err != nil {
 		return err
 	}
@@ -41,58 +43,50 @@ func ServeParent(ctx context.Context, open Opener) error {
 
 func (c *Crew) serve(ctx context.Context, patience time.Duration) (err error) {
 	defer context.AfterFunc(ctx, func() { c.abort(context.Cause(ctx)) })()
-	s := &session{Crew: c}
-	if err = s.welcome(patience); err != nil {
-		s.close(err)
+	s, leader := &session{Crew: c}, c.conns[0]
+	defer func() { s.close(err) }()
+	m, err := leader.recv(c.ctx, patience)
+	if err == nil {
+		m, err = s.welcome(m.Hello)
+	}
+	if err != nil {
 		return fmt.Errorf("%w: %w", ErrNoRun, err)
 	}
-	defer func() { s.close(err) }()
-	for leader := c.conns[0]; ; {
-		switch m, err := leader.recv(c.ctx, s.timeout()); {
-		case err != nil:
-			return err
-		case m.Bye:
-			return leader.send(message{Bye: true})
-		case m.Pass == nil:
-			return errOutOfTurn
-		default:
-			if err := s.answer(*m.Pass); err != nil {
-				return err
-			}
+	for err == nil {
+		if err := leader.send(m); err != nil {
+			return cmp.Or(context.Cause(c.ctx), err)
 		}
+		if m, err = leader.recv(c.ctx, s.timeout()); err != nil || m.Bye {
+			return err
+		}
+		m, err = s.answer(m.Pass)
 	}
+	return err
 }
 
-func (s *session) welcome(patience time.Duration) error {
-	m, err := s.conns[0].recv(s.ctx, patience)
-	if err != nil {
-		return err
+func (s *session) welcome(h *hello) (message, error) {
+	if h == nil {
+		return message{}, errOutOfTurn
 	}
-	if m.Hello == nil {
-		return errOutOfTurn
-	}
-	s.setup = m.Hello.Setup
+	s.setup = h.Setup
 	if err := s.setup.check(); err != nil {
-		return err
+		return message{}, err
 	}
 	self, err := s.openEnd()
-	if err != nil {
-		return err
+	if err == nil {
+		err = s.connect(h.Address)
 	}
-	if err := s.connect(m.Hello.Address); err != nil {
-		return err
-	}
-	return s.conns[0].send(message{Welcome: &self})
+	return message{Welcome: &self}, err
 }
 
-func (s *session) answer(p Pass) error {
+func (s *session) answer(p *Pass) (message, error) {
+	if p == nil {
+		return message{}, errOutOfTurn
+	}
 	if err := p.check(s.setup); err != nil {
-		return err
+		return message{}, err
 	}
-	p.Role = roles[p.Test].peer
-	tally, err := s.run(p, NewMeter(p, Limit{Count: p.Count}, nil))
-	if err != nil {
-		return err
-	}
-	return s.conns[0].send(message{Report: &report{Tally: tally, Transports: tally.Transports}})
+	p.Role = traits[p.Test].peer
+	tally, err := s.run(*p, NewMeter(*p))
+	return message{Report: &tally}, err
 }

@@ -3,7 +3,7 @@ package harness
 import (
 	"cmp"
 	"context"
-	"math"
+	"fmt"
 	"time"
 
 	"github.com/ucxrx/ucxrx/ucp"
@@ -11,8 +11,8 @@ import (
 
 const (
 	runTime       = 2500 * time.Millisecond // shared by all sizes
-	shortestPass  = 100 * time.Millisecond
-	longestPass   = time.Second
+	shortestShare = 100 * time.Millisecond
+	longestShare  = time.Second
 	defaultWarmup = 10000 // as in ucx_perftest
 	windowBytes   = 64 << 20
 )
@@ -30,27 +30,18 @@ type Plan struct {
 // Observer hears how a Plan goes.
 type Observer interface {
 	Start(Conditions) error
-	// Progress is called from another goroutine. What it allocates counts against the contender.
-	Progress(Progress)
+	Progress(text string)
 	Result(Result) error
-}
-
-// Progress is the state of the pass under way.
-type Progress struct {
-	Size       int
-	Warmup     bool
-	Iterations int64
-	Limit      Limit
 }
 
 // Measure carries out plan. When stop ends, it reports what the current size
 // has measured and returns stop's cause.
 func (c *Crew) Measure(stop context.Context, setup Setup, plan Plan, o Observer) error {
-	setup.For = plan.Test
 	return c.lead(stop, setup, func(l *leader) error {
 		// UCX settles on its transports only once traffic flows.
-		first := Pass{Test: plan.Test, Window: 1}
-		t, err := l.pass(first, NewMeter(first, Limit{Count: 1}, nil))
+		var t tallies
+		first := Pass{Test: plan.Test, Window: 1, Count: 1}
+		err := l.pass(first, NewMeter(first), &t)
 		if err := cmp.Or(err, setup.Transport.Verify(t.leader.Transports), setup.Transport.Verify(t.peers.Transports)); err != nil {
 			return err
 		}
@@ -58,33 +49,38 @@ func (c *Crew) Measure(stop context.Context, setup Setup, plan Plan, o Observer)
 			Test: plan.Test, Mode: setup.Contender, Validate: plan.Validate, Transport: setup.Transport,
 			Transports: t.leader.Transports, PeerTransports: t.peers.Transports, UCX: ucp.Version(), PeerUCX: l.peerUCX,
 		})
-		for i := 0; i < len(plan.Sizes) && err == nil && stop.Err() == nil; i++ {
+		for i := 0; i < len(plan.Sizes) && err == nil; i++ {
 			err = l.measure(plan.step(plan.Sizes[i]), o)
 		}
 		return err
 	})
 }
 
-func (l *leader) measure(s step, o Observer) (err error) {
-	meter := func(limit Limit, warmup bool) *Meter {
-		l.onTick = func(n int64) { o.Progress(Progress{Size: s.pass.Size, Warmup: warmup, Iterations: n, Limit: limit}) }
-		return NewMeter(s.pass, limit, l.stop.Done())
+func (l *leader) measure(s step, o Observer) error {
+	l.pacer.seen = 0 // the last size's pace says nothing
+	warmup, err := l.series(s.pass, s.warmup, NewMeter(s.pass), progress(o, SizeText(s.pass.Size)+", warming up", s.warmup))
+	if err != nil {
+		return err
 	}
-	var warmup tallies
-	if s.warmup.Count > 0 {
-		if warmup, err = l.pass(s.pass, meter(s.warmup, true)); err != nil || l.stop.Err() != nil {
-			return err
-		}
-	}
-	m := meter(s.measure, false).keepSamples()
-	measured, err := l.pass(s.pass, m)
+	m := NewMeter(s.pass).keepSamples()
+	measured, err := l.series(s.pass, s.measure, m, progress(o, SizeText(s.pass.Size), s.measure))
 	// An interrupted user gets the figures even if the peer no longer answers.
 	if m.count == 0 || err != nil && l.stop.Err() == nil {
 		return err
 	}
 	result := newResult(s.pass, m, warmup, measured)
-	result.Partial = m.stopped || err != nil
+	result.Partial = err != nil
 	return cmp.Or(o.Result(result), err)
+}
+
+func progress(o Observer, what string, limit Limit) func(int64) {
+	return func(done int64) {
+		text := fmt.Sprintf("%s: %d iterations", what, done)
+		if limit.Time == 0 {
+			text += fmt.Sprintf(" (%d%%)", 100*done/limit.Count)
+		}
+		o.Progress(text)
+	}
 }
 
 type step struct {
@@ -92,16 +88,16 @@ type step struct {
 	warmup, measure Limit
 }
 
-// step fills in what the plan leaves open. It limits passes by time, since no
+// step fills in what the plan leaves open. It limits by time, since no
 // count suits both 8 B over shared memory and 64 MiB over TCP.
 func (p Plan) step(size int) step {
-	share := min(max(runTime/time.Duration(len(p.Sizes)), shortestPass), longestPass)
+	share := min(max(runTime/time.Duration(len(p.Sizes)), shortestShare), longestShare)
 	// A pass cannot end before its window drains.
 	window := cmp.Or(p.Window, min(max(windowBytes/max(size, 1), 2), p.Test.Window()))
 	s := step{
 		pass:    Pass{Test: p.Test, Size: size, Window: window, Validate: p.Validate},
 		warmup:  Limit{Count: defaultWarmup, Time: share, AtLeast: 2},
-		measure: Limit{Count: math.MaxInt64, Time: share, AtLeast: 4},
+		measure: Limit{Count: unlimited, Time: share, AtLeast: 4},
 	}
 	if p.Warmup >= 0 {
 		s.warmup = Limit{Count: p.Warmup}

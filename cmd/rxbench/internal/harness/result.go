@@ -1,5 +1,7 @@
 package harness
 
+import "time"
+
 // Conditions are what a Plan's results were measured under.
 type Conditions struct {
 	Test           Test      `json:"test"`
@@ -52,9 +54,36 @@ func newResult(p Pass, m *Meter, warmup, measured tallies) Result {
 	r.Rate = delivered / r.Seconds
 	r.Bandwidth = r.Rate * float64(p.Size) / (1 << 20)
 	r.Allocs = float64(measured.leader.Allocs+measured.peers.Allocs) / messages
-	for _, t := range []Tally{warmup.leader, warmup.peers, measured.leader, measured.peers} {
-		r.Lost += t.Lost
-		r.Grown += t.Grown
-	}
+	r.Lost = warmup.lost() + measured.lost()
+	r.Grown = warmup.leader.Grown + warmup.peers.Grown + measured.leader.Grown + measured.peers.Grown
 	return r
 }
+
+// Tally is what an end found in a pass, or a sum of those. A contender fills in what it knows, and the harness adds the costs.
+type Tally struct {
+	Lost   int64         `json:"lost"`
+	Grown  int64         `json:"grown"`
+	Allocs int64         `json:"allocs"`
+	CPU    time.Duration `json:"cpu_ns,omitempty"`
+	Growth int64         `json:"growth,omitempty"` // of resident memory since Connect, at its peak
+	// Transports are final once traffic has flowed.
+	Transports []string `json:"transports"`
+
+	Bytes    int64 `json:"-"` // received
+	PoolPeak int64 `json:"-"` // resident bytes
+}
+
+// add sums the counts, and takes the rest from the later tally.
+func (t *Tally) add(later Tally) {
+	t.Lost += later.Lost
+	t.Grown += later.Grown
+	t.Allocs += later.Allocs
+	t.CPU += later.CPU
+	t.Bytes += later.Bytes
+	t.Growth, t.PoolPeak, t.Transports = later.Growth, later.PoolPeak, later.Transports
+}
+
+// tallies holds the sums over some passes, for the leader and for all its peers.
+type tallies struct{ leader, peers Tally }
+
+func (t tallies) lost() int64 { return t.leader.Lost + t.peers.Lost }

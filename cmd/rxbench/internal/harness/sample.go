@@ -1,33 +1,27 @@
 package harness
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"os"
+	"strings"
 	"time"
 )
 
-// MaxSampleTime is the longest pass that Sample can be asked for. It is well below Timeout.
-const MaxSampleTime = 2 * time.Second
-
 const (
-	// turn is the least time for each further peer. Peers may share a core, and
-	// a shorter pass would time little but the wait for it.
-	turn = 40 * time.Millisecond
-	// The first pass has coldCount messages or coldBytes, and its share of that
-	// if the sample is shorter than coldTime.
+	// MaxSampleTime is the longest that Sample can be asked for.
+	MaxSampleTime = 2 * time.Second
+	// A warm-up has at least coldCount messages or coldBytes, to touch UCX's segments and the buffers.
 	coldCount = 512
-	coldBytes = 32 << 20
-	coldTime  = 20 * time.Millisecond
-	maxPasses = 100
-	maxCount  = 1 << 30
-	// leastCalls for each caller outweigh its waking.
-	leastCalls = 4
+	coldBytes = 16 << 20
+	// From largeSize, what a program does with a message matters: it decides which core's cache has the bytes.
+	largeSize = 64 << 10
+	// largeWindow lets one such message be written while another travels. Each needs
+	// memory of its own, so more would only crowd the cache.
+	largeWindow = 2
 )
 
-// Sample is the means of one pass. A round trip counts as two messages, its
+// Sample is the means of one measurement. A round trip counts as two messages, its
 // leader is the client and its peer the server. Nanos leaves out a Work's gaps.
 // Of ucx_perftest only the first three fields are known.
 type Sample struct {
@@ -42,111 +36,55 @@ type Sample struct {
 	Lost         int64   `json:"lost"` // warm-up included
 	// Growth is the peak of both ends' resident memory above its start. Only regions measure it.
 	Growth int64 `json:"resident_growth_bytes,omitempty"`
+	// Handoff is the time for a cache line to go between the two CPUs, just after the pass, or 0 if unknown.
+	Handoff float64 `json:"cache_line_ns,omitempty"`
+	Cores   Cores   `json:"cores,omitempty"`
 }
+
+// Cores says whether two CPUs shared a cache, in a run where they did at some times and not at others.
+type Cores string
+
+// The kinds of cores.
+const (
+	Near Cores = "near"
+	Far  Cores = "far"
+)
 
 // Sample opens e, warms it up, times it for about d and closes it, so that no
 // idle contender is left to disturb the next.
 func (c *Crew) Sample(stop context.Context, e Entry, d time.Duration) (s Sample, err error) {
-	setup := Setup{Transport: e.Transport, Contender: e.Contender, Largest: e.Size, Timeout: Timeout, For: e.Test, Variant: e.Variant}
-	p := Pass{Test: e.Test, Size: e.Size, Window: e.Test.Window(), Dist: e.Dist, Seed: e.Seed}
+	setup := Setup{Transport: e.Transport, Contender: e.Contender, Largest: e.Size, Timeout: Timeout, Variant: e.Variant}
 	err = c.lead(stop, setup, func(l *leader) (err error) {
-		switch {
-		case e.Gap > 0:
-			s, err = l.samplePaced(p, e.Gap, stretched(d))
-		case e.Callers > 0:
-			s, err = l.sampleCallers(p, stretched(d))
-		case e.Size == MaxSize: // one takes longer than any d
-			s, err = l.sampleCount(p, 1)
-		default:
-			s, err = l.sample(p, max(d, time.Duration(e.Peers()-1)*turn))
-		}
+		s, err = l.sample(e.Work, max(d, time.Duration(e.Peers()-1)*turn))
 		return err
 	})
 	return s, err
 }
 
-// sample finds the count that takes d. The first pass touches UCX's segments and
-// the buffers, and its time says nothing. A stall can make a count far too low,
-// so the next comes from the best pace so far.
-func (l *leader) sample(p Pass, d time.Duration) (Sample, error) {
-	count := int64(min(coldCount, coldBytes/p.Size)) * int64(min(d, coldTime)) / int64(coldTime)
-	unit := max(l.setup.Backlog, 1)
-	pace, sized, lost := math.Inf(1), false, int64(0)
-	for i := 0; i < maxPasses && l.stop.Err() == nil; i++ {
-		p.Count = max(count/unit, 1) * unit
-		m := NewMeter(p, Limit{Count: p.Count}, nil)
-		t, err := l.pass(p, m)
-		if err != nil {
-			return Sample{}, err
-		}
-		lost += t.leader.Lost
-		if sized && m.last >= d/3 {
-			return newSample(p, m, t, lost)
-		}
-		pace = min(pace, float64(m.last)/float64(p.Count))
-		sized = i > 0 && m.last >= d/8
-		goal := d / 4
-		if sized {
-			goal = d
-		}
-		count = int64(min(max(float64(goal)/pace, 4), maxCount))
+// sample warms up at full speed, and then at the work's own, since a contender may adapt how it waits.
+func (l *leader) sample(w Work, d time.Duration) (Sample, error) {
+	p := Pass{Test: w.Test, Size: w.Size, Window: w.Test.Window(), Dist: w.Dist, Seed: w.Seed, Gap: w.Gap}
+	if w.Size >= largeSize && w.Dist == "" {
+		p.Validate, p.Window = true, min(p.Window, largeWindow)
 	}
-	return Sample{}, cmp.Or(context.Cause(l.stop),
-		fmt.Errorf("none of %d passes took about %s; try a quieter machine or a longer --time", maxPasses, d))
-}
-
-// stretched is for passes that d would leave to chance: one with gaps has few
-// round trips, and the threads of many callers take turns on their core.
-func stretched(d time.Duration) time.Duration { return min(20*d, MaxSampleTime) }
-
-// samplePaced warms up at full speed for UCX's segments, and then with the gap,
-// since a contender may adapt how it waits.
-func (l *leader) samplePaced(p Pass, gap, d time.Duration) (Sample, error) {
-	if _, err := l.sampleCount(p, coldCount); err != nil {
-		return Sample{}, err
+	if w.Gap > 0 {
+		d = min(20*d, MaxSampleTime) // or a few round trips would leave all to chance
 	}
-	p.Gap = gap
-	count := max(int64(d/gap), 4)
-	if _, err := l.sampleCount(p, count/4); err != nil {
-		return Sample{}, err
+	cold, m, quiet := p, NewMeter(p), func(int64) {}
+	cold.Gap = 0
+	var warmup, t tallies
+	first, err := l.series(cold, Limit{Count: int64(min(coldCount, coldBytes/p.Size))}, NewMeter(p), quiet)
+	if err == nil {
+		warmup, err = l.series(p, Limit{Count: unlimited, Time: d / 3}, NewMeter(p), quiet)
 	}
-	return l.sampleCount(p, count)
-}
-
-// sampleCallers has few passes, as the shortest can take far longer than d. The
-// first gives each caller one call.
-func (l *leader) sampleCallers(p Pass, d time.Duration) (Sample, error) {
-	callers := int64(l.setup.Callers)
-	if _, err := l.sampleCount(p, callers); err != nil {
-		return Sample{}, err
+	if err == nil {
+		t, err = l.series(p, Limit{Count: unlimited, Time: d, AtLeast: 4}, m, quiet)
 	}
-	s, err := l.sampleCount(p, leastCalls*callers)
 	if err != nil {
 		return Sample{}, err
 	}
-	calls := int64(leastCalls * float64(d) / (s.Nanos * float64(s.Messages)))
-	if calls <= leastCalls {
-		return s, nil
-	}
-	return l.sampleCount(p, calls*callers)
-}
-
-// sampleCount times one pass of count iterations.
-func (l *leader) sampleCount(p Pass, count int64) (Sample, error) {
-	if l.stop.Err() != nil {
-		return Sample{}, context.Cause(l.stop)
-	}
-	p.Count = count
-	m := NewMeter(p, Limit{Count: count}, nil)
-	t, err := l.pass(p, m)
-	if err != nil {
-		return Sample{}, err
-	}
-	return newSample(p, m, t, t.leader.Lost)
-}
-
-func newSample(p Pass, m *Meter, t tallies, lost int64) (Sample, error) {
-	s := Sample{Messages: m.count * m.messages, PoolPeak: t.leader.PoolPeak, Lost: lost, Growth: t.leader.Growth + t.peers.Growth}
+	s := Sample{Messages: m.count * m.messages, PoolPeak: t.leader.PoolPeak, Growth: t.leader.Growth + t.peers.Growth}
+	s.Lost = first.lost() + warmup.lost() + t.lost()
 	messages := float64(s.Messages)
 	bytes := messages * float64(p.Size)
 	if p.Dist != "" {
@@ -156,12 +94,18 @@ func newSample(p Pass, m *Meter, t tallies, lost int64) (Sample, error) {
 	s.MiBPerSecond = bytes / (1 << 20) / m.last.Seconds()
 	s.LeaderCPU, s.PeerCPU = float64(t.leader.CPU)/messages, float64(t.peers.CPU)/messages
 	s.Allocs = float64(t.leader.Allocs+t.peers.Allocs) / messages
-
-	var mapped, residentPages int64
-	statm, err := os.ReadFile("/proc/self/statm")
-	if err == nil {
-		_, err = fmt.Sscan(string(statm), &mapped, &residentPages)
-	}
-	s.Resident = residentPages * int64(os.Getpagesize())
+	s.Resident, err = MemoryStatus("VmRSS")
 	return s, err
+}
+
+// MemoryStatus is a line of the kernel's account of this process, in bytes.
+func MemoryStatus(name string) (int64, error) {
+	status, err := os.ReadFile("/proc/self/status")
+	if err != nil {
+		return 0, err
+	}
+	var kib int64
+	_, rest, _ := strings.Cut(string(status), name+":")
+	_, err = fmt.Sscan(rest, &kib)
+	return kib << 10, err
 }

@@ -10,23 +10,18 @@ import (
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
-const (
-	watchEvery = 250 * time.Millisecond
-	// A failing peer breaks the data path too. This is how long its own
-	// account, which says more, may take to arrive.
-	explanationWait = 250 * time.Millisecond
-)
+// A failing peer breaks the data path too. This is how long its own
+// account, which says more, may take to arrive.
+const explanationWait = 250 * time.Millisecond
 
 var errOutOfTurn = errors.New("the peer sent a control message out of turn")
 
 // session is the life of one End, at the leader or at a peer.
 type session struct {
 	*Crew
-	setup   Setup
-	end     End
-	release context.CancelFunc
-	hasRun  bool                   // a pass
-	onTick  func(iterations int64) // if set, called from another goroutine during long passes
+	setup  Setup
+	end    End
+	hasRun bool // a pass
 }
 
 // timeout is how long another end may be silent. Until the first pass is over, that end is still
@@ -38,16 +33,14 @@ func (s *session) timeout() time.Duration {
 	return s.setup.Timeout
 }
 
-func (s *session) openEnd() (identity, error) {
-	var ctx context.Context
-	ctx, s.release = context.WithCancel(s.ctx)
+func (s *session) openEnd() (hello, error) {
 	s.setup.Local = s.conns[0].local()
-	end, err := s.open(ctx, s.setup)
+	end, err := s.open(s.ctx, s.setup)
 	if err != nil {
-		return identity{}, err
+		return hello{}, err
 	}
 	s.end = end
-	return identity{UCX: ucp.Version(), Address: end.Address()}, nil
+	return hello{UCX: ucp.Version(), Address: end.Address()}, nil
 }
 
 func (s *session) connect(addresses ...[]byte) error {
@@ -59,15 +52,10 @@ func (s *session) connect(addresses ...[]byte) error {
 
 // run plays this end's part in a pass.
 func (s *session) run(p Pass, m *Meter) (Tally, error) {
-	started, over, gone := make(chan struct{}), make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(gone)
-		s.watch(m, started, over)
-	}()
-	<-started // or its start would compete with the first samples
+	timeout := s.timeout()
+	watchdog := time.AfterFunc(timeout, func() { s.abort(silence(timeout)) })
 	tally, err := s.end.Run(p, m)
-	close(over)
-	<-gone
+	watchdog.Stop()
 	s.hasRun = true
 	tally.Allocs, tally.CPU = m.allocs, m.cpu
 	if err != nil {
@@ -80,29 +68,6 @@ func (s *session) run(p Pass, m *Meter) (Tally, error) {
 	return tally, err
 }
 
-// watch aborts a pass whose meter stands still for the timeout.
-func (s *session) watch(m *Meter, started chan<- struct{}, over <-chan struct{}) {
-	ticker := time.NewTicker(watchEvery)
-	defer ticker.Stop()
-	close(started)
-	var last int64
-	for still := time.Duration(0); still < s.timeout(); {
-		select {
-		case <-over:
-			return
-		case <-ticker.C:
-		}
-		still += watchEvery
-		if now := m.Progress(); now != last {
-			last, still = now, 0
-		}
-		if s.onTick != nil {
-			s.onTick(last)
-		}
-	}
-	s.abort(fmt.Errorf("no message from the peer for %v; if the link is only slow, raise --timeout", s.timeout()))
-}
-
 // close ends a session that ended with err. The others hear of that before
 // their data path breaks.
 func (s *session) close(err error) {
@@ -111,9 +76,6 @@ func (s *session) close(err error) {
 	}
 	if s.end != nil {
 		_ = s.end.Close() // whoever closes second finds its endpoint reset, which is no fault
-	}
-	if s.release != nil {
-		s.release()
 	}
 	runtime.GC() // now, and not in the next contender's pass
 }

@@ -3,7 +3,7 @@ package harness
 // Test is a pattern of traffic. An iteration is a round trip, a streamed message, a put or a get.
 type Test string
 
-// The tests that are named as in ucx_perftest. They go on until the leader ends them.
+// The tests that are named as in ucx_perftest.
 const (
 	TagLat Test = "tag_lat"    // ping-pong
 	TagBW  Test = "tag_bw"     // the leader streams to its peer
@@ -13,7 +13,7 @@ const (
 	Get    Test = "ucp_get"    // the leader reads it
 )
 
-// The tests that only a comparison runs. They have a Count.
+// The tests that only a comparison runs.
 const (
 	Latency Test = "latency" // ping-pong
 	Stream  Test = "stream"  // every peer streams to the leader
@@ -33,17 +33,28 @@ const (
 	Drain             // receives streams, or owns the memory
 )
 
-var roles = map[Test]struct{ leader, peer Role }{
-	TagLat: {Ping, Pong}, AMLat: {Ping, Pong}, Latency: {Ping, Pong},
-	TagBW: {Pour, Drain}, AMBW: {Pour, Drain}, PutBW: {Pour, Drain}, Get: {Pour, Drain},
-	Stream: {Drain, Pour},
+var traits = map[Test]struct {
+	leader, peer Role
+	contender    Contender
+}{
+	TagLat: {Ping, Pong, ""}, AMLat: {Ping, Pong, Active}, Latency: {Ping, Pong, ""},
+	TagBW: {Pour, Drain, ""}, AMBW: {Pour, Drain, Active}, Stream: {Drain, Pour, ""},
+	PutBW: {Pour, Drain, RMA}, Get: {Pour, Drain, RMA},
 }
 
 // SendsFirst reports whether r sends before it has received anything.
 func (r Role) SendsFirst() bool { return r == Ping || r == Pour }
 
+// Greeting is r's part in the round trips that open a pass.
+func (r Role) Greeting() Role {
+	if r.SendsFirst() {
+		return Ping
+	}
+	return Pong
+}
+
 // PingPong reports whether an iteration is a round trip.
-func (t Test) PingPong() bool { return roles[t].leader == Ping }
+func (t Test) PingPong() bool { return traits[t].leader == Ping }
 
 // Messages is the number of messages in one iteration.
 func (t Test) Messages() int64 {
@@ -54,15 +65,7 @@ func (t Test) Messages() int64 {
 }
 
 // Contender is who carries t in a Plan. It is empty where a pool does, in any mode.
-func (t Test) Contender() Contender {
-	switch t {
-	case AMLat, AMBW:
-		return Active
-	case PutBW, Get:
-		return RMA
-	}
-	return ""
-}
+func (t Test) Contender() Contender { return traits[t].contender }
 
 // Window is how many operations t leaves unfinished, unless told otherwise.
 func (t Test) Window() int {

@@ -11,7 +11,6 @@ import (
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/compare"
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/report"
-	"github.com/ucxrx/ucxrx/ucp"
 )
 
 const compareSynopsis = `rxbench compare runs ucxrx, C and Go's sockets in interleaved rounds.
@@ -53,9 +52,9 @@ func newCompareFlags() *pflag.FlagSet {
 	return f
 }
 
-func rowNames(rows []compare.Row) (names []string) {
-	for _, row := range rows {
-		names = append(names, row.Name)
+func rowNames(checks []compare.Check) (names []string) {
+	for _, c := range checks {
+		names = append(names, c.Row)
 	}
 	return slices.Compact(names)
 }
@@ -65,33 +64,28 @@ func parseCompare(args []string) (Options, error) {
 	if err != nil {
 		return Options{}, err
 	}
-	targets := compare.Targets(ucp.Version())
+	targets := compare.Targets()
 	if p.on("help") {
 		return Options{Role: Inform, Text: fmt.Sprintf(compareSynopsis, strings.Join(rowNames(targets), " ")) + p.flags.FlagUsages()}, nil
 	}
-	p.refuseIf(p.flags.NArg() > 0, fmt.Sprintf("%q follows no flag; name rows like --only depth,senders", p.flags.Arg(0)))
+	p.refuseIf(p.flags.NArg() > 0, fmt.Sprintf("%q follows no flag; name rows like --only latency-shm,link-call", p.flags.Arg(0)))
 	p.refuseIf(p.on("json") && p.on("benchstat"), "--json and --benchstat are two formats; keep one, or get both with --out DIR")
 	allowed, err := harness.AllowedCPUs()
 	if err != nil {
 		return Options{}, err
 	}
 	plan := compare.Plan{Rounds: number(p, "rounds", defaultRounds, 1, maxRounds), CPUs: value(p, "cpus", allowed, parseCPUs)}
-	plan.Rows, plan.PassTime = p.rows(targets)
-	plan.PassTime = value(p, "time", plan.PassTime, parsePassTime)
+	plan.Checks, plan.PassTime = p.rows(targets)
+	plan.PassTime = p.duration("time", plan.PassTime, time.Millisecond, harness.MaxSampleTime)
 	p.refuseIf(len(plan.CPUs) < 2 || slices.Contains(plan.CPUs[1:], plan.CPUs[0]),
 		"compare needs one CPU for the receiver and another for the senders; allow two, like -c 0,1")
-	o := Options{Role: Compare, Comparison: plan, Dir: p.flags.Lookup("out").Value.String()}
+	o := Options{Role: Compare, Comparison: plan, Format: p.format("benchstat", report.Benchstat), Dir: p.flags.Lookup("out").Value.String()}
 	p.refuseIf(p.flags.Changed("out") && o.Dir == "", "--out is empty; name a directory")
-	if p.on("json") {
-		o.Format = report.JSON
-	} else if p.on("benchstat") {
-		o.Format = report.Benchstat
-	}
 	return o, p.err
 }
 
 // rows also returns the pass time that suits them.
-func (p *parser) rows(targets []compare.Row) ([]compare.Row, time.Duration) {
+func (p *parser) rows(targets []compare.Check) ([]compare.Check, time.Duration) {
 	if p.flags.Changed("dist") || p.flags.Changed("clients") {
 		p.refuseIf(p.flags.Changed("only"), "--only picks targets, and --dist and --clients make a workload; run them apart")
 		w := harness.Work{
@@ -107,7 +101,7 @@ func (p *parser) rows(targets []compare.Row) ([]compare.Row, time.Duration) {
 		p.refuseIf(p.flags.Changed(name), "--"+name+" is for a workload; add --dist or --clients")
 	}
 	only := listOf(p, "only", rowNames(targets), rowNames(targets))
-	return slices.DeleteFunc(targets, func(r compare.Row) bool { return !slices.Contains(only, r.Name) }), targetPassTime
+	return slices.DeleteFunc(targets, func(r compare.Check) bool { return !slices.Contains(only, r.Row) }), targetPassTime
 }
 
 // listOf reads choices with commas between them, or "all".
@@ -125,12 +119,4 @@ func listOf[T ~string](p *parser, name string, fallback, choices []T) []T {
 		}
 		return list, nil
 	})
-}
-
-func parsePassTime(text string) (time.Duration, error) {
-	d, err := parseDuration(text)
-	if err != nil || d < time.Millisecond || d > harness.MaxSampleTime {
-		return 0, fmt.Errorf("%q will not do; write a time from 1ms to %s with its unit, like 50ms", text, harness.MaxSampleTime)
-	}
-	return d, nil
 }

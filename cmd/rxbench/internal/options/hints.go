@@ -80,6 +80,11 @@ func nameHint(flags *pflag.FlagSet, name string) string {
 	return hint
 }
 
+var wordHints = map[string]string{
+	compareWord: "rxbench compare, and then the flags", doctorWord: "rxbench doctor alone",
+	"server": "--server", "help": "--help", "version": "--version",
+}
+
 // checkWords catches arguments that would be taken for a host and are not one.
 func checkWords(flags *pflag.FlagSet) error {
 	for _, word := range flags.Args() {
@@ -88,14 +93,8 @@ func checkWords(flags *pflag.FlagSet) error {
 		if piece == "" || unitSyntax.MatchString(word) || sizeSyntax.MatchString(strings.ToLower(piece)) {
 			return fmt.Errorf("%q is not a host; write each value after its flag without spaces, like --sizes 8,4KiB", word)
 		}
-		if strings.EqualFold(word, compareWord) {
-			return fmt.Errorf("%q is not a host; write rxbench compare, and then the flags", word)
-		}
-		if strings.EqualFold(word, doctorWord) {
-			return fmt.Errorf("%q is not a host; write rxbench doctor alone", word)
-		}
-		if word == "server" || word == "help" || word == "version" {
-			return fmt.Errorf("%q is not a host; write --%s", word, word)
+		if fix, ok := wordHints[strings.ToLower(word)]; ok {
+			return fmt.Errorf("%q is not a host; write %s", word, fix)
 		}
 	}
 	if flags.NArg() > 1 {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -92,14 +93,14 @@ func Parse(args []string) (Options, error) {
 		return Options{Role: Inform, Text: fmt.Sprintln("rxbench on UCX", ucp.Version())}, nil
 	}
 	p.err = checkWords(p.flags)
-	o := Options{Final: p.on("final"), Format: p.format(), CPUs: value(p, "cpus", nil, parseCPUs)}
+	p.refuseIf(p.on("csv") && p.on("json"), "-v and --json are two formats; keep one")
+	o := Options{Final: p.on("final"), Format: p.format("csv", report.CSV), CPUs: value(p, "cpus", nil, parseCPUs)}
 	o.Plan = p.plan()
 	o.Setup = harness.Setup{
 		Transport: p.transport(harness.Auto, harness.Transports),
 		Contender: p.contender(o.Plan.Test),
 		Largest:   slices.Max(o.Plan.Sizes),
-		Timeout:   value(p, "timeout", harness.Timeout, parseTimeout),
-		Variant:   harness.Variant{Cancellable: true},
+		Timeout:   p.duration("timeout", harness.Timeout, harness.MinTimeout, harness.MaxTimeout),
 	}
 	o.Role, o.Address = p.role()
 	if o.Role == Server {
@@ -151,11 +152,15 @@ func (p *parser) transport(fallback harness.Transport, choices []harness.Transpo
 	return value(p, "transport", fallback, func(s string) (harness.Transport, error) { return parseTransport(s, choices) })
 }
 
-func (p *parser) format() report.Format {
-	p.refuseIf(p.on("csv") && p.on("json"), "-v and --json are two formats; keep one")
+func (p *parser) duration(name string, fallback, low, high time.Duration) time.Duration {
+	return value(p, name, fallback, func(s string) (time.Duration, error) { return parseDuration(s, fallback, low, high) })
+}
+
+// format is JSON, the command's other format if the named flag is on, or else a table.
+func (p *parser) format(name string, other report.Format) report.Format {
 	switch {
-	case p.on("csv"):
-		return report.CSV
+	case p.on(name):
+		return other
 	case p.on("json"):
 		return report.JSON
 	}

@@ -74,7 +74,7 @@ func TestPerftestLettersKeepTheirMeaning(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, Options{
 		Role: Client, Address: "node7:99", Format: report.CSV, Final: true,
-		Setup: harness.Setup{Transport: harness.TCP, Contender: harness.Grow, Largest: 4096, Timeout: 2 * time.Minute, Variant: harness.Variant{Cancellable: true}},
+		Setup: harness.Setup{Transport: harness.TCP, Contender: harness.Grow, Largest: 4096, Timeout: 2 * time.Minute},
 		Plan:  harness.Plan{Test: harness.TagBW, Sizes: []int{4096}, Iterations: 1000, Window: 8, Validate: true},
 	}, o)
 }
@@ -127,7 +127,7 @@ func TestOnlyItsOwnFlagLetsAServerUseRMA(t *testing.T) {
 func TestTheSecondProcessUnderstandsItsArguments(t *testing.T) {
 	cpus, err := harness.AllowedCPUs()
 	require.NoError(t, err)
-	o, err := Parse(harness.SecondArgs(cpus))
+	o, err := Parse([]string{"--" + harness.SecondFlag, "--cpus", harness.FormatCPUs(cpus)})
 	require.NoError(t, err)
 	assert.Equal(t, Second, o.Role)
 	assert.Equal(t, cpus, o.CPUs)

@@ -46,14 +46,11 @@ func parseNumber[T int | int64](text string, low, high T) (T, error) {
 	return T(n), nil
 }
 
-func parseDuration(text string) (time.Duration, error) {
-	return time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", "")))
-}
-
-func parseTimeout(text string) (time.Duration, error) {
-	d, err := parseDuration(text)
-	if err != nil || d < harness.MinTimeout || d > harness.MaxTimeout {
-		return 0, fmt.Errorf("%q will not do; write a time from 1s to 1h with its unit, like 30s", text)
+func parseDuration(text string, example, low, high time.Duration) (time.Duration, error) {
+	d, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", "")))
+	if err != nil || d < low || d > high {
+		return 0, fmt.Errorf("%q will not do; write a time from %v to %s with its unit, like %v",
+			text, low, strings.TrimSuffix(high.String(), "0m0s"), example)
 	}
 	return d, nil
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
-	"time"
 
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 	"github.com/ucxrx/ucxrx/job"
@@ -37,15 +36,15 @@ func Measure(ctx context.Context, j *job.Job, s harness.Setup, plan harness.Plan
 		return err
 	}
 	for _, p := range []Pattern{FanIn, AllToAll} {
-		var r Result
-		if r, err = m.measure(ctx, p, plan); err == nil && j.Rank() == 0 {
+		r, err := m.measure(ctx, p, plan)
+		if err == nil && j.Rank() == 0 {
 			err = onResult(r)
 		}
 		if err != nil {
-			break
+			return m.close(ctx, err)
 		}
 	}
-	return m.close(ctx, err)
+	return m.close(ctx, nil)
 }
 
 func (m *mesh) measure(ctx context.Context, p Pattern, plan harness.Plan) (Result, error) {
@@ -56,18 +55,11 @@ func (m *mesh) measure(ctx context.Context, p Pattern, plan harness.Plan) (Resul
 		warmup = max(fit/10, 1)
 	}
 	x := m.newExchange(p, plan)
-	if err := x.pass(ctx, warmup); err != nil {
-		return r, err
+	for _, rounds := range []int64{warmup, r.Rounds} {
+		if err := x.pass(ctx, rounds); err != nil {
+			return r, err
+		}
 	}
-	// Without it, a quick rank's next signal could pass for a slow one's last.
-	if err := m.bounded(ctx, m.job.Fence); err != nil {
-		return r, err
-	}
-	start := time.Now()
-	if err := x.pass(ctx, r.Rounds); err != nil {
-		return r, err
-	}
-	r.Seconds = time.Since(start).Seconds()
 	for _, rank := range x.receivers {
 		chosen := m.peers[rank].Transports()
 		if err := m.setup.Transport.Verify(chosen); err != nil {
@@ -79,8 +71,8 @@ func (m *mesh) measure(ctx context.Context, p Pattern, plan harness.Plan) (Resul
 	return r, err
 }
 
-// gather adds every rank's tally to rank 0's result.
-func (m *mesh) gather(ctx context.Context, own tally, r *Result) error {
+// gather adds every rank's tally to rank 0's result. Its time is the slowest rank's.
+func (m *mesh) gather(ctx context.Context, own Result, r *Result) error {
 	key := string(r.Pattern)
 	text, err := json.Marshal(own)
 	if err == nil {
@@ -93,7 +85,7 @@ func (m *mesh) gather(ctx context.Context, own tally, r *Result) error {
 		return err
 	}
 	for rank := range m.job.Size() {
-		var t tally
+		var t Result
 		text, err := m.job.Get(ctx, rank, key)
 		if err := cmp.Or(err, json.Unmarshal(text, &t)); err != nil {
 			return err
@@ -101,6 +93,7 @@ func (m *mesh) gather(ctx context.Context, own tally, r *Result) error {
 		r.Messages += t.Messages
 		r.Bytes += t.Bytes
 		r.Lost += t.Lost
+		r.Seconds = max(r.Seconds, t.Seconds)
 		r.Transports = union(r.Transports, t.Transports)
 	}
 	r.Rate, r.Bandwidth = float64(r.Messages)/r.Seconds, float64(r.Bytes)/(1<<20)/r.Seconds

@@ -13,23 +13,20 @@ import (
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
-// signalTag is on the empty messages that pace the senders.
-const signalTag ucp.Tag = 1 << 63
-
 // mesh is one rank's connections to all the others.
 type mesh struct {
-	job           *job.Job
-	setup         harness.Setup
-	ucx           *ucp.Context
-	data, signals *rxpool.Pool
-	peers         []*ucp.Endpoint // by rank; nil for this one
+	job   *job.Job
+	setup harness.Setup
+	ucx   *ucp.Context
+	data  *rxpool.Pool
+	peers []*ucp.Endpoint // by rank; nil for this one
 }
 
 // open connects every rank to every other. All must call it.
 func open(ctx context.Context, j *job.Job, s harness.Setup) (_ *mesh, err error) {
 	m := &mesh{job: j, setup: s, peers: make([]*ucp.Endpoint, j.Size())}
-	if m.ucx, err = ucp.NewContext(contender.UCXConfig(s)); err != nil {
-		return nil, fmt.Errorf("start UCX with transport %s: %w", s.Transport, err)
+	if m.ucx, err = contender.NewContext(s); err != nil {
+		return nil, err
 	}
 	if err := m.bounded(ctx, m.connect); err != nil {
 		return nil, errors.Join(err, m.ucx.Close())
@@ -43,11 +40,8 @@ func (m *mesh) connect(ctx context.Context) error {
 		return err
 	}
 	config := contender.PoolConfig(m.setup)
-	config.Filter.Mask, config.Ordered = signalTag, true
+	config.Ordered = true
 	if m.data, err = rxpool.New(worker, config); err != nil {
-		return err
-	}
-	if m.signals, err = rxpool.New(worker, rxpool.Config{Filter: ucp.Exact(signalTag), Mode: rxpool.Grow}); err != nil {
 		return err
 	}
 	peers, err := job.Connect(ctx, m.job, worker, ucp.EndpointConfig{ConnectTimeout: m.setup.Timeout})

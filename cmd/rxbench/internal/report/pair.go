@@ -24,11 +24,11 @@ type Pair struct {
 	Head
 	Run     *harness.Conditions `json:"run,omitempty"`
 	Results []harness.Result    `json:"results"`
-	out     Output
+	Output  `json:"-"`
 }
 
 // NewPair returns a report that prints each row as it comes.
-func NewPair(out Output) *Pair { return &Pair{Results: []harness.Result{}, out: out} }
+func NewPair(out Output) *Pair { return &Pair{Results: []harness.Result{}, Output: out} }
 
 // Start prints the heading.
 func (p *Pair) Start(c harness.Conditions) error {
@@ -42,7 +42,7 @@ func (p *Pair) Start(c harness.Conditions) error {
 	}
 	table := fmt.Sprintf("%s%s\ntimes are %s; MB is 2^20 bytes\n\n"+pairRow, heading, checkedNote(c.Validate), timesOf(c.Test),
 		"size", "iterations", "p50 us", "p99 us", "p99.9 us", "max us", "msg/s", "MB/s", "allocs/msg", "lost", "grown", "")
-	return cmp.Or(p.out.printIn(Table, table), p.out.printIn(CSV, csvHeader))
+	return cmp.Or(p.printIn(Table, table), p.printIn(CSV, csvHeader))
 }
 
 func timesOf(t harness.Test) string {
@@ -57,9 +57,6 @@ func timesOf(t harness.Test) string {
 	return "the interval between sends"
 }
 
-// Progress updates the terminal's last line.
-func (p *Pair) Progress(at harness.Progress) { p.out.Line.showPass(at) }
-
 // Result prints a row. The CSV has the averages twice: a final row's interval is the whole run.
 func (p *Pair) Result(r harness.Result) error {
 	p.Results = append(p.Results, r)
@@ -67,19 +64,14 @@ func (p *Pair) Result(r harness.Result) error {
 	if r.Partial {
 		note = "  (partial)"
 	}
-	table := fmt.Sprintf(pairRow, harness.AppendSize(nil, r.Size), humanize.Comma(r.Iterations),
+	table := fmt.Sprintf(pairRow, harness.SizeText(r.Size), humanize.Comma(r.Iterations),
 		figure(r.Latency.P50), figure(r.Latency.P99), figure(r.Latency.P999), figure(r.Latency.Max),
 		humanize.Comma(int64(math.Round(r.Rate))), figure(r.Bandwidth), fmt.Sprintf("%.2f", r.Allocs),
 		humanize.Comma(r.Lost), humanize.Comma(r.Grown), note)
 	csv := fmt.Sprintf("%d,%.3f,%.3f,%.3f,%.2f,%.2f,%.0f,%.0f\n", r.Iterations,
 		r.Latency.P50, r.Latency.Mean, r.Latency.Mean, r.Bandwidth, r.Bandwidth, r.Rate, r.Rate)
-	return cmp.Or(p.out.printIn(Table, table), p.out.printIn(CSV, csv))
+	return cmp.Or(p.printIn(Table, table), p.printIn(CSV, csv))
 }
 
-// Text implements Report.
-func (p *Pair) Text(f Format) ([]byte, error) {
-	if f != JSON {
-		return nil, nil
-	}
-	return encode(p, "  ")
-}
+// JSON implements Report.
+func (p *Pair) JSON() ([]byte, error) { return encode(p, "  ") }

@@ -18,7 +18,7 @@ import (
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 )
 
-// curves keep each contender's look the same in every plot.
+// curves keep each contender's look the same in every plot. ucx_perftest has none, since it does less with a large message.
 var curves = []struct {
 	contender harness.Contender
 	name      string
@@ -26,7 +26,6 @@ var curves = []struct {
 	glyph     draw.GlyphDrawer
 }{
 	{harness.NetConn, "net.Conn", color.RGBA{213, 94, 0, 255}, draw.TriangleGlyph{}},
-	{harness.Perftest, "ucx_perftest", color.RGBA{204, 121, 167, 255}, draw.CrossGlyph{}},
 	{harness.CLoop, "C loop", color.RGBA{0, 0, 0, 255}, draw.PlusGlyph{}},
 	{harness.Probe, "ucxrx Probe", color.RGBA{230, 159, 0, 255}, draw.SquareGlyph{}},
 	{harness.Fixed, "ucxrx Grow (fits)", color.RGBA{0, 158, 115, 255}, draw.RingGlyph{}},
@@ -55,21 +54,20 @@ func savePlots(r compare.Results, dir string) error {
 		if len(sizesOf(figures)) < 2 {
 			continue
 		}
-		p, err := c.draw(figures, r.UCX)
-		if err != nil {
-			return err
-		}
-		if err := p.Save(6.5*vg.Inch, 4*vg.Inch, filepath.Join(dir, c.file)); err != nil {
+		if err := c.draw(figures, r.UCX, dir); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c chart) draw(figures []compare.Figure, ucx string) (*plot.Plot, error) {
+func (c chart) draw(figures []compare.Figure, ucx, dir string) error {
 	slices.SortFunc(figures, func(a, b compare.Figure) int { return cmp.Compare(a.Size, b.Size) })
 	p := plot.New()
 	p.Title.Text = fmt.Sprintf("%s, UCX %s", c.title, ucx)
+	if slices.ContainsFunc(figures, func(f compare.Figure) bool { return len(f.On(harness.Far).Samples) > 0 }) {
+		p.Title.Text += ", with rounds on far cores"
+	}
 	p.Title.Padding = vg.Inch / 10
 	p.X.Label.Text, p.Y.Label.Text = "message size", c.unit
 	p.X.Scale, p.Y.Scale = plot.LogScale{}, plot.LogScale{}
@@ -95,12 +93,9 @@ func (c chart) draw(figures []compare.Figure, ucx string) (*plot.Plot, error) {
 		}
 		line, marks, err := plotter.NewLinePoints(points)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		line.Color, marks.Color, marks.Shape = curve.color, curve.color, curve.glyph
-		if len(points) < len(sizesOf(figures)) { // it skips sizes
-			line.Dashes = []vg.Length{2, 3}
-		}
 		p.Add(line, marks)
 		p.Legend.Add(curve.name, line, marks)
 	}
@@ -116,5 +111,13 @@ func (c chart) draw(figures []compare.Figure, ucx string) (*plot.Plot, error) {
 	p.X.Tick.Marker, p.Y.Tick.Marker = sizes, decades
 	p.X.Max *= 1.5
 	p.Y.Min, p.Y.Max = math.Pow10(low), math.Pow10(high)
-	return p, nil
+	return p.Save(6.5*vg.Inch, 4*vg.Inch, filepath.Join(dir, c.file))
+}
+
+func sizesOf(figures []compare.Figure) (sizes []int) {
+	for _, f := range figures {
+		sizes = append(sizes, f.Size)
+	}
+	slices.Sort(sizes)
+	return slices.Compact(sizes)
 }

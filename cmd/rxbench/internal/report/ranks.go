@@ -34,7 +34,7 @@ func StartRanks(out Output, n int, s harness.Setup, plan harness.Plan) (*Ranks, 
 	}
 	sizes := make([]string, len(r.Sizes))
 	for i, size := range r.Sizes {
-		sizes[i] = string(harness.AppendSize(nil, size))
+		sizes[i] = harness.SizeText(size)
 	}
 	return r, out.printIn(Table, fmt.Sprintf("%d ranks, UCX %s, mode %s%s\na round is one message each of %s; MB is 2^20 bytes\n\n"+ranksRow,
 		n, r.UCX, r.Mode, checkedNote(r.Validate), strings.Join(sizes, ", "),
@@ -48,10 +48,5 @@ func (r *Ranks) Result(p ranks.Result) error {
 		figure(p.Seconds), figure(p.Rate), figure(p.Bandwidth), humanize.Comma(p.Lost), strings.Join(p.Transports, "+")))
 }
 
-// Text implements Report.
-func (r *Ranks) Text(f Format) ([]byte, error) {
-	if f != JSON {
-		return nil, nil
-	}
-	return encode(r, "")
-}
+// JSON implements Report.
+func (r *Ranks) JSON() ([]byte, error) { return encode(r, "") }

@@ -49,21 +49,31 @@ func (h *Head) head() *Head { return h }
 // Report is what a run has found.
 type Report interface {
 	head() *Head
-	// Text is all of the report that was not printed while the run went on.
-	Text(Format) ([]byte, error)
+	// JSON is the whole report as one document.
+	JSON() ([]byte, error)
 }
+
+const eraseLine = "\r\x1b[K"
 
 // Output is where a report goes.
 type Output struct {
 	W      io.Writer
 	Format Format
-	Line   *ProgressLine
+	// Terminal has the progress line. It is nil for none.
+	Terminal io.Writer
+}
+
+// Progress replaces the terminal's last line. A failed write is no reason to end a run.
+func (o Output) Progress(text string) {
+	if o.Terminal != nil {
+		_, _ = io.WriteString(o.Terminal, eraseLine+text)
+	}
 }
 
 // printIn prints text if it is in the chosen format.
 func (o Output) printIn(f Format, text string) (err error) {
 	if o.Format == f {
-		o.Line.Clear()
+		o.Progress("")
 		_, err = io.WriteString(o.W, text)
 	}
 	return err
@@ -79,8 +89,8 @@ func (o Output) End(ctx context.Context, r Report, err error) error {
 		head.Status, head.Error = Failed, err.Error()
 	}
 	*r.head() = head
-	text, textErr := r.Text(o.Format)
-	return errors.Join(err, textErr, o.printIn(o.Format, string(text)))
+	text, textErr := r.JSON()
+	return errors.Join(err, textErr, o.printIn(JSON, string(text)))
 }
 
 func encode(r Report, indent string) ([]byte, error) {

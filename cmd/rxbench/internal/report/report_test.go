@@ -3,7 +3,6 @@ package report
 import (
 	"context"
 	"errors"
-	"io"
 	"strings"
 	"testing"
 	"time"
@@ -18,7 +17,7 @@ import (
 func render(t *testing.T, format Format) string {
 	t.Helper()
 	var out strings.Builder
-	output := Output{W: &out, Format: format, Line: &ProgressLine{W: io.Discard}}
+	output := Output{W: &out, Format: format}
 	w := NewPair(output)
 	require.NoError(t, w.Start(harness.Conditions{
 		Test: harness.TagLat, Mode: harness.Grow, Transport: harness.SHM,
@@ -64,38 +63,26 @@ func TestJSONKeepsFormatVersion1(t *testing.T) {
 	}`, render(t, JSON))
 }
 
-func TestComparisonSetsCPUBesideLatency(t *testing.T) {
-	figure := func(test harness.Test, c harness.Contender, gap time.Duration) compare.Figure {
-		return compare.Figure{
-			Entry:   harness.Entry{Work: harness.Work{Test: test, Transport: harness.SHM, Size: 8, Gap: gap}, Contender: c},
-			Samples: []harness.Sample{{Nanos: 1500, LeaderCPU: 2500, PeerCPU: 3500}},
-		}
-	}
-	table := string(comparisonTable(compare.Results{Figures: []compare.Figure{
-		figure(harness.Stream, harness.Link, 0),
-		figure(harness.Latency, harness.Link, time.Millisecond),
-		figure(harness.Latency, harness.Perftest, 0),
-	}}))
-	_, costs, _ := strings.Cut(table, "client CPU us/msg  server CPU us/msg\n")
-	assert.Equal(t, "latency shm gap1ms 8B link 1.50 2.50 3.50 latency shm 8B ucx_perftest 1.50 - -",
-		strings.Join(strings.Fields(costs), " "))
+func TestComparisonHasALineForEachKindOfCores(t *testing.T) {
+	near := harness.Sample{Handoff: 40, Cores: harness.Near, Nanos: 200, LeaderCPU: 2500, PeerCPU: 3500}
+	far := harness.Sample{Handoff: 160, Cores: harness.Far, Nanos: 800}
+	e := harness.Entry{Work: harness.Work{Test: harness.Latency, Transport: harness.SHM, Size: 8, Gap: time.Millisecond}, Contender: harness.Link}
+	table := string(comparisonTable(compare.Results{Figures: []compare.Figure{{Entry: e, Samples: []harness.Sample{far, near, far}}}}))
+	_, lines, _ := strings.Cut(table, "lost\n")
+	assert.Equal(t, "latency shm gap1ms 8B link 1 near 40.0 0.200 5000000 0 2.50 3.50 0 0 0 "+
+		"latency shm gap1ms 8B link 2 far 160 0.800 1250000 0 0 0 0 0 0", strings.Join(strings.Fields(lines), " "))
 }
 
 func TestSizesAreExact(t *testing.T) {
 	for size, want := range map[int]string{0: "0 B", 4097: "4097 B", 1536 << 10: "1536 KiB", 1 << 30: "1 GiB"} {
-		assert.Equal(t, want, string(harness.AppendSize(nil, size)))
+		assert.Equal(t, want, harness.SizeText(size))
 	}
 }
 
-func TestProgressLine(t *testing.T) {
-	p := harness.Progress{Size: 8, Warmup: true, Iterations: 250, Limit: harness.Limit{Count: 1000}}
-	var out strings.Builder
-	line := &ProgressLine{W: &out}
-	line.Clear()
-	line.showPass(p)
-	line.Clear()
-	assert.Equal(t, eraseLine+"8 B, warming up: 250 iterations (25%)"+eraseLine, out.String())
-
-	line = &ProgressLine{W: io.Discard}
-	assert.Zero(t, testing.AllocsPerRun(100, func() { line.showPass(p) }))
+func TestAResultTakesThePlaceOfTheProgressLine(t *testing.T) {
+	var terminal strings.Builder
+	out := Output{W: &terminal, Terminal: &terminal}
+	out.Progress("working")
+	require.NoError(t, out.printIn(Table, "done"))
+	assert.Equal(t, eraseLine+"working"+eraseLine+"done", terminal.String())
 }

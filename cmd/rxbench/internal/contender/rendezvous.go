@@ -5,9 +5,31 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
+	"net"
 
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
 )
+
+// rendezvous is where the leader of a contender that dials waits for its peer.
+type rendezvous struct{ listener net.Listener } // nil at the peer
+
+func listen(s harness.Setup, network string) (r rendezvous, err error) {
+	address := "127.0.0.1:0"
+	if network == "unix" {
+		address = "" // the kernel picks an abstract name
+	}
+	if s.Leader {
+		r.listener, err = net.Listen(network, address)
+	}
+	return r, err
+}
+
+func (r rendezvous) Address() []byte {
+	if r.listener == nil {
+		return nil
+	}
+	return []byte(r.listener.Addr().String())
+}
 
 // tlsConfig is nil unless s has TLS. Nobody checks its certificate: the ends are
 // rxbench's own children, on the loopback interface, and send nothing of value.

@@ -1,4 +1,4 @@
-package harness
+package contender
 
 import (
 	"fmt"
@@ -31,10 +31,10 @@ func TestPatternRejectsStaleAndShiftedBytes(t *testing.T) {
 	assert.Error(t, NewPattern(2, 7).Check(p[4096:]), "another page")
 }
 
-func TestTouchPagesLeavesNoPageUnwritten(t *testing.T) {
+func TestTouchedLeavesNoPageUnwritten(t *testing.T) {
 	for _, size := range []int{0, 8, 4096, 4104, 5*4096 + 100} {
 		p := make([]byte, size)
-		TouchPages(p)
+		Touched(p)
 		for page := range slices.Chunk(p, 4096) {
 			assert.NotEqual(t, make([]byte, len(page)), page, "%d bytes", size)
 		}
