@@ -112,9 +112,7 @@ func BenchmarkBatches(b *testing.B) {
 		left, err := d.Endpoint.SendBatch(ctx, outgoing)
 		for n := 0; left > 0 && err == nil; left -= n {
 			n, err = d.Pool.RecvBatch(ctx, incoming)
-			for _, m := range incoming[:n] {
-				m.Release()
-			}
+			rxpool.ReleaseBatch(incoming[:n])
 		}
 		return err
 	}

@@ -58,9 +58,7 @@ func BenchmarkBatchExchange(b *testing.B) {
 			if err != nil {
 				b.Fatal(err)
 			}
-			for _, m := range in[:n] {
-				m.Release()
-			}
+			rxpool.ReleaseBatch(in[:n])
 			left -= n
 		}
 	}

@@ -190,3 +190,25 @@ func TestReadySignalsMessagesAndTheEnd(t *testing.T) {
 		tp.Await(r, ready)
 	})
 }
+
+func TestReleaseBatchTakesAnyMessages(t *testing.T) {
+	t.Parallel()
+	everywhere(t, func(r *rig) {
+		const depth = 2
+		ones, twos := r.pool(rxpool.Config{Filter: ucp.Exact(1), Depth: depth}), r.pool(rxpool.Config{Filter: ucp.Exact(2), Depth: depth})
+		one, two := tp.Msg{Tag: 1, Size: 8}, tp.Msg{Tag: 2, Size: 8}
+		r.succeeds(r.sender().Send(one, one, two, two, one, one))
+		a, b := r.hold(ones, depth), r.hold(twos, depth)
+
+		batch := []rxpool.Message{{}, a[0], a[0], b[0], {}, a[1]}
+		rxpool.ReleaseBatch(batch)
+		require.Zero(r, ones.Stats().Held)
+		require.Equal(r, 1, twos.Stats().Held)
+		require.Panics(r, func() { b[0].Bytes() })
+
+		later := r.hold(ones, depth) // in the buffers that have come back
+		rxpool.ReleaseBatch(batch)
+		require.Equal(r, depth, ones.Stats().Held)
+		require.True(r, tp.Intact(1, later[0].Bytes()) && tp.Intact(1, later[1].Bytes()))
+	})
+}

@@ -140,7 +140,7 @@ func (p *Pool) Recv(ctx context.Context) (Message, error) {
 
 // RecvBatch waits as Recv does, and then fills dst with the messages that have
 // arrived. It returns messages or an error, never both. An empty dst returns
-// at once.
+// at once. ReleaseBatch is the fastest way to give them back.
 func (p *Pool) RecvBatch(ctx context.Context, dst []Message) (n int, err error) {
 	if err = ctx.Err(); err != nil || len(dst) == 0 {
 		return 0, err
@@ -216,18 +216,52 @@ func (p *Pool) hold(d *descriptor) Message {
 
 // Release gives the buffer back to the pool. A second Release does nothing.
 func (m Message) Release() {
-	d := m.d
-	if d == nil {
+	if m.d == nil {
 		return
 	}
-	p := d.pool
+	p := m.d.pool
 	p.mu.Lock()
-	if d.gen == m.gen {
-		d.gen++
-		p.stats.Held--
-		p.recycle(d)
+	if p.takeBack(m) {
+		p.recycle(m.d)
 	}
 	p.mu.Unlock()
+}
+
+// ReleaseBatch is Release for each message. It is faster for those of a RecvBatch,
+// since it locks their pool once.
+func ReleaseBatch(messages []Message) {
+	for len(messages) > 0 {
+		n := 1
+		if d := messages[0].d; d != nil {
+			n = d.pool.releaseOwn(messages)
+		}
+		messages = messages[n:]
+	}
+}
+
+// releaseOwn releases messages up to the first that is not the pool's, and gives their number.
+func (p *Pool) releaseOwn(messages []Message) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for i, m := range messages {
+		if m.d == nil || m.d.pool != p {
+			return i
+		}
+		if p.takeBack(m) {
+			p.recycle(m.d)
+		}
+	}
+	return len(messages)
+}
+
+// takeBack ends m, and reports false if a Release has done so before.
+func (p *Pool) takeBack(m Message) bool {
+	if m.d.gen != m.gen {
+		return false
+	}
+	m.d.gen++
+	p.stats.Held--
+	return true
 }
 
 // recycle takes back a descriptor that is in use: offered, queued or held.

@@ -40,7 +40,7 @@ type pool struct {
 	rx      *rxpool.Pool
 	batched bool // whether this pass receives with RecvBatch
 	batch   [batchSize]rxpool.Message
-	at, end int // of the messages in batch that are not yet released
+	at, end int // the message of batch that next gave last, and how many it holds
 }
 
 func openPool(ctx context.Context, s harness.Setup) (harness.End, error) {
@@ -74,11 +74,9 @@ func (p *pool) start(t ucp.Tag, offset, size int) (ucp.Request, error) {
 }
 
 func (p *pool) next() (_ ucp.Tag, _ []byte, err error) {
-	if p.at < p.end {
-		p.batch[p.at].Release()
-		p.at++
-	}
-	if p.at == p.end {
+	p.at++
+	if p.at >= p.end {
+		rxpool.ReleaseBatch(p.batch[:p.end])
 		p.at, p.end = 0, 0
 		if p.batched {
 			p.end, err = p.rx.RecvBatch(p.ctx, p.batch[:])
@@ -93,8 +91,6 @@ func (p *pool) next() (_ ucp.Tag, _ []byte, err error) {
 }
 
 func (p *pool) Close() error {
-	for _, m := range p.batch[p.at:p.end] {
-		m.Release()
-	}
+	rxpool.ReleaseBatch(p.batch[:p.end])
 	return p.station.Close()
 }
