@@ -59,11 +59,11 @@ func Targets() []Check {
 	t.add("link-paced", paced(shm8[0], time.Millisecond, 10*time.Millisecond), link, tcpConn, ServerCPURatio, Target{AtMost, 1.3})
 	t.add("link-stream", sized(shmStream, 8, 1<<20), link, bufio, TimeRatio, none)
 	t.add("socket-call", call, link, bufio, TimeRatio, Target{AtMost, 0.4})
-	t.add("socket-paced", paced(call[0], time.Millisecond), link, bufio, ServerCPURatio, Target{AtMost, 1.3})
+	t.add("socket-paced", paced(call[0], time.Millisecond), link, bufio, ServerCPURatio, Target{AtMost, 1.1})
 	t.add("socket-stream", streams, link, bufio, TimeRatio, Target{AtMost, 1.4})
 	t.add("socket-read", bulk, read, bufio, TimeRatio, Target{AtMost, 1.1})
 	t.add("tls-call", call, secure(link), secure(bufio), TimeRatio, Target{AtMost, 0.4})
-	t.add("tls-paced", paced(call[0], time.Millisecond), secure(link), secure(bufio), ServerCPURatio, Target{AtMost, 1.3})
+	t.add("tls-paced", paced(call[0], time.Millisecond), secure(link), secure(bufio), ServerCPURatio, Target{AtMost, 1.1})
 	t.add("tls-stream", streams, secure(link), secure(bufio), TimeRatio, Target{AtMost, 1.4})
 	t.add("tls-read", bulk, secure(read), secure(bufio), TimeRatio, Target{AtMost, 1.1})
 	// The sweep gives the plots their lines.

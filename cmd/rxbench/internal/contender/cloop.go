@@ -25,7 +25,7 @@ import (
 
 // cLoop is plain C on ucp's settings. A whole pass runs in one call.
 //
-// Driven from Go instead, it is bare cgo, the floor for any binding that goroutines
+// Driven from Go instead, it is bare cgo, the plainest binding that goroutines
 // can share: a mutex, one cgo call to send, and one to repost and poll.
 type cLoop struct {
 	bare   bool
@@ -60,10 +60,10 @@ func openCLoop(ctx context.Context, s harness.Setup) (*cLoop, error) {
 }
 
 func statusError(status C.ucs_status_t) error {
-	if status == C.UCS_OK {
+	switch status {
+	case C.UCS_OK:
 		return nil
-	}
-	if status == C.WRONG_BYTES {
+	case C.WRONG_BYTES:
 		return errors.New("validation failed in the C loop")
 	}
 	return fmt.Errorf("the C loop: %s", C.GoString(C.ucs_status_string(status)))

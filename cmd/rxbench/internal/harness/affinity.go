@@ -49,10 +49,7 @@ func Pin(cpus []int) error {
 				continue
 			}
 			moved[t.Name()], again = true, true
-			tid, err := strconv.Atoi(t.Name())
-			if err != nil {
-				return err
-			}
+			tid, _ := strconv.Atoi(t.Name()) // the kernel names them by number
 			if err := unix.SchedSetaffinity(tid, &set); err != nil && !errors.Is(err, unix.ESRCH) {
 				return fmt.Errorf("pin to CPUs %v: %w", cpus, err)
 			}

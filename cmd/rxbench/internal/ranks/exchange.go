@@ -3,8 +3,9 @@ package ranks
 import (
 	"context"
 	"fmt"
-	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/contender"
 	"github.com/ucxrx/ucxrx/cmd/rxbench/internal/harness"
@@ -32,12 +33,11 @@ func (p Pattern) sends(from, to int) bool { return from != to && (p == AllToAll 
 // of its receivers one message of every size.
 type exchange struct {
 	*mesh
-	plan        harness.Plan
-	senders     int
-	receivers   []int
-	sent, taken []int64 // messages so far, by rank
-	outgoing    []byte
-	tally       Result // what this rank has received in a pass
+	plan               harness.Plan
+	senders, receivers []int
+	sent, taken        []int64 // messages so far, by rank
+	outgoing           []byte
+	tally              Result // what this rank has received in a pass
 }
 
 func (m *mesh) newExchange(p Pattern, plan harness.Plan) *exchange {
@@ -47,7 +47,7 @@ func (m *mesh) newExchange(p Pattern, plan harness.Plan) *exchange {
 	for step := range size {
 		other := (self + step) % size // so that not all begin with the same receiver
 		if p.sends(other, self) {
-			x.senders++
+			x.senders = append(x.senders, other)
 		}
 		if p.sends(self, other) {
 			x.receivers = append(x.receivers, other)
@@ -63,21 +63,32 @@ func (x *exchange) pass(ctx context.Context, rounds int64) error {
 	}
 	x.tally = Result{}
 	start := time.Now()
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	var halves sync.WaitGroup
-	for _, half := range []func(context.Context) error{x.sendRound, x.takeRound} {
-		halves.Add(1)
-		go func() {
-			defer halves.Done()
-			if err := x.repeat(ctx, rounds, half); err != nil {
-				fail(err)
-			}
-		}()
+	if err := x.bounded(ctx, x.meet); err != nil {
+		return err
 	}
-	halves.Wait()
+	halves, ctx := errgroup.WithContext(ctx)
+	halves.Go(func() error { return x.repeat(ctx, rounds, x.sendRound) })
+	halves.Go(func() error { return x.repeat(ctx, rounds, x.takeRound) })
+	err := halves.Wait()
 	x.tally.Seconds = time.Since(start).Seconds()
-	return context.Cause(ctx)
+	return err
+}
+
+// meet keeps every message back until its receiver's clock runs, since ranks leave a fence at different times.
+func (x *exchange) meet(ctx context.Context) error {
+	for _, rank := range x.senders {
+		if err := x.peers[rank].Send(ctx, readyTag, nil); err != nil {
+			return fmt.Errorf("signal rank %d: %w", rank, err)
+		}
+	}
+	for range x.receivers {
+		m, err := x.ready.Recv(ctx)
+		if err != nil {
+			return err
+		}
+		m.Release()
+	}
+	return nil
 }
 
 func (x *exchange) repeat(ctx context.Context, rounds int64, round func(context.Context) error) (err error) {
@@ -125,7 +136,7 @@ func (x *exchange) sendRound(ctx context.Context) error {
 
 // takeRound takes as many messages as a round has, from whoever is first.
 func (x *exchange) takeRound(ctx context.Context) error {
-	for range x.senders * len(x.plan.Sizes) {
+	for range len(x.senders) * len(x.plan.Sizes) {
 		m, err := x.data.Recv(ctx)
 		if err == nil {
 			x.tally.Messages++

@@ -13,13 +13,16 @@ import (
 	"github.com/ucxrx/ucxrx/ucp"
 )
 
+// readyTag is on the empty message that lets a sender begin.
+const readyTag ucp.Tag = 1 << 63
+
 // mesh is one rank's connections to all the others.
 type mesh struct {
-	job   *job.Job
-	setup harness.Setup
-	ucx   *ucp.Context
-	data  *rxpool.Pool
-	peers []*ucp.Endpoint // by rank; nil for this one
+	job         *job.Job
+	setup       harness.Setup
+	ucx         *ucp.Context
+	data, ready *rxpool.Pool
+	peers       []*ucp.Endpoint // by rank; nil for this one
 }
 
 // open connects every rank to every other. All must call it.
@@ -40,8 +43,11 @@ func (m *mesh) connect(ctx context.Context) error {
 		return err
 	}
 	config := contender.PoolConfig(m.setup)
-	config.Ordered = true
+	config.Filter.Mask, config.Ordered = readyTag, true
 	if m.data, err = rxpool.New(worker, config); err != nil {
+		return err
+	}
+	if m.ready, err = rxpool.New(worker, rxpool.Config{Filter: ucp.Exact(readyTag), Mode: rxpool.Grow}); err != nil {
 		return err
 	}
 	peers, err := job.Connect(ctx, m.job, worker, ucp.EndpointConfig{ConnectTimeout: m.setup.Timeout})

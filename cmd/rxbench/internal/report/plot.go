@@ -2,12 +2,12 @@ package report
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"image/color"
 	"math"
 	"path/filepath"
 	"slices"
-	"strconv"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/plotter"
@@ -46,19 +46,16 @@ var charts = []chart{
 }
 
 // savePlots draws into dir each chart for which several sizes were measured.
-func savePlots(r compare.Results, dir string) error {
+func savePlots(r compare.Results, dir string) (err error) {
 	for _, c := range charts {
 		figures := slices.DeleteFunc(slices.Clone(r.Figures), func(f compare.Figure) bool {
 			return f.Test != c.test || f.Transport != c.transport || !compare.Usual(f.Entry)
 		})
-		if len(sizesOf(figures)) < 2 {
-			continue
-		}
-		if err := c.draw(figures, r.UCX, dir); err != nil {
-			return err
+		if len(sizesOf(figures)) > 1 {
+			err = errors.Join(err, c.draw(figures, r.UCX, dir))
 		}
 	}
-	return nil
+	return err
 }
 
 func (c chart) draw(figures []compare.Figure, ucx, dir string) error {
@@ -100,17 +97,13 @@ func (c chart) draw(figures []compare.Figure, ucx, dir string) error {
 		p.Legend.Add(curve.name, line, marks)
 	}
 
-	var sizes, decades plot.ConstantTicks
+	var sizes plot.ConstantTicks
 	for _, size := range sizesOf(figures) {
 		sizes = append(sizes, plot.Tick{Value: float64(size), Label: harness.SizeWord(size)})
 	}
-	low, high := int(math.Floor(math.Log10(p.Y.Min))), int(math.Ceil(math.Log10(p.Y.Max)))
-	for power := low; power <= high; power++ {
-		decades = append(decades, plot.Tick{Value: math.Pow10(power), Label: strconv.FormatFloat(math.Pow10(power), 'f', -1, 64)})
-	}
-	p.X.Tick.Marker, p.Y.Tick.Marker = sizes, decades
+	p.X.Tick.Marker, p.Y.Tick.Marker = sizes, plot.LogTicks{Prec: -1}
 	p.X.Max *= 1.5
-	p.Y.Min, p.Y.Max = math.Pow10(low), math.Pow10(high)
+	p.Y.Min, p.Y.Max = math.Pow(10, math.Floor(math.Log10(p.Y.Min))), math.Pow(10, math.Ceil(math.Log10(p.Y.Max)))
 	return p.Save(6.5*vg.Inch, 4*vg.Inch, filepath.Join(dir, c.file))
 }
 
