@@ -24,11 +24,11 @@ func pair(t *testing.T) (a, b *Crew) {
 func TestTheWireFormatIsStable(t *testing.T) {
 	var wire bytes.Buffer
 	require.NoError(t, writeFrame(&wire, message{Bye: true}))
-	assert.Equal(t, "rxbn\x00\x02\x00\x00\x00\x0c{\"bye\":true}", wire.String())
+	assert.Equal(t, "rxbn\x00\x03\x00\x00\x00\x0c{\"bye\":true}", wire.String())
 }
 
 // A change of these samples needs a new version.
-func TestMessagesOfVersion2(t *testing.T) {
+func TestMessagesOfVersion3(t *testing.T) {
 	for sample, m := range map[string]message{
 		`{"hello":{"ucx_version":"1.13.1","address":"AQ==","setup":{"transport":"tcp","mode":"grow","largest":8,"timeout_ns":5}}}`: {
 			Hello: &hello{"1.13.1", []byte{1}, Setup{Transport: TCP, Contender: Grow, Largest: 8, Timeout: 5, Leader: true}},
@@ -49,10 +49,10 @@ func TestMessagesOfVersion2(t *testing.T) {
 func TestBadFramesAreNamed(t *testing.T) {
 	for wire, want := range map[string]string{
 		"GET / HTTP/1.1\r\n":             "not rxbench",
-		"rxbn\x00\x01\x00\x00\x00\x02{}": "version 1, not 2",
-		"rxbn\x00\x02\xff\xff\xff\xff":   "over the limit",
-		"rxbn\x00\x02\x00\x00\x00\x02{":  "went away",
-		"rxbn\x00\x02\x00\x00\x00\x02{]": "malformed",
+		"rxbn\x00\x01\x00\x00\x00\x02{}": "version 1, not 3",
+		"rxbn\x00\x03\xff\xff\xff\xff":   "over the limit",
+		"rxbn\x00\x03\x00\x00\x00\x02{":  "went away",
+		"rxbn\x00\x03\x00\x00\x00\x02{]": "malformed",
 		"":                               "went away",
 	} {
 		_, err := readFrame(bytes.NewBufferString(wire))

@@ -38,7 +38,7 @@ type header struct {
 var magic = [4]byte([]byte("rxbn"))
 
 const (
-	version = 2 // covers the pool's traffic too
+	version = 3 // covers the pool's traffic too
 	maxBody = 256 << 10
 )
 
