@@ -193,6 +193,22 @@ func TestClientBehindNATConnectsAfterAnAttemptThatFailed(t *testing.T) {
 	})
 }
 
+// Keepalives come so often here that many cross the close of their endpoint.
+func TestClientBehindNATReconnectsAfterEitherEndHasClosed(t *testing.T) {
+	t.Parallel()
+	for _, closer := range []string{"client", "server"} {
+		onHosts(t, closer, func(t *testing.T) {
+			serverHost, clientHost := behindNAT(t)
+			cfg := ucp.Config{Settings: map[string]string{"KEEPALIVE_INTERVAL": "100us"}}
+			server, client := startOn(t, serverHost, cfg), startOn(t, clientHost, cfg)
+			for range tp.Scaled(60, 600) {
+				connectsBothWays(t, server, client)
+				map[string]*tp.Peer{"client": client, "server": server}[closer].Disconnect()
+			}
+		})
+	}
+}
+
 func TestEmptyHostListensOnIPv6WhereThereIsNothingElse(t *testing.T) {
 	t.Parallel()
 	onHosts(t, "two hosts", func(t *testing.T) {

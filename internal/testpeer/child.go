@@ -57,6 +57,8 @@ func (c *child) Connect(to Target, _ *bool) error {
 	return err
 }
 
+func (c *child) Disconnect(_ bool, _ *bool) error { return c.endpoint.Swap(nil).Close() }
+
 func (c *child) Dial(to Target, _ *bool) error {
 	endpoint, err := c.worker.Load().Dial(context.Background(), to.HostPort, to.Endpoint)
 	c.endpoint.Store(endpoint)

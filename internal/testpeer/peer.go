@@ -61,6 +61,9 @@ func Sender(t testing.TB, transport string, w *ucp.Worker) *Peer {
 // Connect replaces the peer's endpoint.
 func (p *Peer) Connect(to Target) { p.t.Helper(); Call[bool](p.Process, "Connect", to) }
 
+// Disconnect closes the peer's endpoint.
+func (p *Peer) Disconnect() { p.t.Helper(); Call[bool](p.Process, "Disconnect", true) }
+
 // TryConnect is Connect where that may fail.
 func (p *Peer) TryConnect(a ucp.Address) error {
 	return Await(p.t, Go(p.Process, "Connect", Target{Address: a}, new(bool)))

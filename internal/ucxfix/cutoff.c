@@ -94,20 +94,21 @@ static ucs_status_t on_later(void *fifo, void *data, size_t size, unsigned flags
     return f->later.function(f->later.arg, data, size, flags);
 }
 
-/* UCX sets its handlers again whenever it starts or stops polling a transport. */
-static ucs_status_t wrap_set_handler(uct_iface_h iface, uint8_t id, uct_am_callback_t function, void *arg, uint32_t flags)
+static bool in_force;
+
+fix_handler fix_watch_fragments(uct_iface_h iface, uint8_t id, fix_handler handler)
 {
-    fix_fifo *f = function != NULL ? fix_fifo_of(iface) : NULL;
+    fix_fifo *f = in_force ? fix_fifo_of(iface) : NULL;
 
     if (f != NULL && id == FIX_FIRST_FRAGMENT) {
-        f->first = (fix_handler){function, arg};
-        return uct_iface_set_am_handler(iface, id, on_first, f, flags);
+        f->first = handler;
+        return (fix_handler){on_first, f};
     }
     if (f != NULL && id == FIX_LATER_FRAGMENT) {
-        f->later = (fix_handler){function, arg};
-        return uct_iface_set_am_handler(iface, id, on_later, f, flags);
+        f->later = handler;
+        return (fix_handler){on_later, f};
     }
-    return uct_iface_set_am_handler(iface, id, function, arg, flags);
+    return handler;
 }
 
 /* Messages to different peers may begin out of turn, so the latest number can also be the lower one.
@@ -176,7 +177,6 @@ bool fix_end_cut_off(fix_fifo *f, ucp_worker_h worker)
 
 bool fix_cutoff(void)
 {
-    static const fix_import imports[] = {{"uct_iface_set_am_handler", wrap_set_handler}, {NULL, NULL}};
-
-    return fix_rebind(imports);
+    in_force = fix_handlers();
+    return in_force;
 }

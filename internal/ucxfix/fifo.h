@@ -5,14 +5,6 @@
 #include "fix.h"
 #include "roster.h"
 
-/* These are ids of UCX's handlers, one of which each message names. NOBODY is unused. */
-enum { FIX_NOBODY = 0, FIX_WIRE_UP = 1, FIX_FIRST_FRAGMENT = 3, FIX_LATER_FRAGMENT = 4 };
-
-typedef struct {
-    uct_am_callback_t function;
-    void *arg;
-} fix_handler;
-
 struct fix_fifo {
     uct_iface_ops_t real;
     fix_roster *roster;

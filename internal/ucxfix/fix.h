@@ -60,6 +60,17 @@ void fix_destroying_worker(bool now);
 void fix_begin_unpacking(void);
 ucs_status_t fix_end_unpacking(void);
 
+/* handlers.c. These are ids of UCX's handlers. NOBODY is unused. */
+enum { FIX_NOBODY = 0, FIX_WIRE_UP = 1, FIX_FIRST_FRAGMENT = 3, FIX_LATER_FRAGMENT = 4 };
+
+typedef struct {
+    uct_am_callback_t function;
+    void *arg;
+} fix_handler;
+bool fix_handlers(void);
+fix_handler fix_watch_fragments(uct_iface_h iface, uint8_t id, fix_handler handler);  /* cutoff.c */
+fix_handler fix_watch_keepalives(uct_iface_h iface, uint8_t id, fix_handler handler); /* numbers.c */
+
 /* transports.c. These are the arguments of uct_iface_open. */
 typedef struct {
     uct_md_h domain;

@@ -223,5 +223,5 @@ bool fix_guard(void)
 {
     static const fix_import imports[] = {{"bind", wrap_bind}, {"listen", wrap_listen}, {"ucs_socket_accept", wrap_accept}, {NULL, NULL}};
 
-    return fix_managers() && fix_peers() && fix_rebind(imports);
+    return fix_managers() && fix_peers() && fix_numbers() && fix_rebind(imports);
 }

@@ -1,4 +1,4 @@
-/* The TCP transport of a guarded worker, which guard.c, peers.c, alias.c and sockets.c make up.
+/* The TCP transport of a guarded worker, which guard.c, peers.c, numbers.c, alias.c and sockets.c make up.
  *
  * UCX opens one transport for each network device, and guesses which two reach each other. A guarded
  * worker has just one, and it works as a plain socket does: it listens on all of the host's addresses,
@@ -46,6 +46,9 @@ typedef struct {
     fix_suffix suffix;
     unsigned sockets; /* on which it has listened */
     ino_t socket;     /* unlike a descriptor's number, this is not used again at once */
+
+    fix_handler wire_up; /* UCX's own */
+    uint64_t answers;    /* connections that it has opened to answer a keepalive */
 } fix_guarded;
 
 /* alias.c. An alias is shown to UCX as an IPv4 address and a port, in one of three ranges. */
@@ -73,6 +76,9 @@ fix_guarded *fix_guarded_of(uct_iface_h iface);
 /* managers.c */
 bool fix_managers(void);
 void fix_limit_dial(int fd);
+
+/* numbers.c */
+bool fix_numbers(void);
 
 /* peers.c */
 bool fix_peers(void);
