@@ -35,20 +35,26 @@ type Contest struct {
 	PassTime time.Duration
 }
 
-// Run has the two take turns, so that the machine's drift cancels. An iteration of
-// the benchmark is a round. It reports medians, and fails if the ratio is over the target.
+// Run has the two take turns, so that the machine's drift cancels. An iteration of the benchmark is
+// a round, and it adds rounds up to leastRounds. It reports medians, and fails if the ratio is over the target.
 func (c Contest) Run(b *testing.B) {
 	passTime := cmp.Or(c.PassTime, 20*time.Millisecond)
 	ourPass, basePass := newPass(b, c.Ours, passTime), newPass(b, c.Base, passTime)
 	var ours, bases, ratios []float64
-	for b.Loop() {
+	round := func() {
 		our, base := ourPass(), basePass()
 		ours, bases, ratios = append(ours, our), append(bases, base), append(ratios, our/base)
+	}
+	for b.Loop() {
+		round()
+	}
+	for len(ratios) < leastRounds {
+		round()
 	}
 	b.ReportMetric(median(ours), "ns/op")
 	b.ReportMetric(median(bases), "base-ns/op")
 	b.ReportMetric(median(ratios), "ratio")
-	if ratio := median(ratios); c.Target > 0 && len(ratios) >= leastRounds && ratio > c.Target {
+	if ratio := median(ratios); c.Target > 0 && ratio > c.Target {
 		b.Errorf("%.2f times the base's time, and the target is %v", ratio, c.Target)
 	}
 }
@@ -63,10 +69,12 @@ func newPass(b *testing.B, w Work, d time.Duration) func() float64 {
 		require.NoError(b, w(ctx, n))
 		return float64(time.Since(start)) / float64(n)
 	}
-	// A stall or a cold start can lengthen any one pass, so it takes two to end the search.
-	for min(pass(), pass())*float64(n) < float64(d/2) {
+	// A stall or a cold start can lengthen any one pass, so the better of two counts.
+	stepTime := func() float64 { return min(pass(), pass()) }
+	for stepTime()*float64(n) < float64(d/4) {
 		n *= 2
 	}
+	n = max(1, int(float64(d)/stepTime()))
 	return pass
 }
 
