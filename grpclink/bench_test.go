@@ -4,27 +4,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 
 	tp "github.com/ucxrx/ucxrx/internal/testpeer"
 )
 
-// passTime is about how long each contender works in a round.
-const passTime = 200 * time.Millisecond
-
 // work does n calls, or moves n messages.
 type work func(ctx context.Context, conn anyConn, n int) error
 
 // BenchmarkAgainstGRPCGo sets grpclink against grpc-go over loopback TCP, and TLS against
-// TLS, each with its server in another process. An iteration is a round, in which they take turns.
-// It reports medians, and fails if a ratio of times is over its target.
+// TLS, each with its server in another process.
 func BenchmarkAgainstGRPCGo(b *testing.B) {
 	type targets struct{ sm, socket float64 } // zero for none
 	streams := targets{0.8, 1}
@@ -60,11 +54,7 @@ func BenchmarkAgainstGRPCGo(b *testing.B) {
 			{"tcp", Setup{Transport: "tcp"}, row.targets.socket},
 			{"tls", Setup{Transport: "tcp", TLS: true}, row.targets.socket},
 		} {
-			b.Run(row.name+"/"+ours.name, func(b *testing.B) {
-				if ratio := compare(b, row.work, ours.Setup); ours.target > 0 && ratio > ours.target {
-					b.Errorf("%.2f times grpc-go's time, and the target is %v", ratio, ours.target)
-				}
-			})
+			b.Run(row.name+"/"+ours.name, func(b *testing.B) { compare(b, row.work, ours.Setup, ours.target) })
 		}
 	}
 }
@@ -72,43 +62,19 @@ func BenchmarkAgainstGRPCGo(b *testing.B) {
 // BenchmarkOverHTTP2 is the price of grpclink at one end, where the other has none.
 func BenchmarkOverHTTP2(b *testing.B) {
 	for _, ours := range []Setup{{Transport: "sm", Client: grpcGo}, {Transport: grpcGo, Client: "sm"}, {Transport: "sm", Client: grpcGo, TLS: true}} {
-		b.Run("unary-64B-16-callers/"+ours.name(), func(b *testing.B) { compare(b, unaryCalls(64, 16), ours) })
-		b.Run("client-stream-16KiB/"+ours.name(), func(b *testing.B) { compare(b, upload(16*kib), ours) })
+		b.Run("unary-64B-16-callers/"+ours.name(), func(b *testing.B) { compare(b, unaryCalls(64, 16), ours, 0) })
+		b.Run("client-stream-16KiB/"+ours.name(), func(b *testing.B) { compare(b, upload(16*kib), ours, 0) })
 	}
 }
 
-func compare(b *testing.B, w work, s Setup) (ratio float64) {
-	theirPass, ourPass := newPass(b, w, Setup{Transport: grpcGo, TLS: s.TLS}), newPass(b, w, s)
-	var theirs, ours, ratios []float64
-	for b.Loop() {
-		their, our := theirPass(), ourPass()
-		theirs, ours, ratios = append(theirs, their), append(ours, our), append(ratios, our/their)
+// compare sets s against grpc-go at both ends, which is the contest's base.
+func compare(b *testing.B, w work, s Setup, target float64) {
+	over := func(s Setup) tp.Work {
+		_, conn := connected(b, s)
+		return func(ctx context.Context, n int) error { return w(ctx, conn, n) }
 	}
-	b.ReportMetric(median(ours), "ns/op")
-	b.ReportMetric(median(theirs), "grpc-go-ns/op")
-	b.ReportMetric(median(ratios), "ratio")
-	return median(ratios)
+	tp.Contest{Ours: over(s), Base: over(Setup{Transport: grpcGo, TLS: s.TLS}), Target: target, PassTime: 200 * time.Millisecond}.Run(b)
 }
-
-// newPass warms a contender up. Its result times one pass, in nanoseconds for each operation.
-func newPass(b *testing.B, w work, s Setup) func() float64 {
-	_, conn := connected(b, s)
-	n := 16
-	pass := func() float64 {
-		ctx, cancel := context.WithTimeout(context.Background(), tp.Patience)
-		defer cancel()
-		start := time.Now()
-		require.NoError(b, w(ctx, conn, n))
-		return float64(time.Since(start)) / float64(n)
-	}
-	for pass()*float64(n) < float64(passTime/4) {
-		n *= 2
-	}
-	n = 16 * int(1+float64(passTime)/pass()/16)
-	return pass
-}
-
-func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 func repeat(n int, f func() error) (err error) {
 	for ; n > 0 && err == nil; n-- {
@@ -127,13 +93,14 @@ func checkSize(m *blob, size int) error {
 func unaryCalls(size, callers int) work {
 	return func(ctx context.Context, conn anyConn, n int) (err error) {
 		var results []<-chan error
-		for range callers {
+		for i := range callers {
+			share := (n + i) / callers // the shares add up to n
 			request := sized(size)
 			call := func() error {
 				response := new(blob)
 				return errors.Join(conn.Invoke(ctx, echo, request, response), checkSize(response, size))
 			}
-			results = append(results, later(func() error { return repeat(n/callers, call) }))
+			results = append(results, later(func() error { return repeat(share, call) }))
 		}
 		for _, result := range results {
 			err = errors.Join(err, <-result)
