@@ -35,10 +35,9 @@ func (w *Worker) Poll(spin time.Duration, mode Mode, contended *atomic.Int32) in
 // News is a set of the kinds of thing that have happened on a worker.
 type News uint32
 
-// The kinds of news.
+// The kinds of news. One more, that NextDone has an operation, needs no name: asking NextDone is as quick.
 const (
 	Traffic  News = C.RX_NEWS_TRAFFIC  // the queues may have something
-	Ended    News = C.RX_NEWS_ENDED    // NextDone has an operation
 	Failure  News = C.RX_NEWS_FAILURE  // an endpoint has failed
 	Greeting News = C.RX_NEWS_GREETING // an endpoint has got its peer's greeting
 	Request  News = C.RX_NEWS_REQUEST  // a listener has got a request
