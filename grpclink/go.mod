@@ -7,7 +7,7 @@ go 1.24.0
 replace github.com/ucxrx/ucxrx => ../
 
 require (
-	github.com/ucxrx/ucxrx v0.0.0-20270104042406-feea8fdf72e6
+	github.com/ucxrx/ucxrx v0.0.0-20270104051631-2f9fe5eb8574
 	github.com/stretchr/testify v1.11.1
 	go.uber.org/goleak v1.3.0
 	golang.org/x/net v0.49.0
